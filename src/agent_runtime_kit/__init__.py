@@ -1,0 +1,140 @@
+"""Send one task to any vendor's coding agent and get one result."""
+
+from typing import TYPE_CHECKING
+
+from ._lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from ._core.protocol import AgentRuntime
+    from ._core.stream import AgentRun
+    from ._mcp_files import load_mcp_servers
+    from ._registry import RuntimeRegistry, create_default_registry, get_runtime
+    from ._values.availability import AgentCapabilities, AvailabilityReason, RuntimeAvailability
+    from ._values.errors import (
+        AgentRunError,
+        AgentRuntimeError,
+        AgentRuntimeUnavailableError,
+        RuntimeNotRegisteredError,
+        UnsupportedTaskInputError,
+    )
+    from ._values.events import (
+        AgentEvent,
+        EventSink,
+        OutputDelta,
+        ReasoningDelta,
+        Retrying,
+        SessionOpened,
+        TaskCompleted,
+        TaskFailed,
+        TaskStarted,
+        ToolCompleted,
+        ToolRequested,
+        UsageUpdated,
+        VendorTurn,
+        event_from_json,
+    )
+    from ._values.kinds import AgentRuntimeKind, runtime_kind_value
+    from ._values.mcp import McpServerConfig
+    from ._values.permissions import (
+        FilesystemAccess,
+        PermissionMode,
+        PermissionProfile,
+        ToolCall,
+        ToolKind,
+    )
+    from ._values.result import (
+        AgentResult,
+        ArtifactRef,
+        ErrorKind,
+        FileChange,
+        FinishReason,
+        ToolCallAudit,
+        ToolStatus,
+    )
+    from ._values.task import AgentTask
+    from ._values.usage import ModelPrice, SharedBudget, Usage
+    from .adapters.fake import FakeAgentRuntime
+    from .sinks.journal import JournalSink, read_journal
+    from .sinks.otel import OpenTelemetrySink
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "._core.protocol": "AgentRuntime",
+            "._core.stream": "AgentRun",
+            "._mcp_files": "load_mcp_servers",
+            "._registry": "RuntimeRegistry create_default_registry get_runtime",
+            "._values.availability": "AgentCapabilities AvailabilityReason RuntimeAvailability",
+            "._values.errors": "AgentRunError AgentRuntimeError AgentRuntimeUnavailableError "
+            "RuntimeNotRegisteredError UnsupportedTaskInputError",
+            "._values.events": "AgentEvent EventSink OutputDelta ReasoningDelta Retrying "
+            "SessionOpened TaskCompleted TaskFailed TaskStarted "
+            "ToolCompleted ToolRequested UsageUpdated VendorTurn "
+            "event_from_json",
+            "._values.kinds": "AgentRuntimeKind runtime_kind_value",
+            "._values.mcp": "McpServerConfig",
+            "._values.permissions": "FilesystemAccess PermissionMode PermissionProfile ToolCall "
+            "ToolKind",
+            "._values.result": "AgentResult ArtifactRef ErrorKind FileChange FinishReason "
+            "ToolCallAudit ToolStatus",
+            "._values.task": "AgentTask",
+            "._values.usage": "ModelPrice SharedBudget Usage",
+            ".adapters.fake": "FakeAgentRuntime",
+            ".sinks.journal": "JournalSink read_journal",
+            ".sinks.otel": "OpenTelemetrySink",
+        },
+    )
+
+__all__ = [
+    "AgentCapabilities",
+    "AgentEvent",
+    "AgentResult",
+    "AgentRun",
+    "AgentRunError",
+    "AgentRuntime",
+    "AgentRuntimeError",
+    "AgentRuntimeKind",
+    "AgentRuntimeUnavailableError",
+    "AgentTask",
+    "ArtifactRef",
+    "AvailabilityReason",
+    "ErrorKind",
+    "EventSink",
+    "FakeAgentRuntime",
+    "FileChange",
+    "FilesystemAccess",
+    "FinishReason",
+    "JournalSink",
+    "McpServerConfig",
+    "ModelPrice",
+    "OpenTelemetrySink",
+    "OutputDelta",
+    "PermissionMode",
+    "PermissionProfile",
+    "ReasoningDelta",
+    "Retrying",
+    "RuntimeAvailability",
+    "RuntimeNotRegisteredError",
+    "RuntimeRegistry",
+    "SessionOpened",
+    "SharedBudget",
+    "TaskCompleted",
+    "TaskFailed",
+    "TaskStarted",
+    "ToolCall",
+    "ToolCallAudit",
+    "ToolCompleted",
+    "ToolKind",
+    "ToolRequested",
+    "ToolStatus",
+    "UnsupportedTaskInputError",
+    "Usage",
+    "UsageUpdated",
+    "VendorTurn",
+    "create_default_registry",
+    "event_from_json",
+    "get_runtime",
+    "load_mcp_servers",
+    "read_journal",
+    "runtime_kind_value",
+]

@@ -1,0 +1,114 @@
+"""A task as an adapter sees it: checked, resolved, and without the caller's code."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .._sandbox.boundary import Boundary
+from .._sandbox.environment import inherited_environment, temp_environment
+from .._sandbox.scratch import Scratch
+from .._values.mcp import McpServerConfig
+from .._values.permissions import PermissionMode
+from .lists import ToolLists
+from .profile import Login
+from .tools import ToolSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The core keeps these. An adapter may pass them to its vendor as a backstop."""
+
+    usd: float | None = None
+    tokens: int | None = None
+    turns: int | None = None
+    shared: bool = False
+    repeats: int = 10
+
+    @property
+    def metered(self) -> bool:
+        """Tell whether `Host.may_continue` must be asked before each further model call."""
+        return self.shared or any(n is not None for n in (self.usd, self.tokens, self.turns))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """All of a task but its prompt. Tasks with equal jobs can use the same prepared context."""
+
+    login: Login
+    boundary: Boundary
+    mode: PermissionMode
+    lists: ToolLists
+    needs_approval: bool
+    system: str | None
+    model: str | None
+    reasoning_effort: str | None
+    functions: tuple[ToolSpec, ...]
+    """The caller's function tools that the lists permit."""
+    mcp_servers: tuple[McpServerConfig, ...]
+    schema: Mapping[str, Any] | None
+    """The answer's schema, rewritten for this vendor. Its root is an object."""
+    limits: Limits
+    session_id: str | None
+    fork_session: bool
+    environment: Mapping[str, str] = field(repr=False)
+
+    @property
+    def workspace(self) -> Path:
+        return self.boundary.workspace
+
+    def shell_environment(self, temp: Scratch) -> dict[str, str]:
+        """Return every variable that the agent's shell has."""
+        return {**temp_environment(temp), **self.environment, **temp.mark}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """An adapter's mapping of a job. Subclass it to carry the vendor's options."""
+
+    job: Job
+    process_key: object = field(default=None, repr=False)
+    """All that is fixed at launch. A process serves later plans whose key is equal."""
+    kit_tools: tuple[ToolSpec, ...] = ()
+    """The kit's own tools that the model is offered, beside `job.functions`."""
+
+    @property
+    def tools(self) -> tuple[ToolSpec, ...]:
+        return self.kit_tools + self.job.functions
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """User text, to be sent whole and with no expansion of `@path` or `/command`."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+    retry: bool = False
+    """This prompt was sent before and its turn broke off. Go on from where the conversation
+    stands: the model must end up having the prompt once, and no tool may run again."""
+
+
+def stdio_command(server: McpServerConfig, scratch: Scratch, temp: Scratch) -> list[str]:
+    """Return a command that starts an MCP server in the caller's directory, tied to the task.
+
+    The server gets the short list of variables and its own, whatever the vendor would pass on.
+    They travel in a private file, so they are on no command line and no vendor expands them.
+    """
+    assert server.command
+    variables = {**inherited_environment(network=True), **server.env, **temp.mark}
+    script = scratch.child("mcp-").path / "start"
+    lines = [
+        f"cd {shlex.quote(str(Path.cwd()))} || exit",
+        "unset OLDPWD",
+        *(f"export {name}={shlex.quote(value)}" for name, value in variables.items()),
+        f"exec {shlex.join([server.command, *server.args])}",
+    ]
+    script.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")
+    return ["/usr/bin/env", "-i", "/bin/sh", str(script)]

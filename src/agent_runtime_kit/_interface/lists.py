@@ -1,0 +1,69 @@
+"""A task's tool lists and presets, as one question: may this tool be used at all?"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from .._values.errors import FieldError
+from .._values.permissions import FilesystemAccess, PermissionMode, PermissionProfile, ToolKind
+
+_LISTABLE = (ToolKind.READ, ToolKind.EDIT, ToolKind.SHELL, ToolKind.WEB, ToolKind.SUBAGENT)
+
+
+@dataclass(frozen=True)
+class ToolLists:
+    allowed: frozenset[str] | None
+    """None if the task has no allow-list."""
+    denied: frozenset[str]
+    closed_kinds: Mapping[ToolKind, str]
+    """Kinds that the profile itself rules out, each with the reason."""
+
+    @classmethod
+    def of(
+        cls,
+        profile: PermissionProfile,
+        vendor_tools: Mapping[str, ToolKind],
+        functions: list[str],
+        servers: list[str],
+    ) -> Self:
+        names = [*map(str, _LISTABLE), *functions, *(f"mcp:{s}" for s in servers), *vendor_tools]
+
+        def entry(name: str) -> str:
+            server, slash, tool = name.partition("/")
+            if name not in names and not (server in names and server.startswith("mcp:") and tool):
+                raise FieldError(
+                    "permissions",
+                    f"the tool lists name {name!r}, which is no tool of this task. "
+                    f"Use {', '.join(names)} or mcp:server/tool.",
+                )
+            # The kit's shell answers to the name of the shell that it replaces.
+            return "shell" if not slash and vendor_tools.get(name) is ToolKind.SHELL else name
+
+        closed = {}
+        if profile.effective_filesystem is FilesystemAccess.READ_ONLY:
+            closed[ToolKind.EDIT] = "the task is read-only"
+        if not profile.network:
+            closed[ToolKind.WEB] = "the task is offline"
+        if profile.mode is not PermissionMode.PERMISSIVE:
+            closed[ToolKind.SUBAGENT] = closed[ToolKind.OTHER] = "it needs the permissive mode"
+        allowed = frozenset(map(entry, profile.allowed_tools)) or None
+        return cls(allowed, frozenset(map(entry, profile.disallowed_tools)), closed)
+
+    @property
+    def restricts(self) -> bool:
+        """Tell whether the task has an allow-list or a deny-list."""
+        return self.allowed is not None or bool(self.denied)
+
+    def permits(self, name: str, kind: ToolKind) -> bool:
+        return self.refusal(name, kind) is None
+
+    def refusal(self, name: str, kind: ToolKind) -> str | None:
+        if kind is ToolKind.MCP:
+            entries = {f"mcp:{name}", f"mcp:{name.partition('/')[0]}"}
+        else:
+            entries = {name, str(kind)}
+        if entries & self.denied:
+            return "disallowed_tools names it"
+        if self.allowed is not None and not entries & self.allowed:
+            return "allowed_tools does not name it"
+        return self.closed_kinds.get(kind)

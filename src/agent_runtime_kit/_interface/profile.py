@@ -1,0 +1,71 @@
+"""What an adapter says about its vendor, as data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._values.base import EMPTY
+from .._values.permissions import ToolKind
+
+# The core keeps these on any adapter. It needs only that a conversation takes further turns.
+CORE_FIELDS = frozenset(
+    {
+        *("goal", "task_id", "metadata", "project_instructions", "event_sink", "track_changes"),
+        *("verify", "verify_command", "max_repairs", "timeout", "stall_timeout", "max_repeats"),
+    }
+)
+# These need the adapter's help, so it must claim them.
+ADAPTER_FIELDS = frozenset(
+    {
+        *("system", "model", "reasoning_effort", "images", "working_directory"),
+        *("permissions", "approve", "env", "tools", "mcp_servers", "output_type", "output_schema"),
+        *("budget_usd", "budget_tokens", "max_turns", "shared_budget"),
+        *("session_id", "fork_session"),
+    }
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdapterProfile:
+    kind: str
+    fields: frozenset[str]
+    """The claimed `ADAPTER_FIELDS`. A task that sets another is refused.
+
+    An adapter that does not claim `permissions` still has to keep the default profile.
+    """
+    package: str | None = None
+    """The SDK's distribution name."""
+    versions: str = ""
+    """The SDK's supported versions, such as `>=1.2,<1.3`."""
+    provider: str | None = None
+    """The provider's id in genai-prices."""
+    tools: Mapping[str, ToolKind] = EMPTY
+    """The vendor's own tool names, which tool lists may use."""
+    reasoning_efforts: tuple[str, ...] = ()
+    strict_schema: bool = False
+    """The model takes only closed objects whose properties are all required."""
+    steering: bool = False
+    blocks_loop: bool = False
+    """The SDK blocks its event loop, so each process gets a thread of its own."""
+    simulated: bool = False
+    """Nothing real runs: no temp folder, sandbox, session lock, price table or verify_command."""
+    limitations: tuple[str, ...] = ()
+    """Narrower cases of claimed fields, one sentence each, for the capability matrix."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Login:
+    """How the vendor will authenticate, as far as files and variables show."""
+
+    source: str | None
+    """The login's name, never its value. None if there is none."""
+    fix: str = ""
+    """How to get a login."""
+    environment: Mapping[str, str] = field(default=EMPTY, repr=False)
+    """The variables for the vendor's process. Those with secret names are redacted by value."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Further values to redact."""
+    data_dir: Path | None = None
+    """Where sessions live. The core makes it, locks sessions in it and hides it from the agent."""
+    private_paths: tuple[Path, ...] = ()
+    """Further files and folders to hide from the agent."""

@@ -1,0 +1,117 @@
+"""The life of an adapter's process, as the core drives it.
+
+    plan = adapter.plan(job)                                # pure: refuse or map
+    async with adapter.launch(plan, scratch) as process:    # maybe long before a task
+        async with process.open(plan, temp) as connection:  # a clean context, maybe never used
+            answer = await connection.turn(prompt, host)    # again for retries and repairs
+        # While process.reusable, open is entered again, with any plan of the same process_key.
+
+All of it runs on one asyncio loop, away from the caller's. One task enters and leaves both
+contexts, and others call the connection. `launch` and `open` may raise `UnsupportedTaskInputError`
+or `AgentRuntimeUnavailableError`, which reach the caller, or `VendorError`, which is the result.
+
+To stop a run the core calls `interrupt`, waits briefly for `turn` to end, cancels it and leaves
+the contexts. What has not ended a moment later is killed, by `scratch.mark`.
+"""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from .._sandbox.scratch import Scratch
+from .._values.permissions import ToolCall
+from .job import Job, Plan, Prompt
+from .profile import AdapterProfile, Login
+from .tools import ToolOutput
+from .updates import Answer, Update
+
+PlanT = TypeVar("PlanT", bound=Plan)
+PlanT_contra = TypeVar("PlanT_contra", bound=Plan, contravariant=True)
+
+
+class Host(Protocol):
+    """The core's side of a turn. Call it from the adapter's loop; its methods never raise."""
+
+    def report(self, update: Update) -> None: ...
+
+    async def permit(self, call: ToolCall) -> str | None:
+        """Ask before a tool of the vendor's runs: None to run it, else the reason for the model.
+
+        This checks the lists, `call.paths` against the boundary, and `approve`. A denial closes
+        the call's audit. Asking twice for one `call_id` gives the first verdict.
+        """
+
+    async def call_tool(self, call: ToolCall) -> ToolOutput:
+        """Permit, run and audit a call of one of `plan.tools`."""
+
+    async def may_continue(self) -> bool:
+        """Ask before a further model call of a turn, with all earlier calls reported.
+
+        The tools of the call that reaches a limit still run. On False the run is stopping, and
+        no model call may start.
+        """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Session:
+    """What is known of a conversation before its first model call."""
+
+    session_id: str | None
+    model: str | None
+    """The model's full id: no alias, and the vendor's default if the job names none."""
+    permission_mode: str
+    """The vendor's effective posture, in its own words."""
+    dropped_options: tuple[str, ...] = ()
+
+
+class Connection(Protocol):
+    @property
+    def session(self) -> Session: ...
+
+    @property
+    def alive(self) -> bool:
+        """False if the process has died. Asked before a prepared context is given to a task."""
+
+    async def turn(self, prompt: Prompt, host: Host) -> Answer:
+        """Send a prompt and work until the model has answered, or raise `VendorError`.
+
+        Turn the vendor's own retries off: the core retries, with `Prompt.retry`.
+        """
+
+    async def steer(self, text: str) -> bool:
+        """Add user text to the running turn. On False the core sends it as a further turn."""
+
+    async def interrupt(self) -> None:
+        """Make the running turn end, with no further model call."""
+
+
+class Process(Protocol[PlanT_contra]):
+    @property
+    def reusable(self) -> bool:
+        """Tell whether `open` can give another clean context, once the current one is left."""
+
+    def open(self, plan: PlanT_contra, temp: Scratch) -> AbstractAsyncContextManager[Connection]:
+        """Prepare a clean context, or the job's session. `temp` is the task's empty folder.
+
+        Leaving it ends the task's commands and MCP servers, and frees the session for others.
+        """
+
+
+class Adapter(Protocol[PlanT]):
+    @property
+    def profile(self) -> AdapterProfile: ...
+
+    def login(self) -> Login:
+        """Look for a login, quickly: before every task, with no process and no SDK import."""
+
+    def plan(self, job: Job) -> PlanT:
+        """Map a job, or raise `UnsupportedTaskInputError`. No I/O and no SDK import."""
+
+    def load(self) -> None:
+        """Import the SDK. Called on a thread of its own, before the first launch."""
+
+    def launch(self, plan: PlanT, scratch: Scratch) -> AbstractAsyncContextManager[Process[PlanT]]:
+        """Start the vendor's process with `scratch.mark` among its variables.
+
+        `scratch` holds the adapter's private files. No confined agent can read them.
+        """

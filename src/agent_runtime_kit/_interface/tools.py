@@ -1,0 +1,61 @@
+"""Tools that run in the kit: the caller's functions, and the kit's shell, read and search."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._values.permissions import ToolCall, ToolKind
+
+SHELL_TIMEOUT = 120
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: Mapping[str, Any]
+    kind: ToolKind = ToolKind.FUNCTION
+
+    def call(self, call_id: str, arguments: Mapping[str, Any]) -> ToolCall:
+        """Describe a call of this tool, for `Host.call_tool`."""
+        command = str(arguments.get("command", "")) if self.kind is ToolKind.SHELL else None
+        paths = (Path(str(arguments.get("path", "."))),) if self.kind is ToolKind.READ else ()
+        return ToolCall(call_id, self.name, self.kind, arguments, command, paths)
+
+
+@dataclass(frozen=True)
+class ToolOutput:
+    text: str
+    is_error: bool = False
+
+
+def _parameters(**properties: Mapping[str, Any]) -> dict[str, Any]:
+    required = [name for name, schema in properties.items() if "default" not in schema]
+    return {"type": "object", "properties": properties, "required": required}
+
+
+SHELL_TOOL = ToolSpec(
+    "shell",
+    "Run a bash command in the workspace, and get its exit code and output. Each call starts "
+    "afresh: no directory, variable or background process carries over. Use $TMPDIR for "
+    "temporary files.",
+    _parameters(
+        command={"type": "string"},
+        timeout={"type": "integer", "description": "Seconds", "default": SHELL_TIMEOUT},
+    ),
+    ToolKind.SHELL,
+)
+READ_TOOL = ToolSpec(
+    "read_file",
+    "Read a text file from a line on, or list a folder.",
+    _parameters(path={"type": "string"}, first_line={"type": "integer", "default": 1}),
+    ToolKind.READ,
+)
+SEARCH_TOOL = ToolSpec(
+    "search_files",
+    "Find the lines that contain a piece of text, in a file or in all files below a folder.",
+    _parameters(text={"type": "string"}, path={"type": "string", "default": "."}),
+    ToolKind.READ,
+)
+KIT_TOOLS = (SHELL_TOOL, READ_TOOL, SEARCH_TOOL)

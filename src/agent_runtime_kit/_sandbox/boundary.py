@@ -1,0 +1,153 @@
+"""Which paths a task may read and write, as one table for file tools and every sandbox."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Self
+
+from .._values.errors import FieldError
+from .._values.permissions import FilesystemAccess, PermissionProfile
+from .git import find_git_layout
+
+ROOT = Path("/")
+# These show each process its own files and variables, so a check made here would not hold there.
+_PER_PROCESS = (Path("/proc"), Path("/dev/fd"))
+_MAX_LINKS = 40
+
+
+class Access(StrEnum):
+    WRITE = "write"
+    READ = "read"
+    NONE = "none"
+
+
+Rules = dict[Path, Access]
+
+
+@dataclass(frozen=True)
+class Boundary:
+    workspace: Path
+    filesystem: FilesystemAccess
+    network: bool
+    rules: tuple[tuple[Path, Access], ...]
+    """Resolved paths, parents first and `/` at the head. The deepest rule above a path decides.
+
+    A path may be missing. A `write` rule inside another keeps that folder from being renamed.
+    """
+    tripwires: tuple[Path, ...] = ()
+    """Missing files of git's that would let the agent run code on the host if it made them."""
+
+    @property
+    def confines(self) -> bool:
+        return not self.network or any(access is not Access.WRITE for _, access in self.rules)
+
+    def paths(self, access: Access) -> tuple[Path, ...]:
+        return tuple(path for path, granted in self.rules if granted is access)
+
+    def with_temp(self, temp: Path) -> Self:
+        return replace(self, rules=_parents_first({**dict(self.rules), temp: Access.WRITE}))
+
+    def access(self, path: str | Path) -> Access:
+        """Return what a file tool may do with a path, wherever its links lead."""
+        given = self.workspace / path
+        # Some tools fold ".." before following links and some after, so both must pass.
+        targets = {_follow(given), _follow(Path(os.path.normpath(given)))}
+        rules = dict(self.rules)
+        found = {_lookup(rules, target) if target else Access.NONE for target in targets}
+        return next(a for a in (Access.NONE, Access.READ, Access.WRITE) if a in found)
+
+    def hides_below(self, folder: str | Path) -> bool:
+        """Tell whether a search from this folder would pass through something hidden."""
+        top = Path(os.path.realpath(self.workspace / folder))
+        hidden = (*self.paths(Access.NONE), *_PER_PROCESS)
+        return any(path.is_relative_to(top) and os.path.lexists(path) for path in hidden)
+
+
+def draw_boundary(
+    profile: PermissionProfile, workspace: Path, hidden_by_default: Iterable[Path]
+) -> Boundary:
+    """Turn a profile into rules. `workspace` and `hidden_by_default` are resolved already."""
+    filesystem = profile.effective_filesystem
+    full = filesystem is FilesystemAccess.FULL_ACCESS
+    inside = Access.READ if filesystem is FilesystemAccess.READ_ONLY else Access.WRITE
+    hidden = [_resolve(workspace, path) for path in profile.hidden_paths]
+    if workspace in hidden or ROOT in hidden:
+        raise FieldError("permissions", "hidden_paths holds the workspace or /. Name less.")
+
+    rules: Rules = {ROOT: Access.WRITE if full else Access.READ}
+    if not full:
+        rules |= dict.fromkeys(hidden_by_default, Access.NONE)
+    git = None if full else find_git_layout(workspace)
+    rules |= dict.fromkeys((workspace, *(git.folders if git else ())), inside)
+    rules |= dict.fromkeys(_writable_paths(profile, workspace), Access.WRITE)
+    rules |= dict.fromkeys(hidden, Access.NONE)
+
+    guarded = [p for p in (git.guarded if git else ()) if _lookup(rules, p) is Access.WRITE]
+    rules |= dict.fromkeys(guarded, Access.READ)
+    _pin_parents(rules)
+    tripwires = tuple(path for path in guarded if not os.path.lexists(path))
+    return Boundary(workspace, filesystem, profile.network, _parents_first(rules), tripwires)
+
+
+def _writable_paths(profile: PermissionProfile, workspace: Path) -> Iterable[Path]:
+    for given in profile.writable_paths:
+        path = _resolve(workspace, given)
+        if profile.effective_filesystem is FilesystemAccess.READ_ONLY:
+            problem = "the task is read-only. Remove it, or use workspace-write"
+        elif not path.exists():
+            problem = "it does not exist. Create it first"
+        elif not path.is_relative_to(workspace) and Path(
+            os.path.normpath(workspace / given.expanduser())
+        ).is_relative_to(workspace):
+            # An earlier task could have planted the link.
+            problem = "it is a link that leaves the workspace. Name its target"
+        else:
+            yield path
+            continue
+        raise FieldError("permissions", f"writable_paths holds {str(given)!r}, but {problem}.")
+
+
+def _pin_parents(rules: Rules) -> None:
+    """Renaming a parent would carry a restricted path away from its rule."""
+    if list(rules.values()).count(Access.WRITE) == 0:
+        return
+    for path in [path for path, access in rules.items() if access is not Access.WRITE]:
+        if path != ROOT and _lookup(rules, path.parent) is Access.WRITE and path.parent.exists():
+            for parent in path.parents:
+                if parent in rules:
+                    break
+                rules[parent] = Access.WRITE
+
+
+def _resolve(workspace: Path, path: Path) -> Path:
+    return Path(os.path.realpath(workspace / path.expanduser()))
+
+
+def _lookup(rules: Rules, path: Path) -> Access:
+    while path not in rules:
+        path = path.parent
+    return rules[path]
+
+
+def _parents_first(rules: Rules) -> tuple[tuple[Path, Access], ...]:
+    return tuple(sorted(rules.items(), key=lambda rule: rule[0].parts))
+
+
+def _follow(path: Path) -> Path | None:
+    """Resolve links as the kernel would. None for a loop, or a way through a per-process folder."""
+    reached, ahead, links = ROOT, list(reversed(path.parts)), 0
+    while ahead:
+        part = ahead.pop()
+        if "\0" in part:
+            return None
+        step = ROOT if part.startswith("/") else reached.parent if part == ".." else reached / part
+        if step in _PER_PROCESS or links > _MAX_LINKS:
+            return None
+        try:
+            ahead.extend(reversed(step.readlink().parts))
+            links += 1
+        except OSError:
+            reached = step
+    return reached

@@ -1,0 +1,72 @@
+"""The variables that an agent's shell and MCP servers inherit, and the stores that stay hidden."""
+
+import os
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+
+import platformdirs
+
+from .scratch import Scratch, scratch_root
+
+_INHERITED = (
+    *("PATH", "HOME", "USER", "LOGNAME", "TERM", "TZ", "LANG", "LANGUAGE"),
+    *("LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+)
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_INHERITED_ONLINE = (
+    *_PROXIES,
+    *(name.lower() for name in _PROXIES),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT"),
+    *("GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "UV_NATIVE_TLS"),
+)
+_CREDENTIALS_IN_HOME = (
+    *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".pypirc", ".npmrc", ".password-store"),
+    *(".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".config/gh"),
+    *(".claude", ".claude.json", ".codex", ".gemini", "Library/Keychains"),
+)
+_CREDENTIALS_BY_VARIABLE = (
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
+    *("AWS_SHARED_CREDENTIALS_FILE", "GNUPGHOME"),
+)
+
+
+def cache_folder() -> Path:
+    """Where the kit keeps what outlives a task. No confined agent can read it."""
+    return platformdirs.user_cache_path("agent-runtime-kit")
+
+
+def inherited_environment(*, network: bool) -> dict[str, str]:
+    names = _INHERITED + _INHERITED_ONLINE if network else _INHERITED
+    return {"PATH": os.defpath} | {name: os.environ[name] for name in names if name in os.environ}
+
+
+def shell_environment(workspace: Path, network: bool, extra: Mapping[str, str]) -> dict[str, str]:
+    variables = inherited_environment(network=network)
+    variables["PATH"] = f"{workspace / '.venv' / 'bin'}{os.pathsep}{variables['PATH']}"
+    return variables | dict(extra)
+
+
+def temp_environment(temp: Scratch) -> dict[str, str]:
+    """Point temp files and package caches at the task's own folder."""
+    cache = temp.path / "cache"
+    return {
+        "TMPDIR": str(temp.path),
+        "XDG_CACHE_HOME": str(cache),
+        "PIP_CACHE_DIR": str(cache / "pip"),
+        "UV_CACHE_DIR": str(cache / "uv"),
+        "npm_config_cache": str(cache / "npm"),
+        **temp.mark,
+    }
+
+
+def hidden_by_default(private_paths: tuple[Path, ...]) -> list[Path]:
+    named = tuple(filter(None, map(os.environ.get, _CREDENTIALS_BY_VARIABLE)))
+    stores = _stores(Path.home(), named, (cache_folder(), scratch_root(), *private_paths))
+    return [Path(os.path.realpath(store)) for store in stores]
+
+
+@lru_cache(maxsize=16)
+def _stores(home: Path, named: tuple[str, ...], own: tuple[Path, ...]) -> tuple[Path, ...]:
+    return (*(home / name for name in _CREDENTIALS_IN_HOME), *map(Path, named), *own)

@@ -1,0 +1,94 @@
+"""Private temp folders that take their processes with them, even if this program is killed."""
+
+import os
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import reaper
+
+# The shell costs a millisecond. Python starts only if the pipe closes without a goodbye.
+_WATCH = 'read -r _ || exec "$@"'
+_lifelines: set[int] = set()
+
+
+@dataclass(frozen=True)
+class Scratch:
+    path: Path
+
+    @property
+    def mark(self) -> dict[str, str]:
+        """A variable that ties a process, and all that it starts, to this folder's life."""
+        return {reaper.MARK: str(self.path)}
+
+    def child(self, prefix: str) -> "Scratch":
+        return Scratch(Path(tempfile.mkdtemp(prefix=prefix, dir=self.path)))
+
+    def end_processes(self) -> None:
+        reaper.end_processes(self.path)
+
+    def remove(self) -> None:
+        reaper.remove(self.path)
+
+
+def scratch_root() -> Path:
+    """One parent for all of a user's scratch folders, so that one rule hides them from agents."""
+    return Path(os.path.realpath(tempfile.gettempdir()), f"agent-runtime-{os.getuid()}")
+
+
+@contextmanager
+def watched_scratch() -> Iterator[Scratch]:
+    """Make a folder. On exit, or when this program dies, end its processes and remove it."""
+    path = _make_folder()
+    reading, lifeline = os.pipe()
+    _lifelines.add(lifeline)
+    try:
+        watcher = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCH, "sh", sys.executable, "-P", reaper.__file__, path],
+            stdin=reading,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={name: os.environ[name] for name in ("HOME", "PYTHONPATH") if name in os.environ},
+            start_new_session=True,
+        )
+        try:
+            yield Scratch(path)
+        finally:
+            reaper.reap(path)
+            os.write(lifeline, b"\n")
+            watcher.wait()
+    finally:
+        _lifelines.discard(lifeline)
+        os.close(lifeline)
+        os.close(reading)
+
+
+def _make_folder() -> Path:
+    root = scratch_root()
+    while True:
+        try:
+            root.mkdir(mode=0o700, exist_ok=True)
+            status = root.lstat()
+            if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
+                raise PermissionError(f"{root} is not this user's folder. Remove it or set TMPDIR.")
+            return Path(tempfile.mkdtemp(prefix="", dir=root))
+        except (FileNotFoundError, FileExistsError):
+            # Another program has just removed the empty root.
+            if not root.parent.is_dir() or root.is_file() or root.is_symlink():
+                raise
+
+
+def _drop_lifelines() -> None:
+    """A forked child must not keep its parent's watchers waiting."""
+    while _lifelines:
+        os.close(_lifelines.pop())
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_drop_lifelines)

@@ -1,0 +1,1 @@
+"""Tasks, results, events and errors: plain data that imports no other layer."""

@@ -1,0 +1,80 @@
+"""The errors. What is known before the agent starts raises; the rest is in the result.
+
+AgentRuntimeError
+├── UnsupportedTaskInputError      this runtime cannot keep a field of the task
+├── AgentRuntimeUnavailableError   the SDK, the login or the sandbox is missing
+├── RuntimeNotRegisteredError      no runtime has this name
+└── AgentRunError                  raised on request, for a result that is no success
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from .availability import AvailabilityReason
+
+if TYPE_CHECKING:
+    from .result import AgentResult
+
+
+class AgentRuntimeError(Exception):
+    """The base of every error of this package."""
+
+
+class UnsupportedTaskInputError(AgentRuntimeError, ValueError):
+    def __init__(self, kind: str, field: str, reason: str) -> None:
+        super().__init__(kind, field, reason)
+        self.kind = kind
+        self.field = field
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.kind} cannot honor {self.field}: {self.reason}"
+
+
+class AgentRuntimeUnavailableError(AgentRuntimeError):
+    def __init__(
+        self, kind: str, message: str, reason: AvailabilityReason = AvailabilityReason.SETUP_FAILED
+    ) -> None:
+        super().__init__(kind, message, reason)
+        self.kind = kind
+        self.message = message
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.kind} is unavailable: {self.message}"
+
+
+class RuntimeNotRegisteredError(AgentRuntimeError, LookupError):
+    def __init__(self, kind: str, known: Sequence[str] = ()) -> None:
+        super().__init__(kind, known)
+        self.kind = kind
+        self.known = tuple(known)
+
+    def __str__(self) -> str:
+        fix = f"Use one of: {', '.join(self.known)}." if self.known else "Register it first."
+        return f"No runtime is registered as {self.kind!r}. {fix}"
+
+
+class AgentRunError(AgentRuntimeError):
+    def __init__(self, result: "AgentResult[Any]") -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        cause = f" ({self.result.error_kind})" if self.result.error_kind else ""
+        return f"The run ended as {self.result.finish_reason}{cause}: {self.result.error}"
+
+
+class FieldError(ValueError):
+    """A refusal from code that does not know the runtime. The core adds its kind."""
+
+    def __init__(self, field: str, reason: str) -> None:
+        super().__init__(field, reason)
+        self.field = field
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.reason}"
+
+    def for_runtime(self, kind: str) -> UnsupportedTaskInputError:
+        return UnsupportedTaskInputError(kind, self.field, self.reason)

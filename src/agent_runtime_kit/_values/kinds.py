@@ -1,0 +1,29 @@
+"""The names of runtimes."""
+
+from enum import StrEnum
+
+
+class AgentRuntimeKind(StrEnum):
+    CLAUDE_AGENT_SDK = "claude-agent-sdk"
+    CODEX_AGENT_SDK = "codex-agent-sdk"
+    ANTIGRAVITY_AGENT_SDK = "antigravity-agent-sdk"
+    FAKE = "fake"
+
+    @classmethod
+    def coerce(cls, kind: str) -> "AgentRuntimeKind | str":
+        """Return the member for a full or short name, and a third party's name as it is."""
+        if not isinstance(kind, str) or not kind.strip():
+            raise ValueError(f"A runtime kind is a name such as 'claude', not {kind!r}.")
+        return _BY_NAME.get(kind.strip(), kind.strip())
+
+    @property
+    def short_name(self) -> str:
+        return self.removesuffix("-agent-sdk")
+
+
+_BY_NAME = {name: kind for kind in AgentRuntimeKind for name in (kind.value, kind.short_name)}
+
+
+def runtime_kind_value(kind: str) -> str:
+    """Return the form of a kind that appears in events and JSON."""
+    return str(AgentRuntimeKind.coerce(kind))

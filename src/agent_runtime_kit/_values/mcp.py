@@ -1,0 +1,75 @@
+"""An MCP server that a task declares."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, field
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import AfterValidator, model_validator
+from pydantic.dataclasses import dataclass
+
+from .base import EMPTY, INPUT, Strings, refuse_unknown_fields
+
+KIT_SERVER = "kit"
+
+
+def _check_environment(variables: Mapping[str, str]) -> Mapping[str, str]:
+    for name, value in variables.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise ValueError(f"{name!r} is no variable name. Use letters, digits and underscores.")
+        if "\0" in value:
+            raise ValueError(f"The value of {name} holds a NUL character. Remove it.")
+    return variables
+
+
+Environment = Annotated[Strings, AfterValidator(_check_environment)]
+
+
+@dataclass(frozen=True, config=INPUT)
+class McpServerConfig:
+    """A server that is started with `command`, or reached at `url` over streamable HTTP."""
+
+    name: str
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: Environment = field(default=EMPTY, repr=False)
+    _: KW_ONLY
+    url: str | None = None
+    headers: Strings = field(default=EMPTY, repr=False)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            name: str,
+            command: str | None = ...,
+            args: Sequence[str] = ...,
+            env: Mapping[str, str] = ...,
+            *,
+            url: str | None = ...,
+            headers: Mapping[str, str] = ...,
+        ) -> None: ...
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, given: Any) -> Any:
+        return refuse_unknown_fields(cls, given)
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        # Vendors join server and tool names with two underscores.
+        if not re.fullmatch(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*", self.name):
+            raise ValueError(
+                f"{self.name!r} is no server name. Use letters and digits, joined by one - or _."
+            )
+        if self.name == KIT_SERVER:
+            raise ValueError(f"The name {KIT_SERVER!r} serves function tools. Choose another.")
+        if bool(self.command) == bool(self.url):
+            raise ValueError(f"Give MCP server {self.name!r} either a command or a url.")
+        if self.command and self.headers:
+            raise ValueError(f"MCP server {self.name!r} has a command, so use env, not headers.")
+        if self.url and (self.args or self.env):
+            raise ValueError(f"MCP server {self.name!r} has a url, so it takes no args or env.")
+        if self.url and not self.url.startswith(("http://", "https://")):
+            raise ValueError(f"The url of MCP server {self.name!r} must start with http(s)://.")
+        return self

@@ -1,0 +1,112 @@
+"""Tokens, their price, and an allowance that many tasks draw on."""
+
+import math
+import threading
+from dataclasses import fields
+from decimal import Decimal
+from typing import Annotated, NoReturn, Self
+
+from pydantic import Field, NonNegativeInt
+from pydantic.dataclasses import dataclass
+
+from .base import OUTPUT
+
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+def add_dollars(first: float, second: float) -> float:
+    """Add as decimals, so that ten calls of 0.1 reach a budget of 1."""
+    return float(Decimal(repr(first)) + Decimal(repr(second)))
+
+
+@dataclass(frozen=True, config=OUTPUT)
+class Usage:
+    """Unknown is None, never zero. `total_tokens` defaults to the sum of the other counts."""
+
+    input_tokens: NonNegativeInt | None = None
+    """Without the cached ones."""
+    output_tokens: NonNegativeInt | None = None
+    """With reasoning."""
+    cache_read_tokens: NonNegativeInt | None = None
+    cache_creation_tokens: NonNegativeInt | None = None
+    total_tokens: NonNegativeInt | None = None
+    cost_usd: Dollars | None = None
+
+    def __post_init__(self) -> None:
+        if self.total_tokens is None:
+            cached = (self.cache_read_tokens, self.cache_creation_tokens)
+            known = [n for n in (self.input_tokens, self.output_tokens, *cached) if n is not None]
+            object.__setattr__(self, "total_tokens", sum(known) if known else None)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        """Sum what is known. Tokens without a price make the whole cost unknown."""
+        counts = {}
+        for name in (field.name for field in fields(self) if field.name != "cost_usd"):
+            known = [n for n in (getattr(self, name), getattr(other, name)) if n is not None]
+            counts[name] = sum(known) if known else None
+        unpriced = any(part.total_tokens and part.cost_usd is None for part in (self, other))
+        if unpriced or (self.cost_usd is None and other.cost_usd is None):
+            return Usage(**counts)
+        return Usage(**counts, cost_usd=add_dollars(self.cost_usd or 0, other.cost_usd or 0))
+
+
+@dataclass(frozen=True, config=OUTPUT)
+class ModelPrice:
+    """Dollars per million tokens. Cached tokens cost as much as input unless stated."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_creation: Dollars | None = None
+
+
+class SharedBudget:
+    """One allowance for many tasks in one process, on any thread."""
+
+    def __init__(self, usd: float | None = None, tokens: int | None = None) -> None:
+        limits = [limit for limit in (usd, tokens) if limit is not None]
+        if not limits or not all(0 < limit < math.inf for limit in limits):
+            raise ValueError("Give a SharedBudget a positive, finite usd, tokens or both.")
+        self.usd = usd
+        self.tokens = tokens
+        self._spent_usd = 0.0
+        self._spent_tokens = 0
+        self._lock = threading.Lock()
+
+    @property
+    def spent_usd(self) -> float:
+        return self._spent_usd
+
+    @property
+    def spent_tokens(self) -> int:
+        return self._spent_tokens
+
+    @property
+    def remaining_usd(self) -> float | None:
+        return None if self.usd is None else max(0.0, add_dollars(self.usd, -self._spent_usd))
+
+    @property
+    def remaining_tokens(self) -> int | None:
+        return None if self.tokens is None else max(0, self.tokens - self._spent_tokens)
+
+    @property
+    def is_spent(self) -> bool:
+        return self.remaining_usd == 0 or self.remaining_tokens == 0
+
+    def charge(self, usage: Usage) -> None:
+        with self._lock:
+            self._spent_usd = add_dollars(self._spent_usd, usage.cost_usd or 0)
+            self._spent_tokens += usage.total_tokens or 0
+
+    def __repr__(self) -> str:
+        return f"SharedBudget(usd={self.usd}, tokens={self.tokens})"
+
+    # A copy that counted on its own would double the allowance.
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A shared_budget counts in one process and cannot be pickled.")

@@ -1,0 +1,187 @@
+"""What a model does, one call at a time. The fake and the scripted model play the same steps."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..._values.base import EMPTY
+from ..._values.result import ErrorKind
+from ..._values.usage import Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Call:
+    usage: Usage = field(default_factory=lambda: Usage(input_tokens=10, output_tokens=5))
+    reasoning: str = ""
+    delay: float = 0.0
+    """Seconds before the model begins to answer."""
+
+
+@dataclass(frozen=True)
+class Reply(_Call):
+    """End the turn: with text, or with any other value as the structured answer."""
+
+    value: Any = "Done."
+    _: KW_ONLY
+    chunk_size: int | None = None
+    """Characters per delta. By default the text comes in a few pieces."""
+
+    def chunks(self, text: str) -> list[str]:
+        size = self.chunk_size or max(8, len(text) // 4)
+        return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+@dataclass(frozen=True)
+class CallTool(_Call):
+    """Call a function tool, an MCP tool as `server/tool`, or a vendor's tool by its wire name."""
+
+    name: str
+    arguments: Mapping[str, Any] = EMPTY
+
+
+@dataclass(frozen=True)
+class Shell(_Call):
+    """Run a command in whichever shell the agent has. The fake runs nothing."""
+
+    command: str
+
+
+@dataclass(frozen=True)
+class Write(_Call):
+    """Create a file with the vendor's file tool. A relative path starts at the workspace."""
+
+    path: str | Path
+    content: str
+
+
+@dataclass(frozen=True)
+class Edit(_Call):
+    """Replace whole lines of a file with the vendor's file tool. `Read` the file first."""
+
+    path: str | Path
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Read(_Call):
+    """Read a file the way this vendor's model would."""
+
+    path: str | Path
+
+
+@dataclass(frozen=True)
+class Search(_Call):
+    """Look for text below a folder the way this vendor's model would."""
+
+    text: str
+    path: str | Path = "."
+
+
+ToolStep = CallTool | Shell | Write | Edit | Read | Search
+
+
+@dataclass(frozen=True)
+class Together(_Call):
+    """Ask for several tools in one model call."""
+
+    steps: Sequence[ToolStep]
+
+
+@dataclass(frozen=True)
+class Fail(_Call):
+    """Fail the way this vendor's API does. `unknown` is an HTTP 400."""
+
+    error_kind: ErrorKind | str = ErrorKind.SERVER
+    message: str = "The scripted model failed."
+    _: KW_ONLY
+    status: int | None = None
+    """Another HTTP status than the usual one for this kind, such as 503."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "error_kind", ErrorKind(self.error_kind))
+
+
+@dataclass(frozen=True)
+class Cut(_Call):
+    """Send some text and then drop the connection, or end cleanly with no finish reason."""
+
+    text: str = "Half an ans"
+    _: KW_ONLY
+    cleanly: bool = False
+
+
+@dataclass(frozen=True)
+class OutputLimit(_Call):
+    """Send some text and stop at the output limit."""
+
+    text: str = "Half an ans"
+
+
+@dataclass(frozen=True)
+class Empty(_Call):
+    """Finish normally, with neither text nor a tool call."""
+
+
+@dataclass(frozen=True)
+class Hang(_Call):
+    """Send this text, if any, and then nothing more."""
+
+    text: str = ""
+
+
+Step = Reply | ToolStep | Together | Fail | Cut | OutputLimit | Empty | Hang
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRequest:
+    """One request that the model received, in terms that hold for every vendor."""
+
+    model: str | None = None
+    system: str = ""
+    """All system and developer text."""
+    user_texts: tuple[str, ...] = ()
+    """Every piece of user text in the conversation, oldest first. Vendors add some of their own."""
+    tool_results: tuple[str, ...] = ()
+    """Every tool result in the conversation, oldest first."""
+    tools: tuple[str, ...] = ()
+    """The tools on offer, by their wire names."""
+    images: tuple[bytes, ...] = field(default=(), repr=False)
+    schema: Mapping[str, Any] | None = None
+    """The schema that the answer must meet, as it is on the wire."""
+    reasoning_effort: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    path: str = ""
+    headers: Mapping[str, str] = field(default=EMPTY, repr=False)
+    body: Mapping[str, Any] = field(default=EMPTY, repr=False)
+
+    @property
+    def user_text(self) -> str:
+        return "\n".join(self.user_texts)
+
+
+Script = Sequence[Step] | Callable[[ModelRequest], Step]
+
+
+class Playhead:
+    """Plays a list in order. Its last step repeats, unless that is a tool: then `ending` does."""
+
+    def __init__(self, script: Script, ending: Step | None = None) -> None:
+        self._script = script if callable(script) else list(script)
+        self._position = 0
+        self._lock = threading.Lock()
+        if isinstance(steps := self._script, list):
+            for step in steps:
+                if not isinstance(step, Step):
+                    raise TypeError(f"A script holds steps such as Reply('text'), not {step!r}.")
+            if not steps or isinstance(steps[-1], ToolStep | Together):
+                steps.append(ending or Reply())
+
+    def next(self, request: ModelRequest) -> Step:
+        if callable(self._script):
+            return self._script(request)
+        with self._lock:
+            self._position += 1
+            return self._script[min(self._position, len(self._script)) - 1]
