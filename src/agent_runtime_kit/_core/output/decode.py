@@ -1,0 +1,96 @@
+"""Turn a value in wire form back into the value that it stands for."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .problems import Place, invalid
+from .wire import ABSENT, ENTRIES, Schema, admits, branches, entry_schema, null_omits
+
+MAX_DEPTH = 100
+EXACT_FLOATS = 2**53
+"""From here on, a float no longer tells neighbouring integers apart."""
+_DIGITS = re.compile(r"-?[0-9]{1,4000}")
+
+
+class Decoder:
+    """Undoes the markers and makes integers exact. What does not fit is left to the validator."""
+
+    def __init__(self, root: Schema, *, strict: bool, digits_from: int = EXACT_FLOATS) -> None:
+        self._root = root
+        self._strict = strict
+        self._digits_from = digits_from
+
+    def decode(self, value: Any, schema: Schema | bool, place: Place = ()) -> Any:
+        if len(place) > MAX_DEPTH:
+            raise invalid([((), f"It is nested more than {MAX_DEPTH} levels deep. Flatten it.")])
+        options = branches(schema, self._root)
+        if isinstance(value, Mapping):
+            return self._object(value, [o for o in options if admits(o, value)], place)
+        if isinstance(value, list | tuple):
+            items = self._either([o.get("items", {}) for o in options if admits(o, value)])
+            return [self.decode(item, items, (*place, at)) for at, item in enumerate(value)]
+        return self._scalar(value, {option.get("type") for option in options}, place)
+
+    def _scalar(self, value: Any, types: set[str | None], place: Place) -> Any:
+        if isinstance(value, float) and not math.isfinite(value):
+            raise invalid([(place, "This is not a finite number.")])
+        if "integer" not in types or None in types:
+            return value
+        if isinstance(value, float) and value.is_integer() and "number" not in types:
+            if abs(value) >= EXACT_FLOATS:
+                advice = "An integer this large loses digits as a number. Send it as a string."
+                raise invalid([(place, advice)])
+            return int(value)
+        if isinstance(value, str) and "string" not in types and _DIGITS.fullmatch(value):
+            return int(value) if abs(int(value)) >= self._digits_from else value
+        return value
+
+    def _object(self, value: Schema, options: list[Schema], place: Place) -> dict[str, Any]:
+        if len(options) > 1:
+            distances = [self._distance(value, option) for option in options]
+            nearest = min(distances)
+            options = [o for o, far in zip(options, distances, strict=True) if far == nearest]
+        entry_schemas = [found for o in options if (found := entry_schema(o)) is not None]
+        decoded = {}
+        for name, item in value.items():
+            if name == ENTRIES and entry_schemas:
+                continue
+            schema = self._either([_property(option, name) for option in options])
+            if not (self._strict and _left_out(item, schema["anyOf"])):
+                decoded[name] = self.decode(item, schema, (*place, name))
+        entries = value.get(ENTRIES, []) if entry_schemas else []
+        schema = self._either(entry_schemas)
+        for entry in entries if isinstance(entries, list) else [None]:
+            match entry:
+                case {"key": str(name), "value": item}:
+                    if name in decoded:
+                        raise invalid([((*place, name), "This key is given twice.")])
+                    decoded[name] = self.decode(item, schema, (*place, name))
+                case _:
+                    raise invalid([((*place, ENTRIES), 'Give a list of {"key", "value"} objects.')])
+        return decoded
+
+    def _either(self, schemas: list[Any]) -> Schema:
+        found = branches({"anyOf": schemas}, self._root)
+        return {"anyOf": list({id(branch) if branch else 0: branch for branch in found}.values())}
+
+    def _distance(self, value: Schema, option: Schema) -> int:
+        """Count the properties that are missing, not allowed, or the tag of another branch."""
+        distance = sum(name not in value for name in option.get("required", ()))
+        for name, item in value.items():
+            schema = _property(option, name)
+            if isinstance(schema, bool):
+                distance += not schema
+            elif "enum" in schema and not admits(schema, item):
+                distance += len(value)
+        return distance
+
+
+def _property(option: Schema, name: str) -> Any:
+    return option.get("properties", {}).get(name, option.get("additionalProperties", True))
+
+
+def _left_out(item: object, options: list[Schema]) -> bool:
+    return any(map(null_omits, options)) if item is None else item == {ABSENT: True}

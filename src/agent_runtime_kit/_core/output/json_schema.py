@@ -1,0 +1,167 @@
+"""A JSON Schema that the caller wrote: check it, link its references, and validate against it."""
+
+import json
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker
+from jsonschema.exceptions import ValidationError, best_match
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012, specification_with
+
+from .problems import Place, invalid, shorten, spell
+from .source import Node, Source, UnusableSchema
+from .wire import Schema
+
+_ANNOTATIONS = {"description", "default", "examples", "contentEncoding", "contentMediaType"}
+# Validators read these along with another keyword.
+_COMPANIONS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
+_CONDITIONS = {"if", "not", "contains", "minProperties"}
+_CONDITIONS |= {"dependencies", "dependentRequired", "dependentSchemas"}
+_ONE_SCHEMA = {"additionalProperties", "additionalItems", "items", "contains", "propertyNames"}
+_ONE_SCHEMA |= {"not", "if", "then", "else", "unevaluatedItems", "unevaluatedProperties"}
+_SCHEMA_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems", "items"}
+_SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas", "dependencies"}
+_SCHEMA_MAPS |= {"$defs", "definitions"}
+_TIME = r"\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
+
+# A fixed list, so that a verdict does not depend on which packages happen to be installed.
+_FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+
+
+@_FORMATS.checks("date-time", raises=ValueError)
+def _is_date_time(value: object) -> bool:
+    if not isinstance(value, str):
+        return True
+    text = value.upper()
+    datetime.fromisoformat(text.replace(":59:60", ":59:59"))  # A leap second is valid.
+    return bool(re.fullmatch(rf"\d{{4}}-\d\d-\d\dT{_TIME}", text))
+
+
+@_FORMATS.checks("time", raises=ValueError)
+def _is_time(value: object) -> bool:
+    return not isinstance(value, str) or _is_date_time(f"2000-01-01T{value}")
+
+
+@_FORMATS.checks("uri")
+def _is_uri(value: object) -> bool:
+    return not isinstance(value, str) or bool(re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*:\S*", value))
+
+
+class JsonSchema:
+    def __init__(self, text: str) -> None:
+        schema = json.loads(text)
+        self._dialect = _dialect(schema)
+        schema.pop("$schema", None)
+        self._require_valid(schema, ())
+        self._specification = specification_with(self._dialect.META_SCHEMA["$schema"])
+        # An empty registry, because the default one fetches remote references.
+        self._validator = self._dialect(schema, registry=Registry(), format_checker=_FORMATS)
+        self._plain: dict[int, dict[str, Any]] = {}
+        self._references: list[tuple[Schema, str, Any, Place]] = []
+        resolver = Registry().resolver_with_root(self._specification.create_resource(schema))
+        root = self._simplify(schema, resolver, ())
+        targets = self._link()
+        conditional = any(not _CONDITIONS.isdisjoint(node) for node in self._plain.values())
+        self.source = Source(root, lambda node: targets[id(node)], conditional=conditional)
+
+    def check(self, value: Any) -> Any:
+        if not self._validator.is_valid(value):
+            raise invalid(_problem(error) for error in self._validator.iter_errors(value))
+        return value
+
+    def _require_valid(self, schema: object, place: Place) -> None:
+        if error := best_match(_faults(self._dialect, schema)):
+            where = spell((*place, *error.absolute_path))
+            raise UnusableSchema(f"it is invalid at {where}: {shorten(error.message)}. Correct it.")
+
+    def _simplify(self, node: Any, resolver: Any, place: Place) -> Any:
+        """Return a copy that holds only what this dialect heeds, in the words of 2020-12."""
+        if not isinstance(node, dict):
+            return node
+        if id(node) in self._plain:
+            return self._plain[id(node)]
+        plain = self._plain[id(node)] = {}
+        resolver = resolver.in_subresource(Resource(node, self._specification))
+        for key, value in node.items():
+            here = (*place, key)
+            heeded = key in _ANNOTATIONS or _COMPANIONS.get(key, key) in self._dialect.VALIDATORS
+            if "$ref" in node and self._specification is not DRAFT202012:
+                heeded = heeded and key in (*_ANNOTATIONS, "$ref")
+            if not heeded:
+                continue
+            if key in ("$ref", "$dynamicRef"):
+                self._references.append((plain, key, resolver, here))
+            elif key in _SCHEMA_MAPS:
+                value = {k: self._simplify(v, resolver, (*here, k)) for k, v in value.items()}
+            elif key in _SCHEMA_LISTS and isinstance(value, list):
+                value = [self._simplify(v, resolver, (*here, at)) for at, v in enumerate(value)]
+            elif key in _ONE_SCHEMA:
+                value = self._simplify(value, resolver, here)
+            plain[key] = value
+        rest = plain.pop("additionalItems", True)
+        if isinstance(plain.get("items"), list):
+            plain["prefixItems"], plain["items"] = plain["items"], rest
+        return plain
+
+    def _link(self) -> dict[int, Node]:
+        targets = {}
+        checked = set()
+        while self._references:
+            node, key, resolver, place = self._references.pop()
+            try:
+                found = resolver.lookup(node[key])
+            except (Unresolvable, ValueError, TypeError):
+                local = node[key].startswith("#")
+                cause = "leads nowhere" if local else "is outside the schema and is never fetched"
+                raise UnusableSchema(
+                    f"the reference {node[key]!r} at {spell(place)} {cause}. "
+                    "Put its target under $defs."
+                ) from None
+            target_place = tuple(node[key].partition("#")[2].split("/")[1:])
+            if id(found.contents) not in checked:
+                # It may lie under a keyword that the first check passed over.
+                checked.add(id(found.contents))
+                self._require_valid(found.contents, target_place)
+            target = self._simplify(found.contents, found.resolver, target_place)
+            if key == "$ref":
+                targets[id(node)] = target
+        return targets
+
+
+def _dialect(schema: Schema) -> Any:
+    if "$schema" not in schema:
+        old = any(
+            isinstance(node.get("items"), list) or "dependencies" in node for node in _nodes(schema)
+        )
+        return Draft7Validator if old else Draft202012Validator
+    named = str(schema["$schema"])
+    if re.fullmatch(r"https?://json-schema.org/draft-0[67]/schema#?", named):
+        return Draft7Validator
+    if re.fullmatch(r"https?://json-schema.org/(draft/2020-12/)?schema#?", named):
+        return Draft202012Validator
+    raise UnusableSchema(f"$schema is {shorten(named)!r}. Use draft 7 or 2020-12.")
+
+
+def _nodes(node: object) -> Iterator[Schema]:
+    if isinstance(node, dict):
+        yield node
+        for key, value in node.items():
+            if key in _SCHEMA_MAPS and isinstance(value, dict):
+                value = list(value.values())
+            if key in _SCHEMA_MAPS | _SCHEMA_LISTS | _ONE_SCHEMA:
+                for part in value if isinstance(value, list) else [value]:
+                    yield from _nodes(part)
+
+
+def _faults(dialect: Any, schema: object) -> Iterator[ValidationError]:
+    checker = dialect(dialect.META_SCHEMA, format_checker=FormatChecker(["regex"]))
+    yield from checker.iter_errors(schema)
+
+
+def _problem(error: ValidationError) -> tuple[Place, str]:
+    nearest = best_match([error]) or error
+    return tuple(nearest.absolute_path), nearest.message

@@ -1,0 +1,47 @@
+"""The caller's own schema, ready to be rewritten."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaWarningKind
+
+from .wire import DEFS, Schema
+
+Node = Schema | bool
+
+
+class UnusableSchema(ValueError):
+    """A schema that cannot be put on the wire. The message ends with the way out."""
+
+
+@dataclass(frozen=True)
+class Source:
+    root: Schema
+    follow: Callable[[Schema], Node]
+    """Return the target of a node's `$ref`."""
+    fills_defaults: bool = False
+    """The validator puts in a missing field's default."""
+    conditional: bool = False
+    """Some rule may call for a property that its object does not declare."""
+
+
+class _QuietSchema(GenerateJsonSchema):
+    ignored_warning_kinds: set[JsonSchemaWarningKind] = {  # noqa: RUF012
+        "skipped-choice",
+        "skipped-discriminator",
+        "non-serializable-default",
+    }
+
+
+def source_of_type(adapter: TypeAdapter[Any]) -> Source:
+    root = adapter.json_schema(schema_generator=_QuietSchema)
+    return Source(
+        root, lambda node: root["$defs"][node["$ref"].removeprefix(DEFS)], fills_defaults=True
+    )
+
+
+def first_sentence(error: Exception) -> str:
+    """Pydantic goes on with advice on settings that the caller does not hold here."""
+    return str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
