@@ -9,6 +9,7 @@ from typing import Self
 
 from .._values.errors import FieldError
 from .._values.permissions import FilesystemAccess, PermissionProfile
+from . import reaper
 from .git import find_git_layout
 
 ROOT = Path("/")
@@ -64,6 +65,16 @@ class Boundary:
         hidden = (*self.paths(Access.NONE), *_PER_PROCESS)
         return any(path.is_relative_to(top) and os.path.lexists(path) for path in hidden)
 
+    def clear_tripwires(self) -> list[Path]:
+        """Remove the tripwire files that have come to exist, and return them."""
+        made = [path for path in self.tripwires if os.path.lexists(path)]
+        for path in made:
+            if path.is_symlink() or not path.is_dir():
+                path.unlink(missing_ok=True)
+            else:
+                reaper.remove(path)
+        return made
+
 
 def draw_boundary(
     profile: PermissionProfile, workspace: Path, hidden_by_default: Iterable[Path]
@@ -111,8 +122,6 @@ def _writable_paths(profile: PermissionProfile, workspace: Path) -> Iterable[Pat
 
 def _pin_parents(rules: Rules) -> None:
     """Renaming a parent would carry a restricted path away from its rule."""
-    if list(rules.values()).count(Access.WRITE) == 0:
-        return
     for path in [path for path, access in rules.items() if access is not Access.WRITE]:
         if path != ROOT and _lookup(rules, path.parent) is Access.WRITE and path.parent.exists():
             for parent in path.parents:

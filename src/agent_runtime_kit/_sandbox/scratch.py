@@ -44,7 +44,7 @@ def scratch_root() -> Path:
 @contextmanager
 def watched_scratch() -> Iterator[Scratch]:
     """Make a folder. On exit, or when this program dies, end its processes and remove it."""
-    path = _make_folder()
+    path, owner = _make_folder(), os.getpid()
     reading, lifeline = os.pipe()
     _lifelines.add(lifeline)
     try:
@@ -60,13 +60,15 @@ def watched_scratch() -> Iterator[Scratch]:
         try:
             yield Scratch(path)
         finally:
-            reaper.reap(path)
-            os.write(lifeline, b"\n")
-            watcher.wait()
+            if os.getpid() == owner:  # A forked child may get here as it exits.
+                reaper.reap(path)
+                os.write(lifeline, b"\n")
+                watcher.wait()
     finally:
-        _lifelines.discard(lifeline)
-        os.close(lifeline)
         os.close(reading)
+        if lifeline in _lifelines:
+            _lifelines.remove(lifeline)
+            os.close(lifeline)
 
 
 def _make_folder() -> Path:

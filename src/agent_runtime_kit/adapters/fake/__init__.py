@@ -1,0 +1,60 @@
+"""A runtime for tests: the real core, with a script in place of a vendor."""
+
+from typing import Any, Unpack
+
+from ..._core.options import RuntimeOptions
+from ..._core.runtime import AdapterRuntime
+from ..._core.stream import AgentRun
+from ..._registry import create_default_registry
+from ..._values.availability import RuntimeAvailability
+from ..._values.errors import AgentRuntimeUnavailableError
+from ..._values.result import OutputT
+from ..._values.task import AgentTask
+from .adapter import FakeAdapter
+from .steps import ModelRequest, Script
+
+__all__ = ["FakeAgentRuntime"]
+
+_UNSET: Any = object()
+
+
+class FakeAgentRuntime(AdapterRuntime):
+    """Answers every task with `output`, or plays `script` from its start for each run.
+
+    With neither it answers "Done.", or with a minimal value if the task has a schema.
+    """
+
+    def __init__(
+        self,
+        output: Any = _UNSET,
+        *,
+        script: Script = (),
+        availability: RuntimeAvailability | None = None,
+        like: str | None = None,
+        **options: Unpack[RuntimeOptions],
+    ) -> None:
+        vendor = create_default_registry().resolve(like) if like else None
+        if vendor is not None and not isinstance(vendor, AdapterRuntime):
+            raise ValueError(f"like={like!r} is not built on an adapter, so it has no refusals.")
+        self._fake = FakeAdapter(
+            script, () if output is _UNSET else (output,), vendor.adapter if vendor else None
+        )
+        super().__init__(self._fake, **{"retry_delay": 0, **options})  # type: ignore[arg-type]
+        self.tasks: list[AgentTask[Any]] = []
+        """Every task that was sent, refused ones too."""
+        self._availability_given = availability
+
+    @property
+    def requests(self) -> list[ModelRequest]:
+        """What the script was asked, one for each model call."""
+        return self._fake.requests
+
+    def availability(self) -> RuntimeAvailability:
+        return self._availability_given or super().availability()
+
+    def stream(self, task: AgentTask[OutputT]) -> AgentRun[OutputT]:
+        run = super().stream(task)
+        self.tasks.append(task)
+        if (state := self._availability_given) and not state.available:
+            raise AgentRuntimeUnavailableError(str(self.kind), state.message, state.reason)
+        return run

@@ -1,0 +1,222 @@
+"""The fake's adapter: it plays steps as the updates that a vendor would report."""
+
+import asyncio
+import dataclasses
+import itertools
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Self, assert_never
+
+from ..._core.output import encode_answer, sample_answer
+from ..._values.kinds import AgentRuntimeKind
+from ..._values.permissions import ToolCall, ToolKind
+from ..._values.result import ErrorKind, FinishReason
+from ...adapter import (
+    ADAPTER_FIELDS,
+    READ_TOOL,
+    SEARCH_TOOL,
+    SHELL_TOOL,
+    Adapter,
+    AdapterProfile,
+    Answer,
+    Host,
+    Job,
+    Login,
+    ModelCall,
+    Plan,
+    Prompt,
+    Reasoning,
+    Scratch,
+    Session,
+    Text,
+    ToolEnded,
+    VendorError,
+)
+from . import steps
+
+_PROFILE = AdapterProfile(
+    kind=AgentRuntimeKind.FAKE.value, fields=ADAPTER_FIELDS, steering=True, simulated=True
+)
+_LOGIN = Login(source="none needed")
+_DELTAS_PER_PAUSE = 256
+
+
+class FakeAdapter:
+    reusable = True
+
+    def __init__(self, script: steps.Script, output: tuple[Any, ...], like: Adapter[Any] | None):
+        self.script = script if callable(script) else tuple(script)
+        self.ending = steps.Reply(*output)
+        self.has_output = bool(output)
+        self.requests: list[steps.ModelRequest] = []
+        self.profile = _PROFILE
+        self._like = like
+        if like:
+            self.profile = dataclasses.replace(
+                like.profile, kind=_PROFILE.kind, package=None, provider=None, simulated=True
+            )
+        steps.Playhead(script)  # A bad script fails here, not in a run.
+
+    def login(self) -> Login:
+        return _LOGIN
+
+    def plan(self, job: Job) -> Plan:
+        if self._like:
+            self._like.plan(job)
+        return Plan(job=job)
+
+    def load(self) -> None:
+        pass
+
+    @asynccontextmanager
+    async def launch(self, plan: Plan, scratch: Scratch) -> AsyncIterator[Self]:
+        yield self
+
+    @asynccontextmanager
+    async def open(self, plan: Plan, temp: Scratch) -> AsyncIterator["_Conversation"]:
+        yield _Conversation(self, plan)
+
+
+class _Conversation:
+    alive = True
+
+    def __init__(self, adapter: FakeAdapter, plan: Plan) -> None:
+        job = self._job = plan.job
+        resumed = None if job.fork_session else job.session_id
+        self.session = Session(
+            session_id=resumed or uuid.uuid4().hex,
+            model=job.model or "fake",
+            permission_mode=job.mode.value,
+        )
+        self._adapter = adapter
+        self._playhead = steps.Playhead(adapter.script, adapter.ending)
+        self._texts: list[str] = []
+        self._images: list[bytes] = []
+        self._results: list[str] = []
+        self._call_numbers = itertools.count(1)
+        self._interrupted = asyncio.Event()
+
+    async def turn(self, prompt: Prompt, host: Host) -> Answer:
+        if not prompt.retry:
+            self._texts.append(prompt.text)
+            self._images += (image.data for image in prompt.images)
+        while not self._interrupted.is_set():
+            step = self._playhead.next(self._request())
+            if step.delay:
+                await asyncio.sleep(step.delay)
+            if (answer := await self._play(step, host)) is not None:
+                return answer
+            if not await host.may_continue():
+                break
+        return Answer("")
+
+    async def steer(self, text: str) -> bool:
+        return False
+
+    async def interrupt(self) -> None:
+        self._interrupted.set()
+
+    def _request(self) -> steps.ModelRequest:
+        request = steps.ModelRequest(
+            model=self.session.model,
+            system=self._job.system or "",
+            user_texts=tuple(self._texts),
+            tool_results=tuple(self._results),
+            tools=tuple(tool.name for tool in self._job.functions),
+            images=tuple(self._images),
+            schema=self._job.schema,
+            reasoning_effort=self._job.reasoning_effort,
+        )
+        self._adapter.requests.append(request)
+        return request
+
+    async def _play(self, step: steps.Step, host: Host) -> Answer | None:
+        if step.reasoning:
+            host.report(Reasoning(step.reasoning))
+        match step:
+            case steps.Fail(kind, message):
+                raise VendorError(ErrorKind(kind), message)
+            case steps.Cut(text):
+                host.report(Text(text))
+                raise VendorError(ErrorKind.CONNECTION, "The stream ended early.")
+            case steps.Hang(text):
+                host.report(Text(text))
+                await self._interrupted.wait()
+                return Answer("")
+            case steps.OutputLimit(text):
+                host.report(Text(text))
+                host.report(ModelCall(step.usage))
+                raise VendorError(
+                    None, "The reply reached the output limit.", FinishReason.MAX_TOKENS
+                )
+            case steps.Empty():
+                host.report(ModelCall(step.usage))
+                return Answer("")
+            case steps.Reply():
+                text = self._text_of(step)
+                for count, chunk in enumerate(step.chunks(text), 1):
+                    host.report(Text(chunk))
+                    if count % _DELTAS_PER_PAUSE == 0:
+                        await asyncio.sleep(0)
+                host.report(ModelCall(step.usage))
+                return Answer(text)
+            case _:
+                host.report(ModelCall(step.usage))
+                for tool in step.steps if isinstance(step, steps.Together) else [step]:
+                    self._results.append(await self._use(tool, host))
+                return None
+
+    def _text_of(self, reply: steps.Reply) -> str:
+        schema = self._job.schema
+        if schema and reply is self._adapter.ending and not self._adapter.has_output:
+            return sample_answer(schema)
+        encoded = encode_answer(reply.value, schema)
+        return str(reply.value) if encoded is None else encoded
+
+    async def _use(self, step: steps.ToolStep, host: Host) -> str:
+        call = self._call(f"call-{next(self._call_numbers)}", step)
+        if call.kind in (ToolKind.FUNCTION, ToolKind.READ):
+            return (await host.call_tool(call)).text
+        if refusal := await host.permit(call):
+            return refusal
+        try:
+            output, failed = _edit(call.paths[0], step) if call.paths else "", False
+        except (OSError, ValueError) as error:
+            output, failed = str(error), True
+        host.report(ToolEnded(call.call_id, output, failed))
+        return output
+
+    def _call(self, call_id: str, step: steps.ToolStep) -> ToolCall:
+        match step:
+            case steps.Shell(command):
+                return SHELL_TOOL.call(call_id, {"command": command})
+            case steps.Read(path):
+                return READ_TOOL.call(call_id, {"path": str(self._job.workspace / path)})
+            case steps.Search(text, path):
+                arguments = {"text": text, "path": str(self._job.workspace / path)}
+                return SEARCH_TOOL.call(call_id, arguments)
+            case steps.Write(path, _) | steps.Edit(path, _, _):
+                target, name = self._job.workspace / path, type(step).__name__.lower()
+                return ToolCall(
+                    call_id, name, ToolKind.EDIT, {"path": str(target)}, None, (target,)
+                )
+            case steps.CallTool(name, given):
+                kind = ToolKind.MCP if "/" in name else ToolKind.FUNCTION
+                if name == SHELL_TOOL.name:
+                    return SHELL_TOOL.call(call_id, given)
+                return ToolCall(call_id, name, self._adapter.profile.tools.get(name, kind), given)
+            case _:
+                assert_never(step)
+
+
+def _edit(path: Path, step: steps.ToolStep) -> str:
+    if isinstance(step, steps.Write):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(step.content.encode())
+    elif isinstance(step, steps.Edit):
+        if step.old.encode() not in (content := path.read_bytes()):
+            raise ValueError(f"{path} does not hold the text to replace.")
+        path.write_bytes(content.replace(step.old.encode(), step.new.encode(), 1))
+    return f"Wrote {path}."
