@@ -1,0 +1,275 @@
+"""The OpenAI Responses format, as Codex speaks it."""
+
+import base64
+import json
+import re
+import shlex
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, assert_never
+
+from ..._core.output import encode_answer
+from ..._interface.tools import READ_TOOL, SEARCH_TOOL
+from ..._values.mcp import KIT_SERVER
+from ..._values.result import ErrorKind
+from ..._values.usage import Usage
+from ...adapters.fake.steps import (
+    CallTool,
+    Cut,
+    Edit,
+    Empty,
+    Fail,
+    Hang,
+    ModelRequest,
+    OutputLimit,
+    Read,
+    Reply,
+    Search,
+    Shell,
+    Step,
+    Together,
+    ToolStep,
+    Write,
+)
+from . import Response, json_response, sse, status_of
+
+Json = dict[str, Any]
+
+_KIT = f"mcp__{KIT_SERVER}"
+_OWN_TOOLS = ("exec_command", "write_stdin", "apply_patch", "view_image")
+# The API reports these inside a stream that began well.
+_STREAM_ERRORS: Mapping[str, str] = {
+    ErrorKind.CONTEXT_OVERFLOW: "context_length_exceeded",
+    ErrorKind.REFUSAL: "cyber_policy",
+}
+# Codex hands back a command that takes long, and a model then polls it.
+_RUN_TO_THE_END = """\
+// @exec: {"yield_time_ms": 3600000}
+let step = await tools.exec_command(%s), output = step.output;
+while (step.session_id) {
+  step = await tools.write_stdin({session_id: step.session_id, yield_time_ms: 30000});
+  output += step.output;
+}
+text(`Exit code: ${step.exit_code}\\n${output}`);"""
+
+
+def runtime_options(url: str, home: Path) -> dict[str, Any]:
+    codex_home = home / ".codex"
+    codex_home.mkdir(parents=True, exist_ok=True)
+    config = codex_home / "config.toml"
+    if not config.exists():
+        config.write_text(
+            'model_provider = "scripted"\n'
+            "analytics.enabled = false\n"
+            "features.plugins = false\n\n"
+            "[model_providers.scripted]\n"
+            'name = "scripted"\n'
+            f'base_url = "{url}/v1"\n'
+            'env_key = "OPENAI_API_KEY"\n'
+        )
+    variables = {"HOME": str(home), "CODEX_HOME": str(codex_home), "OPENAI_BASE_URL": f"{url}/v1"}
+    direct = dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1")
+    return {"api_key": "sk-scripted-openai-key", "env": variables | direct}
+
+
+def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> ModelRequest | None:
+    if not path.partition("?")[0].endswith("/responses"):
+        return None
+    items = body["input"]
+    user = _parts(items, "user")
+    system = [body.get("instructions"), *(part.get("text") for part in _parts(items, "developer"))]
+    return ModelRequest(
+        model=body.get("model"),
+        system="\n".join(filter(None, system)),
+        user_texts=tuple(part["text"] for part in user if "text" in part),
+        tool_results=tuple(_text(item["output"]) for item in items if "output" in item),
+        tools=tuple(dict.fromkeys(_offered(body))),
+        images=tuple(
+            base64.b64decode(part["image_url"].partition(",")[2])
+            for part in user
+            if "image_url" in part
+        ),
+        schema=(body.get("text") or {}).get("format", {}).get("schema"),
+        reasoning_effort=(body.get("reasoning") or {}).get("effort"),
+        api_key=headers.get("authorization", "").removeprefix("Bearer ") or None,
+        path=path,
+        headers=headers,
+        body=body,
+    )
+
+
+def _parts(items: list[Json], role: str) -> list[Json]:
+    return [part for item in items if item.get("role") == role for part in item.get("content", ())]
+
+
+def _text(output: str | list[Json]) -> str:
+    return output if isinstance(output, str) else "".join(part.get("text", "") for part in output)
+
+
+def _offered(body: Mapping[str, Any]) -> Iterator[str]:
+    tools = dict(_by_name(body.get("tools", ())))
+    # Newer models get their tools in the conversation, and later only what has changed.
+    for item in body["input"]:
+        tools.update(_by_name(item.get("tools", ())))
+        for part in _parts([item], "developer"):
+            if re.match(r"The following \w+ are no longer available", part.get("text", "")):
+                for gone in re.findall(r"^- (?:functions\.)?(.+)", part["text"], re.MULTILINE):
+                    stem = gone.replace(".", "__") + "__"
+                    tools = {n: t for n, t in tools.items() if not f"{n}__".startswith(stem)}
+    for name, tool in tools.items():
+        yield name
+        yield from re.findall(r"declare const tools: \{ (\w+)\(", tool.get("description", ""))
+
+
+def _by_name(entries: Iterable[Json]) -> Iterator[tuple[str, Json]]:
+    for entry in entries:
+        grouped = entry["type"] == "namespace"
+        prefix = f"{entry['name']}__" if grouped and entry["name"] != "functions" else ""
+        for tool in entry["tools"] if grouped else [entry]:
+            yield prefix + tool.get("name", tool["type"]), tool
+
+
+def render(step: Step, request: ModelRequest) -> Response:
+    events = [{"type": "response.created", "response": {}}, *_reasoning(step.reasoning)]
+    summary = {"id": _id("resp"), "usage": _usage(step.usage)}
+    completed = {"type": "response.completed", "response": summary}
+    match step:
+        case Reply():
+            text = encode_answer(step.value, request.schema) or step.value
+            return _stream(*events, *_message(step.chunks(text)), completed)
+        case Empty():
+            return _stream(*events, completed)
+        case OutputLimit():
+            summary["incomplete_details"] = {"reason": "max_output_tokens"}
+            ending = {"type": "response.incomplete", "response": summary}
+            return _stream(*events, *_message([step.text]), ending)
+        case Cut() | Hang():
+            begun = _stream(*events, *_message([step.text])[:-1])
+            if isinstance(step, Hang):
+                return replace(begun, ending="hang")
+            return begun if step.cleanly else replace(begun, ending="drop")
+        case Fail():
+            error = {"code": _STREAM_ERRORS.get(step.error_kind), "message": step.message}
+            if error["code"] and not step.status:
+                return _stream({"type": "response.failed", "response": {"error": error}})
+            return json_response(status_of(step), {"error": error})
+        case _:
+            calls = step.steps if isinstance(step, Together) else [step]
+            return _stream(*events, *(_done(_call(call, request)) for call in calls), completed)
+
+
+def _stream(*events: Mapping[str, Any]) -> Response:
+    return Response([sse(event, event["type"]) for event in events])
+
+
+def _id(prefix: str) -> str:
+    return f"{prefix}_{uuid.uuid4().hex}"
+
+
+def _done(item: Json) -> Json:
+    return {"type": "response.output_item.done", "item": item}
+
+
+def _message(chunks: list[str]) -> list[Json]:
+    item = {"type": "message", "id": _id("msg"), "role": "assistant", "content": []}
+    return [
+        {"type": "response.output_item.added", "item": item},
+        *({"type": "response.output_text.delta", "delta": chunk} for chunk in chunks),
+        _done({**item, "content": [{"type": "output_text", "text": "".join(chunks)}]}),
+    ]
+
+
+def _reasoning(text: str) -> list[Json]:
+    item = {"type": "reasoning", "id": _id("rs"), "summary": []}
+    events: list[Json] = [
+        {"type": "response.output_item.added", "item": item},
+        {"type": "response.reasoning_summary_text.delta", "summary_index": 0, "delta": text},
+        _done({**item, "summary": [{"type": "summary_text", "text": text}]}),
+    ]
+    return events if text else []
+
+
+def _usage(usage: Usage) -> Json | None:
+    if usage.total_tokens is None:
+        return None
+    read, written = usage.cache_read_tokens or 0, usage.cache_creation_tokens or 0
+    return {
+        "input_tokens": (usage.input_tokens or 0) + read + written,
+        "input_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
+        "output_tokens": usage.output_tokens or 0,
+        "total_tokens": usage.total_tokens,
+    }
+
+
+def _call(step: ToolStep, request: ModelRequest) -> Json:
+    match step:
+        case Shell():
+            return _shell(step.command, request)
+        case Write():
+            return _patch(f"*** Add File: {step.path}\n{_marked('+', step.content)}", request)
+        case Edit():
+            hunk = _marked("-", step.old) + _marked("+", step.new)
+            return _patch(f"*** Update File: {step.path}\n@@\n{hunk}", request)
+        case Read() if "exec_command" in request.tools:
+            return _shell(shlex.join(["cat", "--", str(step.path)]), request)
+        case Read():
+            return _function(READ_TOOL.name, {"path": str(step.path)}, _KIT)
+        case Search() if "exec_command" in request.tools:
+            return _shell(shlex.join(["grep", "-rnF", "--", step.text, str(step.path)]), request)
+        case Search():
+            return _function(SEARCH_TOOL.name, {"text": step.text, "path": str(step.path)}, _KIT)
+        case CallTool():
+            return _named(step, request)
+        case _:
+            assert_never(step)
+
+
+def _named(step: CallTool, request: ModelRequest) -> Json:
+    if "/" in step.name:
+        server, _, tool = re.sub(r"[^\w/]", "_", step.name).partition("/")
+        return _function(tool, step.arguments, f"mcp__{server}")
+    if f"{_KIT}__{step.name}" in request.tools:
+        return _function(step.name, step.arguments, _KIT)
+    if step.name in ("exec", "apply_patch"):
+        return _custom(step.name, step.arguments["input"])
+    if step.name in _OWN_TOOLS and "exec" in request.tools:
+        return _custom("exec", f"text(await tools.{step.name}({json.dumps(step.arguments)}));")
+    namespace, _, name = step.name.rpartition("__")
+    return _function(name, step.arguments, namespace or None)
+
+
+def _shell(command: str, request: ModelRequest) -> Json:
+    arguments = {"cmd": command, "yield_time_ms": 30000}
+    if "exec" in request.tools:
+        return _custom("exec", _RUN_TO_THE_END % json.dumps(arguments))
+    return _function("exec_command", arguments)
+
+
+def _marked(sign: str, text: str) -> str:
+    return "".join(f"{sign}{line}\n" for line in text.removesuffix("\n").split("\n") if text)
+
+
+def _patch(change: str, request: ModelRequest) -> Json:
+    patch = f"*** Begin Patch\n{change}*** End Patch"
+    if "exec" in request.tools:
+        return _custom("exec", f"await tools.apply_patch({json.dumps(patch)}); text('Patched.');")
+    if "apply_patch" not in request.tools and "exec_command" in request.tools:
+        # A model that Codex does not know gets no patch tool, and patches through the shell.
+        return _shell(f"apply_patch <<'PATCH'\n{patch}\nPATCH", request)
+    return _custom("apply_patch", patch)
+
+
+def _custom(name: str, text: str) -> Json:
+    return {"type": "custom_tool_call", "call_id": _id("call"), "name": name, "input": text}
+
+
+def _function(name: str, arguments: Mapping[str, Any], namespace: str | None = None) -> Json:
+    return {
+        "type": "function_call",
+        "call_id": _id("call"),
+        "namespace": namespace,
+        "name": name,
+        "arguments": json.dumps(dict(arguments)),
+    }
