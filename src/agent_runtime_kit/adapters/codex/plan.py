@@ -1,0 +1,96 @@
+"""Map a job to Codex's settings, as far as that needs no process."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..._values.errors import UnsupportedTaskInputError
+from ..._values.permissions import ToolKind
+from ...adapter import READ_TOOL, SEARCH_TOOL, Job, Plan
+from .login import CodexLogin
+from .profile import KIND, PROFILE
+
+# Each runs code outside the sandbox, calls a model that we do not meter, offers a tool that
+# nobody has vetted, or lets one task's state reach the next.
+_FEATURES_OFF = (
+    *("shell_snapshot", "shell_snapshot_v2", "use_legacy_landlock", "unified_exec_tty"),
+    *("exec_permission_approvals", "request_permissions_tool", "guardian_approval"),
+    *("apps", "plugins", "remote_plugin", "tool_suggest", "skill_mcp_dependency_install"),
+    *("goals", "memories", "chronicle", "multi_agent_v2", "unbounded_connection_retries"),
+    *("browser_use", "computer_use", "image_generation", "sleep_tool", "artifact"),
+    *("mcp_connection_sharing", "mcp_lazy_stdio_startup", "non_prefixed_mcp_tool_names"),
+)
+FIXED_FEATURES = {**dict.fromkeys(_FEATURES_OFF, False), "hooks": True}
+
+# All keys are dotted: in Codex 0.173 a thread's nested table replaces the process's whole table.
+PROCESS_SETTINGS: Mapping[str, Any] = {
+    **{f"features.{name}": enabled for name, enabled in FIXED_FEATURES.items()},
+    "agents.enabled": False,
+    "allow_login_shell": False,
+    "notify": [],
+    "project_doc_max_bytes": 0,
+    "skills.bundled.enabled": False,
+    "skills.include_instructions": False,
+    "thread_unload_delay_secs": 0,
+    "tools.experimental_request_user_input.enabled": False,
+}
+# The core retries, and ends a stalled call. A WebSocket would add a request and a fallback.
+_ONE_ATTEMPT = {
+    "request_max_retries": 0,
+    "stream_max_retries": 0,
+    "stream_idle_timeout_ms": 24 * 3600 * 1000,
+    "supports_websockets": False,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodexPlan(Plan):
+    login: CodexLogin
+    features: Mapping[str, bool]
+    """The thread's own feature switches."""
+    settings: Mapping[str, Any] = field(repr=False)
+    needs_sandbox: bool
+
+
+def plan_job(job: Job) -> CodexPlan:
+    login = job.login
+    assert isinstance(login, CodexLogin)
+    if job.boundary.confines:
+        refuse_patterns(dict(job.boundary.rules), job.workspace)
+    offered = {kind for name, kind in PROFILE.tools.items() if job.lists.permits(name, kind)}
+    has_shell = ToolKind.SHELL in offered
+    readers = () if has_shell else (READ_TOOL, SEARCH_TOOL)
+    features = {"shell_tool": has_shell, "view_image": ToolKind.READ in offered}
+    settings: dict[str, Any] = {
+        **{f"features.{name}": enabled for name, enabled in features.items()},
+        "web_search": "live" if ToolKind.WEB in offered and not job.needs_approval else "disabled",
+        # Codex would trust the workspace, run what its .codex names, and save that trust.
+        "projects": {
+            str(folder): {"trust_level": "untrusted"}
+            for folder in (job.workspace, *job.workspace.parents)
+        },
+    }
+    if login.provider is not None:
+        settings["model_providers"] = {login.provider_id: {**login.provider, **_ONE_ATTEMPT}}
+    return CodexPlan(
+        job=job,
+        process_key=login,
+        kit_tools=tuple(tool for tool in readers if job.lists.permits(tool.name, tool.kind)),
+        login=login,
+        features=features,
+        settings=settings,
+        needs_sandbox=job.boundary.confines and (has_shell or ToolKind.EDIT in offered),
+    )
+
+
+def refuse_patterns(paths: Iterable[Path], workspace: Path) -> None:
+    """Codex 0.173 reads such a path as a pattern, so a rule would miss its own path."""
+    for path in paths:
+        if not set("*?[]").isdisjoint(str(path)):
+            raise UnsupportedTaskInputError(
+                KIND,
+                "working_directory" if workspace.is_relative_to(path) else "permissions",
+                f"Codex's sandbox cannot name {str(path)!r}, because it has *, ?, [ or ] in it. "
+                "Rename it, or name a folder above it.",
+            )

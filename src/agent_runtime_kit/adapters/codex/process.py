@@ -1,0 +1,210 @@
+"""Start Codex, and open a clean thread in it for each task."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from importlib import import_module
+from typing import Any
+
+from openai_codex import client
+from openai_codex.errors import JsonRpcError
+from openai_codex.generated import v2_all as v2
+
+from ..._values.availability import AvailabilityReason
+from ..._values.errors import AgentRuntimeUnavailableError
+from ...adapter import Job, Scratch, Session, VendorError
+from . import drift, sandbox
+from .connection import CodexConnection
+from .failures import opening_failure
+from .hooks import Hooks
+from .login import CodexLogin
+from .mcp_servers import McpServers
+from .plan import FIXED_FEATURES, PROCESS_SETTINGS, CodexPlan, refuse_patterns
+from .profile import KIND
+from .proof import prove_sandbox
+from .server import AppServer, Untyped, app_server
+from .user_config import read_user_config
+
+# Without these, bash and zsh run the user's start-up files before each command and hook.
+_NO_STARTUP_FILES = {"SHLVL": "1", "ZDOTDIR": "/dev/null"}
+_UNLOAD_PATIENCE = 2.0
+
+
+@asynccontextmanager
+async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProcess"]:
+    drift.vet_client()
+    login = plan.login
+    hooks = Hooks(scratch.child("hooks-").path)
+    settings = {**PROCESS_SETTINGS, **hooks.settings}
+    if not login.is_saved:
+        settings["cli_auth_credentials_store"] = "ephemeral"
+    config = client.CodexConfig(
+        config_overrides=tuple(f"{key}={_toml(value)}" for key, value in settings.items()),
+        cwd=str(scratch.path),
+        env=_environment(login, scratch),
+    )
+    async with app_server(config) as server:
+        yield CodexProcess(server, hooks, scratch)
+
+
+def _environment(login: CodexLogin, scratch: Scratch) -> dict[str, str]:
+    given = login.environment
+    # The kit's MCP server is on loopback, where a proxy would not find it.
+    direct = ",".join(filter(None, (given.get("NO_PROXY") or given.get("no_proxy"), "127.0.0.1")))
+    return {
+        **given,
+        **_NO_STARTUP_FILES,
+        **dict.fromkeys(("NO_PROXY", "no_proxy"), direct),
+        "BASH_ENV": "",
+        "TMPDIR": str(scratch.child("tmp-").path),
+        **scratch.mark,
+    }
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}={_toml(entry)}" for key, entry in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+class CodexProcess:
+    def __init__(self, server: AppServer, hooks: Hooks, scratch: Scratch) -> None:
+        self._server = server
+        self._hooks = hooks
+        self._scratch = scratch
+        self._holds_thread = False
+
+    @property
+    def reusable(self) -> bool:
+        return self._server.alive and not self._holds_thread
+
+    @asynccontextmanager
+    async def open(self, plan: CodexPlan, temp: Scratch) -> AsyncIterator[CodexConnection]:
+        async with AsyncExitStack() as stack:
+            try:
+                connection = await self._open(plan, temp, stack)
+            except JsonRpcError as error:
+                raise opening_failure(error) from error
+            yield connection
+
+    async def _open(self, plan: CodexPlan, temp: Scratch, stack: AsyncExitStack) -> CodexConnection:
+        job, server = plan.job, self._server
+        dropped = drift.vet_thread(job)
+        if plan.needs_sandbox:
+            await prove_sandbox(server, plan.login.environment.get("PATH"))
+        if plan.login.is_saved:
+            await self._check_login(plan.login)
+        user = await read_user_config(server, job, self._hooks.command)
+        servers = McpServers(job, user.mcp_servers)
+
+        def rules_now() -> sandbox.Rules:
+            return sandbox.sandbox_rules(job.boundary, self._scratch, temp)
+
+        # A thread that was prepared ahead is stale once a path of its rules has come or gone.
+        rules = rules_now()
+        refuse_patterns(rules, job.workspace)
+        connection = CodexConnection(
+            server, self._hooks, job, servers, lambda: rules_now() == rules
+        )
+        kit = None
+        if plan.tools:
+            await asyncio.to_thread(import_module, ".kit_server", __package__)
+            from .kit_server import kit_server
+
+            kit = await stack.enter_async_context(kit_server(plan.tools, connection.call_tool))
+        private = self._scratch.child("thread-")
+        stack.callback(private.remove)
+
+        # A profile of the same name in the user's config would merge with ours.
+        profile = f"task-{secrets.token_hex(4)}" if rules else ":danger-full-access"
+        settings = {
+            **plan.settings,
+            **user.overrides,
+            **sandbox.permission_settings(profile, rules, job.boundary.network, user.proxy),
+            "mcp_servers": servers.settings(kit, private, temp),
+            "shell_environment_policy": _shell_environment(job, temp),
+        }
+        mount_points = sandbox.missing_mount_points(rules)
+        stack.callback(
+            lambda: sandbox.remove_mount_points(mount_points if connection.cut_short else [])
+        )
+        thread = await self._start_thread(plan, settings, dropped)
+        stack.push_async_callback(self._unload, thread.thread.id)
+
+        posture = drift.check_thread(thread, job, profile, rules)
+        features = {**FIXED_FEATURES, **plan.features, "network_proxy": not job.boundary.network}
+        await drift.check_features(server, thread.thread.id, features)
+        if job.reasoning_effort:
+            await drift.check_effort(server, thread.model, job.reasoning_effort)
+        if job.mcp_servers:
+            await self._list_tools(thread.thread.id, servers)
+        connection.session = Session(
+            session_id=thread.thread.id,
+            model=thread.model,
+            permission_mode=posture,
+            dropped_options=dropped,
+        )
+        return connection
+
+    async def _check_login(self, login: CodexLogin) -> None:
+        reply = await self._server.call(lambda codex: codex.account_read())
+        if reply.account is None:
+            raise AgentRuntimeUnavailableError(
+                KIND, f"Codex finds no login. {login.fix}", AvailabilityReason.MISSING_CREDENTIALS
+            )
+
+    async def _start_thread(
+        self, plan: CodexPlan, settings: Mapping[str, Any], dropped: tuple[str, ...]
+    ) -> drift.OpenedThread:
+        job = plan.job
+        params: dict[str, Any] = {
+            "cwd": str(job.workspace),
+            # Under any other policy an accepted command can leave the sandbox.
+            "approvalPolicy": "never",
+            "config": settings,
+            "model": job.model,
+            "modelProvider": plan.login.provider_id,
+            "developerInstructions": job.system,
+        }
+        if job.session_id is None:
+            method, params["experimentalRawEvents"] = "thread/start", True
+        else:
+            method = "thread/fork" if job.fork_session else "thread/resume"
+            params |= {"threadId": job.session_id, "excludeTurns": True}
+        self._holds_thread = True
+        kept = {name: value for name, value in params.items() if name not in dropped}
+        return await self._server.request(method, kept, drift.OpenedThread)
+
+    async def _list_tools(self, thread_id: str, servers: McpServers) -> None:
+        params = {"threadId": thread_id, "detail": "toolsAndAuthOnly"}
+        listing = await self._server.request(
+            "mcpServerStatus/list", params, v2.ListMcpServerStatusResponse
+        )
+        for status in listing.data:
+            servers.learn(status.name, (tool.name for tool in status.tools.values()))
+
+    async def _unload(self, thread_id: str) -> None:
+        """End the thread's commands and MCP servers, and release its session."""
+        closed = asyncio.Event()
+        self._server.on_notice = lambda n: closed.set() if n.method == "thread/closed" else None
+        with suppress(JsonRpcError, VendorError, TimeoutError):
+            async with asyncio.timeout(_UNLOAD_PATIENCE):
+                await self._server.request("thread/unsubscribe", {"threadId": thread_id}, Untyped)
+                await closed.wait()
+            self._holds_thread = False
+
+
+def _shell_environment(job: Job, temp: Scratch) -> dict[str, Any]:
+    # Codex's mount points at the top of the temp folder would show in $TMPDIR.
+    variables = _NO_STARTUP_FILES | job.shell_environment(temp.child("tmp-"))
+    return {
+        "inherit": "none",
+        "set": variables,
+        # The user's own `set` merges into ours.
+        "include_only": list(variables),
+        "experimental_use_profile": False,
+    }

@@ -1,0 +1,46 @@
+"""Codex's sandbox proves itself on this machine before its first use.
+
+Without a working one Codex 0.173 fails each command, yet reports the turn as completed.
+"""
+
+from openai_codex.errors import JsonRpcError
+from openai_codex.generated import v2_all as v2
+
+from ..._sandbox.proof import probe
+from ..._values.errors import AgentRuntimeUnavailableError
+from .profile import KIND
+from .server import AppServer
+
+_WAYS_OUT = (
+    "Install bubblewrap and allow user namespaces; or deny what needs it, with "
+    "disallowed_tools=['shell', 'edit']; or, if a container is your boundary, state "
+    "filesystem='full-access' with network=True."
+)
+_proven: set[str | None] = set()  # By PATH, where Codex looks for bubblewrap first.
+
+
+async def prove_sandbox(server: AppServer, path: str | None) -> None:
+    if path in _proven:
+        return
+    with probe() as trial:
+        params = {
+            "command": ["/bin/bash", "-c", trial.command],
+            "cwd": str(trial.boundary.workspace),
+            "timeoutMs": 20_000,
+            "sandboxPolicy": {
+                "type": "workspaceWrite",
+                "writableRoots": [str(trial.boundary.workspace)],
+                "networkAccess": False,
+                "excludeSlashTmp": True,
+                "excludeTmpdirEnvVar": True,
+            },
+        }
+        try:
+            output = (await server.request("command/exec", params, v2.CommandExecResponse)).stderr
+        except JsonRpcError as error:
+            output = error.message
+        if problem := trial.problem(output):
+            raise AgentRuntimeUnavailableError(
+                KIND, f"Codex's sandbox failed its self-test: {problem}. {_WAYS_OUT}"
+            )
+    _proven.add(path)

@@ -1,0 +1,103 @@
+"""A boundary as a permission profile of Codex's sandbox."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ...adapter import Access, Boundary, Scratch
+
+Rules = dict[Path, Access]
+
+ROOT = Path("/")
+# Codex 0.173 makes these read-only at the top of each writable folder. Where one is missing, it
+# mounts an empty folder for the length of a command.
+PROTECTED = (".git", ".codex", ".agents", ".aws")
+_ACCESS = {Access.WRITE: "write", Access.READ: "read", Access.NONE: "deny"}
+
+
+def sandbox_rules(boundary: Boundary, scratch: Scratch, temp: Scratch) -> Rules:
+    """Return the fewest rules that mean the same today. None of them names a missing path."""
+    if not boundary.confines:
+        return {}
+    # Without any `deny` entry, an allow-rule in CODEX_HOME would run commands unsandboxed.
+    asked = {**dict(boundary.with_temp(temp.path).rules), scratch.path: Access.NONE}
+    # Codex would put a stand-in at a missing path, which git then sees.
+    present = {path: access for path, access in asked.items() if os.path.lexists(path)}
+    _open_ways(present)
+    restricted = [path for path, access in present.items() if access is not Access.WRITE]
+    rules: Rules = {ROOT: present.pop(ROOT)}
+    for path in sorted(present):
+        above = next(parent for parent in path.parents if parent in rules)
+        # Codex follows a link in a `write` rule, so none may lie where the agent can put a link:
+        # only at the top of a mount, or on the way to a restricted path, which is mounted whole.
+        pins = present[path] is Access.WRITE and any(p.is_relative_to(path) for p in restricted)
+        if present[path] is not rules[above] or pins:
+            rules[path] = present[path]
+    for folder in _writable(rules):
+        for path in (folder / name for name in PROTECTED):
+            if path not in rules and _is_real_folder(path):
+                rules[path] = Access.WRITE
+    return rules
+
+
+def _open_ways(rules: Rules) -> None:
+    """Codex 0.173 shows no read-only path inside a denied folder, so deny all beside it instead."""
+    for path in sorted(path for path, access in rules.items() if access is Access.READ):
+        while path != ROOT:
+            above = next(parent for parent in path.parents if parent in rules)
+            if rules[above] is not Access.NONE:
+                break
+            for entry in above.iterdir():
+                # A link's target has its own rule, and denying a link breaks every command.
+                if not entry.is_symlink():
+                    rules.setdefault(entry, Access.NONE)
+            del rules[above]
+
+
+def _is_real_folder(path: Path) -> bool:
+    """An empty one may be another command's mount point, which is about to go."""
+    try:
+        return not path.is_symlink() and any(path.iterdir())
+    except OSError:
+        return False
+
+
+def _writable(rules: Rules) -> list[Path]:
+    return [path for path, access in rules.items() if access is Access.WRITE]
+
+
+def permission_settings(
+    profile: str, rules: Rules, network: bool, users_proxy: Mapping[str, Any]
+) -> dict[str, Any]:
+    if not rules:
+        return {"default_permissions": profile, "features.network_proxy": {"enabled": False}}
+    filesystem = {":root" if p == ROOT else str(p): _ACCESS[access] for p, access in rules.items()}
+    # Plain "no network" also forbids the sandbox's own loopback, so that asyncio hangs. A proxy
+    # that allows no host does not. The user's own proxy settings merge into it.
+    closed = {
+        "allow_local_binding": True,
+        "dangerously_allow_all_unix_sockets": False,
+        "dangerously_allow_non_loopback_proxy": False,
+        "domains": dict.fromkeys(users_proxy.get("domains", ()), "deny"),
+        "unix_sockets": dict.fromkeys(users_proxy.get("unix_sockets", ()), "deny"),
+    }
+    proxy = {} if network else closed
+    return {
+        "default_permissions": profile,
+        "permissions": {profile: {"filesystem": filesystem, "network": {"enabled": True, **proxy}}},
+        "features.network_proxy": {"enabled": not network, **proxy},
+    }
+
+
+def missing_mount_points(rules: Rules) -> list[Path]:
+    paths = (folder / name for folder in _writable(rules) for name in PROTECTED)
+    return [path for path in paths if not os.path.lexists(path)]
+
+
+def remove_mount_points(paths: list[Path]) -> None:
+    """Codex leaves them behind when it kills a command."""
+    for path in paths:
+        with suppress(OSError):
+            path.rmdir()

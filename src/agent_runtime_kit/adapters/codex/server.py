@@ -1,0 +1,162 @@
+"""The SDK's blocking client, awaited.
+
+Each call gets a thread of its own. On the loop's default executor, as in the SDK's async client,
+a few running turns would leave no worker for the interrupt that ends them.
+"""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
+
+from openai_codex.client import CodexClient, CodexConfig
+from openai_codex.errors import CodexError, JsonRpcError
+from openai_codex.models import JsonObject, Notification
+from pydantic import BaseModel, RootModel
+
+from ..._values.errors import AgentRuntimeUnavailableError
+from ..._values.result import ErrorKind
+from ...adapter import VendorError
+from .profile import KIND
+
+T = TypeVar("T")
+ModelT = TypeVar("ModelT", bound=BaseModel)
+Untyped = RootModel[dict[str, Any]]
+
+
+class AppServer:
+    def __init__(self, client: CodexClient) -> None:
+        self.on_notice: Callable[[Notification], None] | None = None
+        """Gets the notifications that belong to no turn."""
+        self._client = client
+        self._loop = asyncio.get_running_loop()
+        # The client has no public way to see its process, and leaves two of its pipes open.
+        assert client._proc
+        self._process = client._proc
+        self._ended = self._start(self._read_notices)
+
+    @property
+    def alive(self) -> bool:
+        return not self._ended.done() and self._process.poll() is None
+
+    async def call(self, method: Callable[[CodexClient], T]) -> T:
+        """Raise `JsonRpcError` if Codex declines, and `VendorError` if it is gone."""
+        outcome = self._start(lambda: method(self._client))
+        # The client never answers a request that is made after its reader has ended.
+        await asyncio.wait([outcome, self._ended], return_when=asyncio.FIRST_COMPLETED)
+        try:
+            return outcome.result() if outcome.done() else self._ended.result()
+        except JsonRpcError:
+            raise
+        except (CodexError, OSError, ValueError) as error:
+            cause = self._ended.exception() if self._ended.done() else error
+            raise VendorError(ErrorKind.PROCESS, f"Codex's process failed: {cause}") from error
+
+    async def request(self, method: str, params: dict[str, Any], reply: type[ModelT]) -> ModelT:
+        return await self.call(lambda client: client.request(method, params, response_model=reply))
+
+    async def run_turn(
+        self,
+        thread_id: str,
+        items: list[JsonObject],
+        params: JsonObject,
+        started: Callable[[str], None],
+        notified: Callable[[Notification], None],
+    ) -> None:
+        """Start a turn and pass on its notifications, in order, until it has ended."""
+
+        def follow(client: CodexClient) -> None:
+            turn_id = client.turn_start(thread_id, items, params).turn.id
+            self._post(started, turn_id)
+            try:
+                while True:
+                    notification = client.next_turn_notification(turn_id)
+                    self._post(notified, notification)
+                    if notification.method == "turn/completed":
+                        return
+            finally:
+                client.unregister_turn_notifications(turn_id)
+
+        await self.call(follow)
+
+    async def close(self) -> None:
+        await self._start(self._close)
+
+    def _close(self) -> None:
+        with suppress(OSError):
+            self._client.close()
+        self._process.kill()
+        self._process.wait()
+        for pipe in (self._process.stdin, self._process.stdout, self._process.stderr):
+            with suppress(OSError):
+                assert pipe
+                pipe.close()
+
+    def _read_notices(self) -> Any:
+        while True:
+            self._post(self._notice, self._client.next_notification())
+
+    def _notice(self, notification: Notification) -> None:
+        if self.on_notice:
+            self.on_notice(notification)
+
+    def _start(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        outcome: asyncio.Future[T] = self._loop.create_future()
+
+        def settle(result: T | Exception) -> None:
+            if outcome.done():
+                return
+            if isinstance(result, Exception):
+                outcome.set_exception(result)
+                outcome.exception()  # Whoever asked may have been cancelled, which is no fault.
+            else:
+                outcome.set_result(result)
+
+        def run() -> None:
+            try:
+                self._post(settle, work())
+            except Exception as error:
+                self._post(settle, error)
+
+        threading.Thread(target=run, name="agent-runtime-codex", daemon=True).start()
+        return outcome
+
+    def _post(self, callback: Callable[[T], None], value: T) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(callback, value)
+
+
+@asynccontextmanager
+async def app_server(config: CodexConfig) -> AsyncIterator[AppServer]:
+    """Start Codex and shake hands with it."""
+    for attempts_left in (2, 1, 0):
+        client = CodexClient(config, approval_handler=_decline)
+        try:
+            client.start()
+        except OSError as error:
+            raise AgentRuntimeUnavailableError(
+                KIND, f"Codex's binary did not start: {error}. Reinstall openai-codex."
+            ) from error
+        server = AppServer(client)
+        try:
+            try:
+                await server.call(CodexClient.initialize)
+            except (VendorError, JsonRpcError) as error:
+                # Processes that start at once on a new CODEX_HOME race to make its databases.
+                if attempts_left and "sqlite" in str(error):
+                    continue
+                raise AgentRuntimeUnavailableError(
+                    KIND, f"Codex did not start. Check its config.toml and data_dir. {error}"
+                ) from error
+            yield server
+            return
+        finally:
+            await server.close()
+
+
+def _decline(method: str, params: JsonObject | None) -> JsonObject:
+    """Codex should ask nothing. The SDK's own handler would let a command leave the sandbox."""
+    if method == "mcpServer/elicitation/request":
+        return {"action": "decline"}
+    return {"decision": "decline"} if method.endswith("/requestApproval") else {}
