@@ -1,0 +1,37 @@
+"""Google Antigravity, through the `google-antigravity` SDK and its bundled harness."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Unpack
+
+from ...adapter import AdapterRuntime, RuntimeOptions
+from .adapter import AntigravityAdapter
+from .login import LoginOptions
+
+__all__ = ["AntigravityAgentRuntime"]
+
+
+class AntigravityAgentRuntime(AdapterRuntime):
+    """Runs tasks on the Gemini API, or on Vertex AI with `vertex`, `project` or `location`."""
+
+    def __init__(
+        self,
+        *,
+        api_key: str | None = None,
+        data_dir: str | os.PathLike[str] | None = None,
+        env: Mapping[str, str] | None = None,
+        vertex: bool | None = None,
+        project: str | None = None,
+        location: str | None = None,
+        **options: Unpack[RuntimeOptions],
+    ) -> None:
+        login = LoginOptions(
+            api_key=api_key,
+            data_dir=None if data_dir is None else Path(data_dir).expanduser().absolute(),
+            env=dict(env or {}),
+            vertex=vertex,
+            project=project,
+            location=location,
+        )
+        super().__init__(AntigravityAdapter(login), **options)

@@ -1,0 +1,157 @@
+"""The SDK's options for a plan."""
+
+import os
+import urllib.request
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from google import antigravity
+from google.antigravity import hooks, models, types
+from google.antigravity.hooks import policy
+
+from ..._values.errors import AgentRuntimeUnavailableError
+from ...adapter import Job, Scratch, vet_options
+from . import login
+from .adapter import AntigravityPlan
+from .names import ANSWER_TOOL
+from .profile import KIND, THINKING_LEVELS
+from .sessions import SessionFiles
+
+POSTURE = "allow_all, behind the kit's pre-tool hook"
+_HARNESS = "ANTIGRAVITY_HARNESS_PATH"
+_NEVER = 2**31 - 1
+_ANSWER_RULE = f"Give your final answer by calling {ANSWER_TOOL}, never as a message."
+# A short-lived Go process starts far sooner if it does not collect garbage on the way.
+_GO_SETTINGS = {"GOGC": "400"}
+
+# Each option that we pass, with the task field that it carries.
+NEEDED: dict[Callable[..., object], dict[str, str]] = {
+    antigravity.LocalAgentConfig: {
+        **dict.fromkeys(("capabilities", "policies", "hooks", "env"), "permissions"),
+        **dict.fromkeys(("app_data_dir", "tools"), "permissions"),
+        **dict.fromkeys(("conversation_id", "session_continuation_mode", "save_dir"), "session_id"),
+        **dict.fromkeys(("budget_config", "retry_config", "compaction_config"), "max_turns"),
+        **dict.fromkeys(("model", "vertex"), "model"),
+        "workspaces": "working_directory",
+        "system_instructions": "system",
+        "api_key": "model",
+        "project": "model",
+        "location": "model",
+    },
+    types.CapabilitiesConfig: dict.fromkeys(("enabled_tools", "enable_subagents"), "permissions"),
+    types.HookResult: dict.fromkeys(("allow", "message", "modified_args"), "permissions"),
+    types.BudgetConfig: dict.fromkeys(("max_model_calls", "scope"), "max_turns"),
+    types.RetryConfig: dict.fromkeys(("api_retry", "model_output_retry"), "max_turns"),
+    types.ModelAPIRetryConfig: {"max_retries": "max_turns"},
+    types.ModelOutputRetryConfig: {"max_retries": "max_turns"},
+    types.CompactionConfig: {"token_threshold": "max_turns"},
+    types.ModelTarget: dict.fromkeys(("name", "endpoint"), "model"),
+    types.GeminiAPIEndpoint: {"api_key": "model", "options": "reasoning_effort"},
+    types.VertexEndpoint: {
+        **dict.fromkeys(("api_key", "project", "location"), "model"),
+        "options": "reasoning_effort",
+    },
+    types.GeminiModelOptions: {"thinking_level": "reasoning_effort"},
+}
+
+
+def check_installation(job: Job) -> None:
+    for target, needed in NEEDED.items():
+        vet_options(KIND, target, needed=needed)
+    if not os.access(harness := _harness(job), os.X_OK):
+        raise AgentRuntimeUnavailableError(
+            KIND, f"{harness} is no program. Reinstall google-antigravity, or correct {_HARNESS}."
+        )
+    # google-antigravity 0.1 would offer its harness's access key to the proxy.
+    proxied = urllib.request.getproxies().keys() & {"http", "https", "ws", "socks"}
+    if proxied and not urllib.request.proxy_bypass("localhost"):
+        raise AgentRuntimeUnavailableError(
+            KIND,
+            "the SDK would reach its own harness through your proxy. Add localhost to NO_PROXY.",
+        )
+
+
+def model_of(job: Job) -> str:
+    return job.model or models.DEFAULT_MODEL
+
+
+def app_folder(scratch: Scratch) -> Path:
+    """Where the harness keeps fetched pages and long outputs. No shell can plant a link in it."""
+    return scratch.path / "app"
+
+
+def agent_config(
+    plan: AntigravityPlan,
+    scratch: Scratch,
+    session: SessionFiles,
+    tools: Sequence[Callable[..., Any]],
+    tool_hooks: Sequence[hooks.DecideHook[Any] | hooks.InspectHook[Any] | hooks.OnToolErrorHook],
+) -> antigravity.LocalAgentConfig:
+    job, variables = plan.job, plan.job.login.environment
+    system = [job.system, _ANSWER_RULE if job.schema is not None else None]
+    return antigravity.LocalAgentConfig(
+        model=types.ModelTarget(name=model_of(job), endpoint=_endpoint(job)),
+        # The SDK adds an image model, unused here, and wants these for it.
+        vertex=bool(variables[login.VERTEX]),
+        api_key=variables[login.KEY] or None,
+        project=variables[login.PROJECT] or None,
+        location=variables[login.LOCATION] or None,
+        system_instructions="\n\n".join(filter(None, system)) or None,
+        workspaces=[str(job.workspace)],
+        capabilities=types.CapabilitiesConfig(
+            enabled_tools=[types.BuiltinTools(name) for name in plan.vendor_tools],
+            enable_subagents=False,
+        ),
+        # The vendor's containment forbids reads that the profile allows, so the hook decides.
+        policies=[policy.allow_all()],
+        hooks=list(tool_hooks),
+        tools=list(tools),
+        conversation_id=session.conversation_id,
+        session_continuation_mode=types.SessionContinuationMode.CREATE_OR_RESUME,
+        save_dir=str(session.folder),
+        app_data_dir=str(app_folder(scratch)),
+        env=_environment(job, scratch),
+        retry_config=types.RetryConfig(
+            api_retry=types.ModelAPIRetryConfig(max_retries=0),
+            # The harness forbids tool calls on the last attempt, which with 0 is every attempt.
+            model_output_retry=types.ModelOutputRetryConfig(max_retries=job.limits.repeats),
+        ),
+        budget_config=types.BudgetConfig(
+            max_model_calls=min(job.limits.turns or _NEVER, _NEVER),
+            scope=types.BudgetScope.FORWARD_LOOKING,
+        ),
+        compaction_config=types.CompactionConfig(token_threshold=_NEVER),
+    )
+
+
+def _endpoint(job: Job) -> types.ModelEndpoint:
+    variables = job.login.environment
+    key = variables[login.KEY] or None
+    effort = job.reasoning_effort
+    options = types.GeminiModelOptions(
+        thinking_level=types.ThinkingLevel(THINKING_LEVELS[effort]) if effort else None
+    )
+    if not variables[login.VERTEX]:
+        return types.GeminiAPIEndpoint(api_key=key, options=options)
+    project, location = variables[login.PROJECT] or None, variables[login.LOCATION] or None
+    return types.VertexEndpoint(api_key=key, project=project, location=location, options=options)
+
+
+def _harness(job: Job) -> str:
+    # Naming the bundled program spares the SDK a search through its list of files.
+    bundled = Path(antigravity.__file__).with_name("bin") / "localharness"
+    return job.login.environment.get(_HARNESS) or os.environ.get(_HARNESS) or str(bundled)
+
+
+def _environment(job: Job, scratch: Scratch) -> dict[str, str]:
+    # On every turn the harness reads rules from ~/.gemini and unpacks a 16 MB video encoder
+    # there. It passes over both if that is a file.
+    (scratch.path / ".gemini").touch()
+    return {
+        **_GO_SETTINGS,
+        **job.login.environment,
+        **dict.fromkeys(("HOME", "TMPDIR"), str(scratch.path)),
+        _HARNESS: _harness(job),
+        **scratch.mark,
+    }

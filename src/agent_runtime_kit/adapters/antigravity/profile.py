@@ -1,0 +1,57 @@
+"""What Antigravity can do, as data."""
+
+from ..._values.kinds import AgentRuntimeKind
+from ..._values.permissions import ToolKind
+from ...adapter import ADAPTER_FIELDS, AdapterProfile
+
+KIND = AgentRuntimeKind.ANTIGRAVITY_AGENT_SDK.value
+
+# The vendor's tools that the model may get, by the SDK's names. All others stay off.
+OFFERED_TOOLS = {
+    "view_file": ToolKind.READ,
+    "create_file": ToolKind.EDIT,
+    "edit_file": ToolKind.EDIT,
+    "read_url_content": ToolKind.WEB,
+}
+# The model knows some tools by other names than the SDK does.
+SDK_NAMES = {
+    "write_to_file": "create_file",
+    "replace_file_content": "edit_file",
+    "list_dir": "list_directory",
+    "grep_search": "search_directory",
+    "find_by_name": "find_file",
+}
+THINKING_LEVELS = {
+    "minimal": "minimal",
+    "low": "low",
+    "medium": "medium",
+    "high": "high",
+    "xhigh": "extra_high",
+    "extra_high": "extra_high",
+}
+
+PROFILE = AdapterProfile(
+    kind=KIND,
+    fields=ADAPTER_FIELDS,
+    package="google-antigravity",
+    versions=">=0.1.22,<0.2",
+    provider="google",
+    tools={
+        **OFFERED_TOOLS,
+        "run_command": ToolKind.SHELL,
+        **dict.fromkeys(("list_directory", "search_directory", "find_file"), ToolKind.READ),
+        **dict.fromkeys(("search_web", "generate_image"), ToolKind.WEB),
+        **dict.fromkeys(("invoke_subagent", "define_subagent", "run_workflow"), ToolKind.SUBAGENT),
+        **dict.fromkeys(("schedule", "manage_task", "ask_question"), ToolKind.OTHER),
+    },
+    reasoning_efforts=tuple(THINKING_LEVELS),
+    steering=True,
+    blocks_loop=True,
+    limitations=(
+        "After an invalid tool call, an empty reply, an output limit or a refusal, one further "
+        "model call may start, and is cancelled.",
+        "Subagents, web search and compaction are off, in the permissive mode too.",
+        "An integer of 2**53 or more is a tool error in a call, and invalid_output in an answer.",
+        "A prompt above 128 KB, or with control characters, is sent as an attached text file.",
+    ),
+)

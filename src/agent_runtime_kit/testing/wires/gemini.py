@@ -1,0 +1,230 @@
+"""The Gemini API's `streamGenerateContent`, as Antigravity's harness speaks it."""
+
+import base64
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, assert_never
+
+from ..._core.output import encode_answer
+from ..._values.result import ErrorKind
+from ..._values.usage import Usage
+from ...adapters.antigravity import names
+from ...adapters.fake.steps import (
+    CallTool,
+    Cut,
+    Edit,
+    Empty,
+    Fail,
+    Hang,
+    ModelRequest,
+    OutputLimit,
+    Read,
+    Reply,
+    Search,
+    Shell,
+    Step,
+    Together,
+    ToolStep,
+    Write,
+)
+from . import Response, json_response, sse, status_of
+
+Part = dict[str, Any]
+
+_ROUTE = re.compile(r"/models/(.+):streamGenerateContent")
+_WORKSPACE = re.compile(r"^Command Working Directory: (.+)$", re.MULTILINE)
+_USER_FRAME = re.compile(r"<USER_REQUEST>\n(.*)\n</USER_REQUEST>", re.DOTALL)
+_RESULT_FRAME = re.compile(r"\nTool response for [^\n]+:\n```json\n(\{.*\})\n```\Z", re.DOTALL)
+_TIMES = re.compile(r"\A(?:(?:Created|Completed) At: .*\n)+")
+_OVERFLOW = (
+    "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."
+)
+_STATUS_NAMES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    500: "INTERNAL",
+    503: "UNAVAILABLE",
+}
+
+
+def runtime_options(url: str, home: Path) -> dict[str, Any]:
+    return {
+        "api_key": "scripted-gemini-key",
+        "vertex": False,
+        "env": {"HOME": str(home), "GOOGLE_GEMINI_BASE_URL": url},
+    }
+
+
+def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> ModelRequest | None:
+    if not (route := _ROUTE.search(path)):
+        return None
+    turns = body["contents"]
+    said = [part for turn in turns if turn["role"] == "user" for part in turn["parts"]]
+    responses = [part.get("functionResponse") for turn in turns for part in turn["parts"]]
+    tools = _tools_on_offer(body)
+    thinking = body.get("generationConfig", {}).get("thinkingConfig", {})
+    return ModelRequest(
+        model=route[1],
+        system="\n".join(part["text"] for part in body["systemInstruction"]["parts"]),
+        user_texts=tuple(filter(None, map(_user_text, said))),
+        tool_results=tuple(_tool_result(r["response"]["output"]) for r in responses if r),
+        tools=tuple(tools),
+        images=tuple(filter(None, (_attachment(part, "image/") for part in said))),
+        schema=_without_labels(tools[names.ANSWER_TOOL]) if names.ANSWER_TOOL in tools else None,
+        reasoning_effort=thinking.get("thinkingLevel", "").lower() or None,
+        api_key=headers.get("x-goog-api-key"),
+        path=path,
+        headers=headers,
+        body=body,
+    )
+
+
+def _tools_on_offer(body: Mapping[str, Any]) -> dict[str, Any]:
+    if body.get("toolConfig", {}).get("functionCallingConfig", {}).get("mode") == "NONE":
+        return {}
+    return {
+        function["name"]: function.get("parametersJsonSchema", {})
+        for tool in body.get("tools", ())
+        for function in tool["functionDeclarations"]
+    }
+
+
+def _without_labels(schema: Mapping[str, Any]) -> dict[str, Any]:
+    properties = {k: v for k, v in schema["properties"].items() if k not in names.LABELS}
+    required = [name for name in schema.get("required", ()) if name not in names.LABELS]
+    return names.rename_parameters(
+        {**schema, "properties": properties, "required": required}, to_wire=False
+    )
+
+
+def _attachment(part: Part, media_type: str) -> bytes:
+    inline = part.get("inlineData")
+    wanted = inline and inline["mimeType"].startswith(media_type)
+    return base64.b64decode(part["inlineData"]["data"]) if wanted else b""
+
+
+def _user_text(part: Part) -> str:
+    text: str = part.get("text") or _attachment(part, "text/").decode()
+    framed = _USER_FRAME.match(text)
+    return framed[1] if framed else text
+
+
+def _tool_result(output: str) -> str:
+    framed = _RESULT_FRAME.search(output)
+    try:
+        return str(json.loads(framed[1])["result"]) if framed else _TIMES.sub("", output)
+    except json.JSONDecodeError:
+        return output  # The harness has cut it.
+
+
+def render(step: Step, request: ModelRequest) -> Response:
+    thoughts = [_event([{"text": step.reasoning, "thought": True}])] if step.reasoning else []
+
+    def finish(parts: list[Part], reason: str = "STOP") -> Response:
+        opening = [_event([part]) for part in parts[:-1]]
+        return Response([*thoughts, *opening, _event(parts[-1:], reason, step.usage)])
+
+    match step:
+        case Reply():
+            answer = encode_answer(step.value, request.schema)
+            if answer is not None and request.schema is not None:
+                return finish([_call(names.ANSWER_TOOL, json.loads(answer))])
+            return finish([{"text": chunk} for chunk in step.chunks(answer or step.value)])
+        case CallTool() | Shell() | Write() | Edit() | Read() | Search():
+            return finish([_tool_call(step, request)])
+        case Together():
+            return finish([_tool_call(part, request) for part in step.steps])
+        case Fail(error_kind=ErrorKind.REFUSAL):
+            return finish([], "SAFETY")
+        case Fail():
+            return _error(step)
+        case Cut():
+            half = _event([{"text": step.text}])
+            return Response([*thoughts, half], ending="finish" if step.cleanly else "drop")
+        case OutputLimit():
+            return finish([{"text": step.text}], "MAX_TOKENS")
+        case Empty():
+            return finish([{"text": ""}])
+        case Hang():
+            return Response([*thoughts, _event([{"text": step.text}])], ending="hang")
+        case _:
+            assert_never(step)
+
+
+def _event(parts: list[Part], reason: str | None = None, usage: Usage | None = None) -> bytes:
+    candidate: dict[str, Any] = {"content": {"role": "model", "parts": parts}}
+    event: dict[str, Any] = {"candidates": [candidate]}
+    if reason:
+        candidate["finishReason"] = reason
+    if usage and usage.total_tokens is not None:
+        # Gemini has no price for writing to a cache, and counts cached tokens into the prompt.
+        read = (usage.input_tokens, usage.cache_creation_tokens, usage.cache_read_tokens)
+        event["usageMetadata"] = {
+            "promptTokenCount": sum(filter(None, read)),
+            "cachedContentTokenCount": usage.cache_read_tokens or 0,
+            "candidatesTokenCount": usage.output_tokens or 0,
+            "totalTokenCount": usage.total_tokens,
+        }
+    return sse(event)
+
+
+def _error(step: Fail) -> Response:
+    status = status_of(step)
+    overflow = step.error_kind == ErrorKind.CONTEXT_OVERFLOW
+    error = {
+        "code": status,
+        "message": f"{_OVERFLOW} {step.message}" if overflow else step.message,
+        "status": _STATUS_NAMES.get(status, "UNKNOWN"),
+    }
+    return json_response(status, {"error": error})
+
+
+def _tool_call(step: ToolStep, request: ModelRequest) -> Part:
+    def absolute(path: str | Path) -> str:
+        workspace = _WORKSPACE.search(request.system)
+        assert workspace, "The system prompt names no workspace."
+        return str(Path(workspace[1], path))
+
+    match step:
+        case CallTool():
+            server, slash, tool = step.name.partition("/")
+            return _call(names.mcp_tool_name(server, tool) if slash else step.name, step.arguments)
+        case Shell():
+            return _call("shell", {"command": step.command})
+        case Write():
+            arguments = {
+                "TargetFile": absolute(step.path),
+                "CodeContent": step.content,
+                "Overwrite": True,
+                "Description": "Write a file",
+            }
+            return _call("write_to_file", arguments)
+        case Edit():
+            arguments = {
+                "TargetFile": absolute(step.path),
+                "TargetContent": step.old,
+                "ReplacementContent": step.new,
+                "StartLine": 1,
+                "EndLine": 1_000_000,
+                "AllowMultiple": False,
+                "Instruction": "Replace the text",
+                "Description": "Edit a file",
+            }
+            return _call("replace_file_content", arguments)
+        case Read():
+            return _call("view_file", {"AbsolutePath": absolute(step.path)})
+        case Search():
+            return _call("search_files", {"text": step.text, "path": str(step.path)})
+        case _:
+            assert_never(step)
+
+
+def _call(name: str, arguments: Mapping[str, Any]) -> Part:
+    labels = dict.fromkeys(names.LABELS, "Scripted step")
+    given = names.rename_arguments(arguments, to_wire=True)
+    return {"functionCall": {"name": name, "args": labels | given}}
