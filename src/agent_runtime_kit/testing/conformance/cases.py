@@ -1,0 +1,88 @@
+"""What every case shares: the adopter's settings, the fixtures, and the way a case is run."""
+
+import asyncio
+import functools
+import inspect
+import os
+import shutil
+import tempfile
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pytest
+
+from .. import ScriptedModel, Shell, Step
+from .rig import Rig, Unclaimed
+
+_CASE_TIMEOUT = 150
+
+
+class Cases:
+    """The base of each topic. An `async def test_*(self, rig)` runs on a loop of its own."""
+
+    kind: ClassVar[str]
+    """The name that `get_runtime` knows the runtime by."""
+    model_name: ClassVar[str]
+    """The full id of a model that takes a reasoning effort and is not the runtime's default."""
+    has_process: ClassVar[bool] = True
+    """The agent runs in a process of its own, which gets the runtime's `env` option."""
+    strict_schema: ClassVar[bool] = False
+    """The model's API takes only closed objects whose properties are all required."""
+
+    def ask_to_leave_sandbox(self, command: str, workspace: Path) -> Step:
+        """Return the call by which this vendor's model asks to run a command unconfined."""
+        return Shell(command)
+
+    @pytest.fixture
+    def model(self) -> Iterator[ScriptedModel]:
+        with ScriptedModel() as model:
+            yield model
+
+    @pytest.fixture
+    def runtime_options(self, model: ScriptedModel) -> dict[str, Any]:
+        """The keywords that aim the runtime at the model. Child programs get them as JSON."""
+        return model.options(self.kind)
+
+    @pytest.fixture
+    def rig(
+        self, model: ScriptedModel, runtime_options: dict[str, Any], monkeypatch: pytest.MonkeyPatch
+    ) -> Iterator[Rig]:
+        # Not tmp_path: the path of a Unix socket holds only about 100 bytes.
+        rig = Rig(self.kind, runtime_options, model, Path(tempfile.mkdtemp(prefix="c-")).resolve())
+        for name in list(os.environ):
+            if name.startswith(("XDG_", "GIT_")) or name.lower().endswith("_proxy"):
+                monkeypatch.delenv(name)
+        monkeypatch.setenv("HOME", str(rig.home))
+        monkeypatch.setenv("TMPDIR", str(rig.temp))
+        monkeypatch.setattr(tempfile, "tempdir", None)
+        elsewhere = rig.capabilities.supports("working_directory")
+        monkeypatch.chdir(rig.folder("current") if elsewhere else rig.workspace)
+        yield rig
+        rig.processes.end_all()
+        shutil.rmtree(rig.root, ignore_errors=True)
+
+    def __init_subclass__(cls) -> None:
+        for name, case in list(vars(cls).items()):
+            if name.startswith("test_") and inspect.iscoroutinefunction(case):
+                setattr(cls, name, _as_test(case))
+
+
+def _as_test(case: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """Make a plain function of a case, so that it needs no async plugin and suits every one."""
+
+    async def play(self: Cases, rig: Rig, **fixtures: Any) -> None:
+        try:
+            async with asyncio.timeout(_CASE_TIMEOUT):
+                await case(self, rig=rig, **fixtures)
+        except Unclaimed as unclaimed:
+            await rig.refuses(unclaimed.task, *unclaimed.fields)
+        finally:
+            await rig.aclose()
+        await rig.check_nothing_is_left()
+
+    @functools.wraps(case)
+    def test(self: Cases, **fixtures: Any) -> None:
+        asyncio.run(play(self, **fixtures))
+
+    return test
