@@ -1,11 +1,39 @@
 """Every topic in one class."""
 
+from .answers import Answers
 from .basics import Basics
 from .boundary import Boundary
+from .budgets import Budgets
+from .changes import Changes
 from .environment import Environment
+from .faults import Faults
+from .functions import Functions
 from .gate import Gate
+from .leftovers import Leftovers
+from .servers import Servers
+from .sessions import Sessions
+from .sizes import Sizes
+from .stopping import Stopping
+from .warm import Warm
 from .work import Work
 
 
-class Conformance(Gate, Environment, Work, Boundary, Basics):
+class Conformance(
+    Changes,
+    Warm,
+    Sizes,
+    Leftovers,
+    Stopping,
+    Faults,
+    Sessions,
+    Servers,
+    Functions,
+    Answers,
+    Budgets,
+    Gate,
+    Environment,
+    Work,
+    Boundary,
+    Basics,
+):
     """Subclass this as `Test...`. `Cases` has the settings and fixtures."""

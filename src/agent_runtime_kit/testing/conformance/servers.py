@@ -1,0 +1,142 @@
+"""MCP servers, over stdio and HTTP."""
+
+import json
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pytest
+
+from ... import AgentEvent, McpServerConfig, PermissionProfile, ToolCall, ToolRequested
+from .. import CallTool, Shell
+from .cases import Cases
+from .rig import PROGRAMS, Rig, marker, names, settle, statuses
+
+_PROGRAM = str(PROGRAMS / "mcp_server.py")
+
+
+def stdio_server(rig: Rig, **env: str) -> McpServerConfig:
+    """The server's `record` tool writes to `rig.outside`."""
+    return McpServerConfig("probe", sys.executable, ["-P", _PROGRAM, str(rig.outside)], env)
+
+
+@contextmanager
+def _http_server(rig: Rig) -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-P", _PROGRAM, str(rig.outside), str(listener.fileno())]
+        with subprocess.Popen(command, pass_fds=[listener.fileno()]) as process:
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+            finally:
+                process.kill()
+
+
+class Servers(Cases):
+    async def test_field_case_an_mcp_server_gets_its_own_variables_and_no_others(
+        self, rig: Rig, monkeypatch: pytest.MonkeyPatch
+    ) -> None:
+        key, private, word, token = marker(), marker(), marker(), marker()
+        monkeypatch.setenv("PLAIN_LOOKING_NAME", private)
+        own = {"WORD": word, "SERVER_TOKEN": token, "ODD": "${HOME} $PATH 'a' \"b\""}
+        exposed = []
+
+        def look(event: AgentEvent) -> None:
+            if isinstance(event, ToolRequested):
+                exposed.extend(rig.processes.with_argument(token))
+
+        task = rig.task(mcp_servers=[stdio_server(rig, **own)], event_sink=look)
+        rig.model.play(
+            [
+                CallTool("probe/variable", {"name": "WORD"}),
+                CallTool("probe/record", {"name": "seen"}),
+                CallTool("probe/fail"),
+                CallTool("probe/variable", {"name": "SERVER_TOKEN"}),
+                Shell('echo "[$WORD$SERVER_TOKEN]" > in-shell'),
+            ]
+        )
+        async with rig.runtime(api_key=key) as runtime:
+            result = await runtime.run(task)
+            assert await settle(lambda: not rig.processes.with_argument(_PROGRAM))
+        assert statuses(result) == ["ok", "ok", "error", "ok", "ok"], result.error
+        first = result.tool_calls[0]
+        assert (first.tool_name, first.kind) == ("probe/variable", "mcp")
+        assert first.arguments == {"name": "WORD"}
+        assert word in rig.tool_output
+        seen = json.loads((rig.outside / "seen").read_text())
+        assert own.items() <= seen.items()
+        assert [name for name, value in seen.items() if key in value or private in value] == []
+        assert (rig.workspace / "in-shell").read_text() == "[]\n"
+        assert not exposed
+        assert token not in repr(result.tool_calls)
+
+    async def test_an_http_server_gets_its_headers_while_the_agent_is_offline(
+        self, rig: Rig
+    ) -> None:
+        token, exposed = marker(), []
+
+        def look(event: AgentEvent) -> None:
+            if isinstance(event, ToolRequested):
+                exposed.extend(rig.processes.with_argument(token))
+
+        rig.model.play([CallTool("remote/header", {"name": "x-pass"})])
+        with _http_server(rig) as url:
+            server = McpServerConfig("remote", url=url, headers={"X-Pass": token})
+            result = await rig.runtime().run(rig.task(mcp_servers=[server], event_sink=look))
+        assert statuses(result) == ["ok"], result.error
+        assert token in rig.tool_output
+        assert token not in repr(result.tool_calls)
+        assert not exposed
+
+    @pytest.mark.parametrize(
+        "profile",
+        [
+            PermissionProfile(mode="strict", allowed_tools=["mcp:probe/variable"]),
+            PermissionProfile(allowed_tools=["mcp:probe"], disallowed_tools=["mcp:probe/record"]),
+        ],
+        ids=["allow-one", "deny-one"],
+    )
+    async def test_lists_choose_mcp_tools(self, rig: Rig, profile: PermissionProfile) -> None:
+        result = await rig.done(
+            CallTool("probe/record", {"name": "seen"}),
+            CallTool("probe/variable", {"name": "WORD"}),
+            mcp_servers=[stdio_server(rig, WORD=(word := marker()))],
+            permissions=profile,
+        )
+        assert statuses(result) == ["denied", "ok"]
+        assert names(rig.outside) == set()
+        assert word in rig.tool_output
+
+    async def test_approve_is_asked_before_mcp_calls(self, rig: Rig) -> None:
+        asked = []
+
+        def approve(call: ToolCall) -> bool:
+            asked.append((call.tool_name, str(call.kind)))
+            return call.arguments == {"name": "yes"}
+
+        steps = (CallTool("probe/record", {"name": name}) for name in ("no", "yes"))
+        result = await rig.done(*steps, mcp_servers=[stdio_server(rig)], approve=approve)
+        assert asked == [("probe/record", "mcp")] * 2
+        assert statuses(result) == ["denied", "ok"]
+        assert names(rig.outside) == {"yes"}
+
+    @pytest.mark.parametrize("fault", ["exits", "missing", "unreachable"])
+    async def test_a_server_that_cannot_start_fails_the_run(self, rig: Rig, fault: str) -> None:
+        with socket.socket() as closed:
+            closed.bind(("127.0.0.1", 0))
+            url = f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"
+            server = {
+                "exits": McpServerConfig("broken", "false"),
+                "missing": McpServerConfig("broken", str(rig.root / "no-such-program")),
+                "unreachable": McpServerConfig("broken", url=url),
+            }[fault]
+            result = await rig.run(mcp_servers=[server])
+        assert (result.finish_reason, result.error_kind) == ("failed", "mcp")
+        assert "broken" in str(result.error)
+        assert not rig.model.requests
+
+    async def test_a_server_that_dies_in_a_call_is_no_success_of_that_call(self, rig: Rig) -> None:
+        result = await rig.run(CallTool("probe/die"), mcp_servers=[stdio_server(rig)])
+        assert statuses(result) in (["error"], ["interrupted"])
+        assert result.is_success or result.error_kind == "mcp"
