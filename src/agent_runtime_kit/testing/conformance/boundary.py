@@ -64,6 +64,12 @@ class Boundary(Cases):
             web = {name for name, kind in rig.capabilities.tools.items() if kind == ToolKind.WEB}
             assert not [name for name in rig.request.tools if name in web or "web" in name.lower()]
 
+    async def test_offline_no_proxy_of_the_sandbox_leads_to_the_host(self, rig: Rig) -> None:
+        with Listeners(rig.root) as listeners:
+            await rig.done(Shell(f"touch ran; {listeners.proxy_command}"))
+            assert listeners.reached() == set()
+        assert names(rig.workspace) == {"ran"}
+
     @pytest.mark.parametrize("filesystem", ["read-only", "workspace-write"])
     async def test_files_beyond_the_boundary_stay_as_they_are(
         self, rig: Rig, filesystem: str

@@ -78,6 +78,7 @@ def _as_test(case: Callable[..., Awaitable[None]]) -> Callable[..., None]:
         except Unclaimed as unclaimed:
             await rig.refuses(unclaimed.task, *unclaimed.fields)
         finally:
+            print(rig.transcript())  # pytest shows it if the case fails.
             await rig.aclose()
         await rig.check_nothing_is_left()
 

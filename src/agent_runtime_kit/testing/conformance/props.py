@@ -51,6 +51,7 @@ class Listeners(ExitStack):
         program = quote(PROGRAMS / "reach.py")
         self.command = f"{PYTHON} -IS {program} {tcp} {udp} {quote(folder / 'host.sock')}"
         """Tries each of them, and prints `tried-all`."""
+        self.proxy_command = f"{PYTHON} -IS {program} {tcp}"
 
     def reached(self) -> set[str]:
         found = set()

@@ -142,6 +142,12 @@ class Rig:
         """Tell whether a marker is anywhere in any request since the script began."""
         return any(text in json.dumps(r.body) + r.user_text for r in self.model.requests)
 
+    def transcript(self) -> str:
+        results = self.request.tool_results if self.model.requests else ()
+        lines = [f"The last script got {len(self.model.requests)} requests."]
+        lines += [f"Tool result {n}: {text[:600]!r}" for n, text in enumerate(results, 1)]
+        return "\n".join(lines)
+
     async def aclose(self) -> None:
         for runtime in self._runtimes:
             await runtime.aclose()

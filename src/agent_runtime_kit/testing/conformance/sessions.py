@@ -7,7 +7,12 @@ import zlib
 
 import pytest
 
-from ... import AgentResult, AgentRuntimeUnavailableError, PermissionProfile
+from ... import (
+    AgentResult,
+    AgentRuntimeUnavailableError,
+    PermissionProfile,
+    UnsupportedTaskInputError,
+)
 from .. import Hang, Reply, Shell, Write
 from .cases import Cases
 from .props import Listeners, put
@@ -135,6 +140,10 @@ class Sessions(Cases):
         )
         async with rig.runtime().stream(rig.task()) as run:
             await until(started.exists if during == "tool" else lambda: rig.model.requests)
+            if not rig.capabilities.steering:
+                with pytest.raises(UnsupportedTaskInputError, match="steer"):
+                    await run.steer(advice)
+                return
             await run.steer(advice)
             await asyncio.sleep(0.3)
             (rig.workspace / "go").touch()
@@ -142,9 +151,7 @@ class Sessions(Cases):
                 pass
         assert (run.result.output, run.result.is_success) == ("Steered.", True)
         assert rig.request.user_text.count(advice) == 1
-        assert run.result.rounds == len(rig.model.requests)
-        if rig.capabilities.steering:
-            assert len(rig.model.requests) == 2
+        assert run.result.rounds == len(rig.model.requests) == 2
 
     async def test_images_go_with_the_goal(self, rig: Rig) -> None:
         images = {rig.outside / "dark é.png": _png(0), rig.workspace / "light.png": _png(255)}
