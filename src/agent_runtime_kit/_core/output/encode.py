@@ -92,7 +92,7 @@ class _Encoder:
         for name in branch.get("required", ()):
             if name not in encoded:
                 omission = _omission(branches(properties.get(name, True), self._root))
-                encoded |= {name: form for form in omission}
+                encoded.update((name, form) for form in omission)
                 misfits += not omission
         return encoded, misfits
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker
 from jsonschema.exceptions import ValidationError, best_match
-from referencing import Registry, Resource
+from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
@@ -85,7 +85,7 @@ class JsonSchema:
         if id(node) in self._plain:
             return self._plain[id(node)]
         plain = self._plain[id(node)] = {}
-        resolver = resolver.in_subresource(Resource(node, self._specification))
+        resolver = resolver.in_subresource(self._specification.create_resource(node))
         for key, value in node.items():
             here = (*place, key)
             heeded = key in _ANNOTATIONS or _COMPANIONS.get(key, key) in self._dialect.VALIDATORS

@@ -66,7 +66,7 @@ class _Rewriter:
         options = self._options([self._source.root])
         if not options:
             raise UnusableSchema("no value can satisfy it. Loosen it.")
-        name = options[0].get("$ref", "").removeprefix(DEFS)
+        name: str = options[0].get("$ref", "").removeprefix(DEFS)
         body = self._defs.get(name, options[0])
         names = body.get("properties", {})
         plain = ANSWER not in names and all(map(_ROOT_PROPERTY.fullmatch, names))
@@ -91,7 +91,7 @@ class _Rewriter:
             if "$ref" in node:
                 parts.append(target := self._source.follow(node))
                 self._shared.setdefault(id(target), node["$ref"].rpartition("/")[2])
-            factors = [[(node,)], self._cases(parts, below)]
+            factors: list[list[Case]] = [[(node,)], self._cases(parts, below)]
             for keyword in ("anyOf", "oneOf"):
                 if keyword in node:
                     factors.append([c for one in node[keyword] for c in self._cases([one], below)])
@@ -195,7 +195,7 @@ class _Rewriter:
         options = self._options(nodes)
         if not self._strict:
             extra = self._join(nodes, options) if options else False
-            branch = {"type": "object", "properties": properties, "required": list(required)}
+            branch: Wire = {"type": "object", "properties": properties, "required": list(required)}
             return branch if extra == {} else {**branch, "additionalProperties": extra}
         if options:
             entry = _closed({"key": {"type": "string"}, "value": self._join(nodes, options)})
