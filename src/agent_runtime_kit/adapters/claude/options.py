@@ -1,0 +1,196 @@
+"""The SDK options, variables and private files with which Claude's binary starts."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from claude_agent_sdk import ClaudeAgentOptions, HookCallback, HookMatcher
+
+from ...adapter import KIT_SERVER, Scratch, stdio_command, vet_options
+from .calls import wire_name
+from .gate import MAX_RESULT_CHARACTERS, Gate
+from .hiding import Hiding
+from .login import ClaudeLogin
+from .plan import ClaudePlan
+from .profile import KIND
+
+PERMISSION_MODE = "default"
+# The core keeps time. This is close to the longest delay that a JavaScript timer holds.
+_NEVER_SECONDS = 2_000_000
+_NEVER = str(_NEVER_SECONDS * 1000)
+
+# Each option that a task cannot do without, and the field that it carries.
+NEEDED = {
+    **dict.fromkeys(("tools", "disallowed_tools", "permission_mode", "hooks"), "permissions"),
+    **dict.fromkeys(("can_use_tool", "settings", "setting_sources"), "permissions"),
+    **dict.fromkeys(("strict_mcp_config", "env"), "permissions"),
+    **dict.fromkeys(("system_prompt", "extra_args"), "system"),
+    **dict.fromkeys(("session_id", "resume"), "session_id"),
+    "cwd": "working_directory",
+    "mcp_servers": "tools",
+    "model": "model",
+    "effort": "reasoning_effort",
+    "max_turns": "max_turns",
+    "include_partial_messages": "budget_tokens",
+    "output_format": "output_schema",
+    "fork_session": "fork_session",
+}
+HARMLESS = ("stderr", "max_buffer_size")
+
+_OFF = (
+    # The binary's own retries and fallbacks.
+    *("NONSTREAMING_FALLBACK", "REFUSAL_RETRY", "REFUSAL_FALLBACK", "MODEL_ACCESS_FALLBACK"),
+    # What it would read unasked, or run outside the boundary, as `git status` may.
+    *("AUTO_MEMORY", "CLAUDE_MDS", "ATTACHMENTS", "GIT_INSTRUCTIONS", "BUNDLED_SKILLS"),
+    # What would outlive a step.
+    *("BACKGROUND_TASKS", "CRON", "MCP_TASK_BACKGROUND"),
+)
+_DEFAULT_VARIABLES = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "MAX_MCP_OUTPUT_TOKENS": str(MAX_RESULT_CHARACTERS),
+    "API_TIMEOUT_MS": _NEVER,
+    "MCP_TOOL_TIMEOUT": _NEVER,
+    "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": _NEVER,
+    "CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT": _NEVER,
+}
+_FIXED_VARIABLES = {
+    **{f"CLAUDE_CODE_DISABLE_{feature}": "1" for feature in _OFF},
+    "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "CLAUDE_CODE_SIMPLE": "0",  # It would turn the hooks off without a word.
+    "CLAUDE_CODE_EAGER_FLUSH": "1",  # Another process may resume the session at once.
+    "CLAUDE_CODE_SKIP_MCP_DEBUG_LOG_FILES": "1",
+    "ENABLE_TOOL_SEARCH": "false",
+    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
+    # For `Gate.before_model_call`.
+    "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "0.00001",
+    "DISABLE_COMPACT": "",
+    "DISABLE_AUTO_COMPACT": "",
+}
+
+
+def sdk_options(
+    plan: ClaudePlan,
+    scratch: Scratch,
+    hiding: Hiding,
+    gate: Gate,
+    session_id: str,
+    stderr: Callable[[str], None],
+) -> tuple[ClaudeAgentOptions, tuple[str, ...]]:
+    """Return the options, and the harmless ones that the installed SDK lacks."""
+    job = plan.job
+    vet_options(
+        KIND, HookMatcher, needed=dict.fromkeys(("hooks", "timeout", "on_failure"), "permissions")
+    )
+    options: dict[str, Any] = {
+        "cwd": job.workspace,
+        "env": _variables(plan, scratch),
+        "model": model_name(plan),
+        "system_prompt": {"type": "preset", "preset": "claude_code"},
+        "extra_args": _flags(plan, scratch),
+        "tools": list(plan.own_tools),
+        "disallowed_tools": _denied_mcp_tools(plan),
+        "permission_mode": PERMISSION_MODE,
+        "hooks": {
+            "PreToolUse": _failing_closed(gate.before_tool),
+            "PreCompact": _failing_closed(gate.before_model_call),
+        },
+        "can_use_tool": gate.can_use_tool,
+        "settings": _private_file(scratch, "settings.json", json.dumps(_settings(plan, hiding))),
+        "setting_sources": [],
+        "strict_mcp_config": True,
+        "max_turns": 1,
+        "include_partial_messages": True,
+        "session_id": None if session_id == job.session_id else session_id,
+        "stderr": stderr,
+        "max_buffer_size": 256 * 2**20,
+    }
+    if plan.tools:
+        server = {"type": "sdk", "name": KIT_SERVER, "instance": gate.kit_server(plan.tools)}
+        options["mcp_servers"] = {KIT_SERVER: server}
+    if job.reasoning_effort:
+        options["effort"] = job.reasoning_effort
+    if job.schema is not None:
+        options["output_format"] = {"type": "json_schema", "schema": job.schema}
+    if job.session_id:
+        options |= {"resume": job.session_id, "fork_session": job.fork_session}
+
+    needed = {name: field for name, field in NEEDED.items() if name in options}
+    dropped = vet_options(KIND, ClaudeAgentOptions, needed=needed, harmless=HARMLESS)
+    return ClaudeAgentOptions(**{k: v for k, v in options.items() if k not in dropped}), dropped
+
+
+def model_name(plan: ClaudePlan) -> str:
+    """Always name one, because a resumed session would go on with its earlier model."""
+    return plan.job.model or plan.job.login.environment.get("ANTHROPIC_MODEL") or "default"
+
+
+def _failing_closed(hook: HookCallback) -> list[HookMatcher]:
+    return [HookMatcher(hooks=[hook], timeout=_NEVER_SECONDS, on_failure="block")]
+
+
+def _variables(plan: ClaudePlan, scratch: Scratch) -> dict[str, str]:
+    given = plan.job.login.environment
+    return {
+        **given,
+        **{name: given.get(name) or value for name, value in _DEFAULT_VARIABLES.items()},
+        **_FIXED_VARIABLES,
+        **dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), str(scratch.path)),
+        **scratch.mark,
+    }
+
+
+def _settings(plan: ClaudePlan, hiding: Hiding) -> dict[str, Any]:
+    login = plan.job.login
+    assert isinstance(login, ClaudeLogin)
+    return {
+        **login.settings,
+        "permissions": {"deny": hiding.deny_rules},
+        "attribution": {"commit": "", "pr": ""},
+        "autoCompactEnabled": True,
+        "crossSessionInbound": "refuse",
+    }
+
+
+def _flags(plan: ClaudePlan, scratch: Scratch) -> dict[str, str]:
+    """Long and secret values travel in files, which the SDK has no options for."""
+    job = plan.job
+    # By default a resumed session keeps its first system prompt, and reasoning has no text.
+    flags = {"system-prompt-snapshot": "off", "thinking-display": "summarized"}
+    if job.system:
+        flags["append-system-prompt-file"] = _private_file(scratch, "system.md", job.system)
+    if job.mcp_servers:
+        servers: dict[str, object] = {}
+        for server in job.mcp_servers:
+            if server.url:
+                headers = {
+                    name: _literal(_literal(value)) for name, value in server.headers.items()
+                }
+                url = _literal(server.url)
+                servers[server.name] = {"type": "http", "url": url, "headers": headers}
+            else:
+                # Such a process serves one task, so its folder's life is the task's.
+                command, *args = stdio_command(server, scratch, scratch)
+                servers[server.name] = {"command": command, "args": args}
+        config = json.dumps({"mcpServers": servers})
+        flags["mcp-config"] = _private_file(scratch, "mcp.json", config)
+    return flags
+
+
+def _denied_mcp_tools(plan: ClaudePlan) -> list[str]:
+    """Spare the model the tools that the deny-list names. The gate keeps the lists."""
+    entries = [e[4:].partition("/") for e in sorted(plan.job.lists.denied) if e.startswith("mcp:")]
+    return [wire_name(server, tool) if tool else f"mcp__{server}" for server, _, tool in entries]
+
+
+def _literal(text: str) -> str:
+    """The binary expands `${NAME}` in an MCP config: once in a URL, twice in a header."""
+    return text.replace("${", "${AGENT_RUNTIME_UNSET:-$}{")
+
+
+def _private_file(scratch: Scratch, name: str, text: str) -> str:
+    file = Path(scratch.path, name)
+    file.write_text(text, encoding="utf-8")
+    return str(file)

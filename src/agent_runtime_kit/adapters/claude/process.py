@@ -1,0 +1,185 @@
+"""Start Claude's binary, hold it to what was asked, and give each task a clean context."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+from claude_agent_sdk import Message, SystemMessage
+
+from ..._values.availability import AvailabilityReason
+from ..._values.errors import AgentRuntimeUnavailableError, UnsupportedTaskInputError
+from ..._values.permissions import ToolKind
+from ..._values.result import ErrorKind
+from ...adapter import Scratch, Session, VendorError
+from .binary import Binary
+from .calls import Calls, wire_name
+from .connection import ClaudeConnection, Totals
+from .failures import process_failure, unknown_session
+from .gate import Gate
+from .hiding import Hiding
+from .options import PERMISSION_MODE, model_name, sdk_options
+from .plan import ClaudePlan
+from .profile import KIND, OFFERED_TOOLS
+
+_MCP_POLL_SECONDS = 0.02
+
+
+@asynccontextmanager
+async def launch(plan: ClaudePlan, scratch: Scratch) -> AsyncIterator["ClaudeProcess"]:
+    process = ClaudeProcess(plan, scratch)
+    try:
+        await process.start()
+        yield process
+    finally:
+        await process.close()
+
+
+class ClaudeProcess:
+    def __init__(self, plan: ClaudePlan, scratch: Scratch) -> None:
+        job = plan.job
+        if job.session_id and not _is_uuid(job.session_id):
+            # The binary would take it for a title, a file or a URL.
+            raise unknown_session(job.session_id)
+        self._plan = plan
+        self._binary = Binary()
+        self._gate = Gate(self._binary.interrupt)
+        self._hiding = Hiding.of(job.boundary, scratch)
+        self._session_id = (not job.fork_session and job.session_id) or str(uuid.uuid4())
+        self._options, self._dropped = sdk_options(
+            plan, scratch, self._hiding, self._gate, self._session_id, self._binary.stderr.append
+        )
+        self._totals: Totals = {}
+        self._used = False
+
+    @property
+    def reusable(self) -> bool:
+        return not self._serves_one_task and not self._gate.stopping and self._binary.alive
+
+    @property
+    def _serves_one_task(self) -> bool:
+        return bool(self._plan.job.session_id or self._plan.job.mcp_servers)
+
+    async def start(self) -> None:
+        plan = self._plan
+        await self._binary.start(self._options, plan.job.session_id)
+        info = self._binary.info
+        _check_posture(info)
+        _check_login(info, plan)
+        self._mcp_tools = await self._await_mcp_servers() if plan.job.mcp_servers else {}
+        models = {entry["value"]: entry.get("resolvedModel") for entry in info["models"]}
+        model = models.get(model_name(plan))
+        # A resumed session's totals start where they stood, and web tools are counted by them.
+        web = any(OFFERED_TOOLS[name] is ToolKind.WEB for name in plan.own_tools)
+        if model is None or (web and plan.job.session_id):
+            model = await self._probe()
+        self._model = model.partition("[")[0]
+        _check_effort(info, plan, self._model)
+
+    async def close(self) -> None:
+        await self._binary.close()
+
+    @asynccontextmanager
+    async def open(self, plan: ClaudePlan, temp: Scratch) -> AsyncIterator[ClaudeConnection]:
+        if self._used:
+            await self._clear()
+        session = Session(
+            session_id=self._session_id,
+            model=self._model,
+            permission_mode=PERMISSION_MODE,
+            dropped_options=self._dropped,
+        )
+        calls = Calls(plan, self._hiding, self._mcp_tools)
+        connection = ClaudeConnection(self._binary, self._gate, calls, session, self._totals)
+        try:
+            yield connection
+        finally:
+            self._used = connection.used
+            if self._serves_one_task:
+                await self.close()
+
+    async def _clear(self) -> None:
+        result = await self._binary.ask("/clear", lambda message: None)
+        if result.is_error or result.session_id == self._session_id:
+            raise process_failure("it did not clear the last task's context.", self._binary.stderr)
+        self._session_id, self._totals = result.session_id, {}
+
+    async def _probe(self) -> str:
+        """Learn the model's id and the totals from a message that starts no model call."""
+        models: list[str] = []
+
+        def read(message: Message) -> None:
+            if isinstance(message, SystemMessage) and message.subtype == "init":
+                models.append(message.data["model"])
+
+        self._totals = (await self._binary.ask([], read, shouldQuery=False)).model_usage or {}
+        return models[0]
+
+    async def _await_mcp_servers(self) -> dict[str, str]:
+        """The binary would go on without a server that failed. Return the tools by wire name."""
+        declared = [server.name for server in self._plan.job.mcp_servers]
+        while True:
+            try:
+                status = await self._binary.client.get_mcp_status()
+            except Exception as error:
+                raise process_failure(error, self._binary.stderr) from error
+            servers = {server["name"]: server for server in status["mcpServers"]}
+            for name in declared:
+                found = servers.get(name, {"name": name, "status": "failed"})
+                if found["status"] not in ("pending", "connected"):
+                    reason = found.get("error") or found["status"]
+                    raise VendorError(ErrorKind.MCP, f"MCP server {name!r} did not start: {reason}")
+            if all(servers[name]["status"] == "connected" for name in declared):
+                tools = [
+                    (n, tool["name"]) for n in declared for tool in servers[n].get("tools", ())
+                ]
+                return {wire_name(name, tool): f"{name}/{tool}" for name, tool in tools}
+            await asyncio.sleep(_MCP_POLL_SECONDS)
+
+
+def _check_posture(info: Mapping[str, Any]) -> None:
+    wanted = {"current_permission_mode": PERMISSION_MODE, "hooks_applied": True}
+    for name, value in wanted.items():
+        if info.get(name) != value:
+            raise UnsupportedTaskInputError(
+                KIND,
+                "permissions",
+                f"Claude's binary reports {name}={info.get(name)!r}, not {value!r}. Install a "
+                "supported version of claude-agent-sdk, and check the managed settings.",
+            )
+
+
+def _check_login(info: Mapping[str, Any], plan: ClaudePlan) -> None:
+    account = info["account"]
+    signs = ("tokenSource", "apiKeySource", "subscriptionType", "email")
+    if account.get("apiProvider") == "firstParty" and all(
+        account.get(sign, "none") == "none" for sign in signs
+    ):
+        raise AgentRuntimeUnavailableError(
+            KIND,
+            f"Claude's binary finds no login. {plan.job.login.fix}",
+            AvailabilityReason.MISSING_CREDENTIALS,
+        )
+
+
+def _check_effort(info: Mapping[str, Any], plan: ClaudePlan, model: str) -> None:
+    """The binary would drop or lower an effort that the model lacks, and not say so."""
+    levels = [
+        level
+        for entry in info["models"]
+        if entry.get("resolvedModel", "").partition("[")[0] == model
+        for level in entry.get("supportedEffortLevels", ())
+    ]
+    if (effort := plan.job.reasoning_effort) and effort not in levels:
+        fix = f"Use {', '.join(dict.fromkeys(levels))}." if levels else "Remove it."
+        raise UnsupportedTaskInputError(
+            KIND, "reasoning_effort", f"model {model!r} has no effort {effort!r}. {fix}"
+        )
+
+
+def _is_uuid(text: str) -> bool:
+    try:
+        return str(uuid.UUID(text)) == text
+    except ValueError:
+        return False

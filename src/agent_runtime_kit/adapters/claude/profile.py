@@ -1,0 +1,36 @@
+"""What Claude offers, as data."""
+
+from ..._values.kinds import AgentRuntimeKind
+from ..._values.permissions import ToolKind
+from ...adapter import ADAPTER_FIELDS, AdapterProfile
+
+KIND = AgentRuntimeKind.CLAUDE_AGENT_SDK
+
+OFFERED_TOOLS = {
+    **dict.fromkeys(("Read", "Glob", "Grep"), ToolKind.READ),
+    **dict.fromkeys(("Edit", "Write", "NotebookEdit"), ToolKind.EDIT),
+    **dict.fromkeys(("WebFetch", "WebSearch"), ToolKind.WEB),
+}
+# The kit's shell replaces Bash. A subagent's model calls could not be held back one by one.
+WITHHELD_TOOLS = {"Bash": ToolKind.SHELL, "Agent": ToolKind.SUBAGENT, "Task": ToolKind.SUBAGENT}
+ANSWER_TOOL = "StructuredOutput"
+
+# The SDK passes the schema as one argument, and Linux takes 128 KiB in one.
+MAX_SCHEMA_BYTES = 130_000
+
+PROFILE = AdapterProfile(
+    kind=KIND,
+    fields=ADAPTER_FIELDS,
+    package="claude-agent-sdk",
+    versions=">=0.2.205,<0.3",
+    provider="anthropic",
+    tools=OFFERED_TOOLS | WITHHELD_TOOLS,
+    reasoning_efforts=("low", "medium", "high", "xhigh", "max"),
+    steering=True,
+    limitations=(
+        "Subagents and compaction are off in every mode.",
+        f"A schema is refused if its rewritten form is larger than {MAX_SCHEMA_BYTES:,} bytes.",
+        "A reasoning effort that the model lacks is refused.",
+        "A call of an MCP server's tool with an integer past 2**53 gets a tool error.",
+    ),
+)
