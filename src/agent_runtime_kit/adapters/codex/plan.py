@@ -1,15 +1,14 @@
 """Map a job to Codex's settings, as far as that needs no process."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from ..._values.errors import UnsupportedTaskInputError
 from ..._values.permissions import ToolKind
 from ...adapter import READ_TOOL, SEARCH_TOOL, Job, Plan
 from .login import CodexLogin
-from .profile import KIND, PROFILE
+from .profile import PROFILE
+from .sandbox import filesystem_table
 
 # Each runs code outside the sandbox, calls a model that we do not meter, offers a tool that
 # nobody has vetted, or lets one task's state reach the next.
@@ -57,7 +56,7 @@ def plan_job(job: Job) -> CodexPlan:
     login = job.login
     assert isinstance(login, CodexLogin)
     if job.boundary.confines:
-        refuse_patterns(dict(job.boundary.rules), job.workspace)
+        filesystem_table(dict(job.boundary.rules), job.workspace)  # Refuses what it cannot name.
     offered = {kind for name, kind in PROFILE.tools.items() if job.lists.permits(name, kind)}
     has_shell = ToolKind.SHELL in offered
     readers = () if has_shell else (READ_TOOL, SEARCH_TOOL)
@@ -82,15 +81,3 @@ def plan_job(job: Job) -> CodexPlan:
         settings=settings,
         needs_sandbox=job.boundary.confines and (has_shell or ToolKind.EDIT in offered),
     )
-
-
-def refuse_patterns(paths: Iterable[Path], workspace: Path) -> None:
-    """Codex 0.173 reads such a path as a pattern, so a rule would miss its own path."""
-    for path in paths:
-        if not set("*?[]").isdisjoint(str(path)):
-            raise UnsupportedTaskInputError(
-                KIND,
-                "working_directory" if workspace.is_relative_to(path) else "permissions",
-                f"Codex's sandbox cannot name {str(path)!r}, because it has *, ?, [ or ] in it. "
-                "Rename it, or name a folder above it.",
-            )

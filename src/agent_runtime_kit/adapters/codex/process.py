@@ -14,21 +14,20 @@ from openai_codex.generated import v2_all as v2
 
 from ..._values.availability import AvailabilityReason
 from ..._values.errors import AgentRuntimeUnavailableError
-from ...adapter import Job, Scratch, Session, VendorError
+from ...adapter import Scratch, Session, VendorError
 from . import drift, sandbox
 from .connection import CodexConnection
+from .environment import process_environment, shell_policy
 from .failures import opening_failure
 from .hooks import Hooks
 from .login import CodexLogin
 from .mcp_servers import McpServers
-from .plan import FIXED_FEATURES, PROCESS_SETTINGS, CodexPlan, refuse_patterns
+from .plan import FIXED_FEATURES, PROCESS_SETTINGS, CodexPlan
 from .profile import KIND
 from .proof import prove_sandbox
 from .server import AppServer, Untyped, app_server
 from .user_config import read_user_config
 
-# Without these, bash and zsh run the user's start-up files before each command and hook.
-_NO_STARTUP_FILES = {"SHLVL": "1", "ZDOTDIR": "/dev/null"}
 _UNLOAD_PATIENCE = 2.0
 
 
@@ -43,24 +42,10 @@ async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProce
     config = client.CodexConfig(
         config_overrides=tuple(f"{key}={_toml(value)}" for key, value in settings.items()),
         cwd=str(scratch.path),
-        env=_environment(login, scratch),
+        env=process_environment(login, scratch),
     )
     async with app_server(config) as server:
         yield CodexProcess(server, hooks, scratch)
-
-
-def _environment(login: CodexLogin, scratch: Scratch) -> dict[str, str]:
-    given = login.environment
-    # The kit's MCP server is on loopback, where a proxy would not find it.
-    direct = ",".join(filter(None, (given.get("NO_PROXY") or given.get("no_proxy"), "127.0.0.1")))
-    return {
-        **given,
-        **_NO_STARTUP_FILES,
-        **dict.fromkeys(("NO_PROXY", "no_proxy"), direct),
-        "BASH_ENV": "",
-        "TMPDIR": str(scratch.child("tmp-").path),
-        **scratch.mark,
-    }
 
 
 def _toml(value: object) -> str:
@@ -106,7 +91,6 @@ class CodexProcess:
 
         # A thread that was prepared ahead is stale once a path of its rules has come or gone.
         rules = rules_now()
-        refuse_patterns(rules, job.workspace)
         connection = CodexConnection(
             server, self._hooks, job, servers, lambda: rules_now() == rules
         )
@@ -124,9 +108,9 @@ class CodexProcess:
         settings = {
             **plan.settings,
             **user.overrides,
-            **sandbox.permission_settings(profile, rules, job.boundary.network, user.proxy),
+            **sandbox.permission_settings(profile, rules, job.boundary, user.proxy),
             "mcp_servers": servers.settings(kit, private, temp),
-            "shell_environment_policy": _shell_environment(job, temp),
+            "shell_environment_policy": shell_policy(job, temp),
         }
         mount_points = sandbox.missing_mount_points(rules)
         stack.callback(
@@ -163,6 +147,7 @@ class CodexProcess:
         job = plan.job
         params: dict[str, Any] = {
             "cwd": str(job.workspace),
+            "runtimeWorkspaceRoots": [str(job.workspace)],
             # Under any other policy an accepted command can leave the sandbox.
             "approvalPolicy": "never",
             "config": settings,
@@ -196,15 +181,3 @@ class CodexProcess:
                 await self._server.request("thread/unsubscribe", {"threadId": thread_id}, Untyped)
                 await closed.wait()
             self._holds_thread = False
-
-
-def _shell_environment(job: Job, temp: Scratch) -> dict[str, Any]:
-    # Codex's mount points at the top of the temp folder would show in $TMPDIR.
-    variables = _NO_STARTUP_FILES | job.shell_environment(temp.child("tmp-"))
-    return {
-        "inherit": "none",
-        "set": variables,
-        # The user's own `set` merges into ours.
-        "include_only": list(variables),
-        "experimental_use_profile": False,
-    }

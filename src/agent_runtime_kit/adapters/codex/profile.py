@@ -26,7 +26,9 @@ PROFILE = AdapterProfile(
         "Web search runs at OpenAI, out of approve's reach, so a task with approve has none.",
         "A confined agent cannot create .git, .codex, .agents or .aws at the top of a writable "
         "folder.",
-        "A workspace, writable path or hidden path with *, ?, [ or ] in it is refused.",
+        "A writable, hidden or git path with *, ?, [ or ] in it is refused, unless that is in the "
+        "workspace's own path.",
+        "Codex refuses commands with `rm -f`, and those that the user's rules forbid.",
         "A hidden path that first appears while a task runs is hidden from the next task on.",
         "In a resumed session, a call of a tool that is not on offer fails without an audit.",
         "An AGENTS.md in CODEX_HOME reaches the model.",

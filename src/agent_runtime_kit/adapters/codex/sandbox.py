@@ -6,7 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..._values.errors import UnsupportedTaskInputError
 from ...adapter import Access, Boundary, Scratch
+from .profile import KIND
 
 Rules = dict[Path, Access]
 
@@ -68,12 +70,35 @@ def _writable(rules: Rules) -> list[Path]:
     return [path for path, access in rules.items() if access is Access.WRITE]
 
 
+def filesystem_table(rules: Rules, workspace: Path) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for path, access in rules.items():
+        entries, name = table, ":root" if path == ROOT else str(path)
+        if _is_pattern(name) and path.is_relative_to(workspace):
+            entries = table.setdefault(":workspace_roots", {})
+            name = str(path.relative_to(workspace))
+        if _is_pattern(name):
+            raise UnsupportedTaskInputError(
+                KIND,
+                "permissions",
+                f"Codex's sandbox cannot name {str(path)!r}, because it has *, ?, [ or ] in it. "
+                "Rename it, or name a folder above it.",
+            )
+        entries[name] = _ACCESS[access]
+    return table
+
+
+def _is_pattern(name: str) -> bool:
+    """Codex 0.173 reads such a name as a glob, so a rule would miss its own path."""
+    return not set("*?[]").isdisjoint(name)
+
+
 def permission_settings(
-    profile: str, rules: Rules, network: bool, users_proxy: Mapping[str, Any]
+    profile: str, rules: Rules, boundary: Boundary, users_proxy: Mapping[str, Any]
 ) -> dict[str, Any]:
     if not rules:
         return {"default_permissions": profile, "features.network_proxy": {"enabled": False}}
-    filesystem = {":root" if p == ROOT else str(p): _ACCESS[access] for p, access in rules.items()}
+    network, filesystem = boundary.network, filesystem_table(rules, boundary.workspace)
     # Plain "no network" also forbids the sandbox's own loopback, so that asyncio hangs. A proxy
     # that allows no host does not. The user's own proxy settings merge into it.
     closed = {
