@@ -1,16 +1,15 @@
 """The runtime that an adapter becomes. Its methods work on asyncio and trio, from any thread."""
 
 import asyncio
-import contextvars
 import dataclasses
 import os
 import threading
 import uuid
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar, Unpack
 
 import anyio
+import anyio.from_thread
 import anyio.lowlevel
 
 from .._interface.profile import CORE_FIELDS
@@ -83,15 +82,13 @@ class AdapterRuntime:
         try:
             anyio.lowlevel.current_token()
         except RuntimeError:
-            return _block_on(self.run(task))
-        run = self.stream(task)
-        with ThreadPoolExecutor(1) as thread:
-            outcome = thread.submit(contextvars.copy_context().run, _block_on, run._complete())
-            try:
-                return outcome.result()
-            except KeyboardInterrupt:
-                engine().submit(run._cancel())
-                raise
+            pass
+        else:
+            with anyio.from_thread.start_blocking_portal() as portal:
+                return portal.call(self.run, task)
+        # With a factory, the runner leaves the thread's current loop as it is.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            return runner.run(self.run(task))
 
     async def cancel(self, task_id: str) -> bool:
         """Stop the runs of a task, queued ones too, and tell whether there were any."""
@@ -162,9 +159,3 @@ async def _on_engine(work: Coroutine[Any, Any, T]) -> T:
         return await Caller().wait(future)
     finally:
         future.cancel()
-
-
-def _block_on(work: Coroutine[Any, Any, T]) -> T:
-    # With a factory, the runner leaves the thread's current loop as it is.
-    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-        return runner.run(work)
