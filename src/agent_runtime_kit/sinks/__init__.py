@@ -1,0 +1,1 @@
+"""Places for a run's events to go."""
