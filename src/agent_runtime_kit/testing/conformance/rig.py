@@ -123,7 +123,7 @@ class Rig:
         order = self.root / f"{marker()}.json"
         order.write_text(json.dumps([self.kind, self.options, task.to_json()]))
         return await asyncio.create_subprocess_exec(
-            *(*prefix, sys.executable, "-P", PROGRAMS / "caller.py", how, order),
+            *[*prefix, sys.executable, "-P", str(PROGRAMS / "caller.py"), how, str(order)],
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             start_new_session=True,

@@ -33,7 +33,7 @@ class Sizes(Cases):
     async def test_field_case_a_5_mb_reply_comes_back_whole(self, rig: Rig) -> None:
         reply = _text(5_000_000)
         async with rig.runtime() as runtime:
-            result = await rig.done(Reply(reply), on=runtime)
+            result = await rig.done(Reply(reply, chunk_size=100_000), on=runtime)
             streamed = "".join(delta.text for delta in rig.sink.of(OutputDelta))
             assert (len(result.output), len(streamed)) == (len(reply), len(reply))
             whole = result.output == streamed == reply
