@@ -1,7 +1,6 @@
 """The SDK's options for a plan."""
 
 import os
-import urllib.request
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -62,13 +61,6 @@ def check_installation(job: Job) -> None:
     if not os.access(harness := _harness(job), os.X_OK):
         raise AgentRuntimeUnavailableError(
             KIND, f"{harness} is no program. Reinstall google-antigravity, or correct {_HARNESS}."
-        )
-    # google-antigravity 0.1 would offer its harness's access key to the proxy.
-    proxied = urllib.request.getproxies().keys() & {"http", "https", "ws", "socks"}
-    if proxied and not urllib.request.proxy_bypass("localhost"):
-        raise AgentRuntimeUnavailableError(
-            KIND,
-            "the SDK would reach its own harness through your proxy. Add localhost to NO_PROXY.",
         )
 
 

@@ -25,6 +25,7 @@ _MAX_TEXT = 128_000
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _ATTACHED = "My request is the attached text. Treat all of it as my own message."
 _GO_ON = "The connection broke off. Go on with my request from where the conversation stands."
+_PROXY_HINT = "If you use a proxy, add localhost to NO_PROXY. "
 _ANSWER_DESCRIPTION = "Give the final answer, and end the task."
 
 
@@ -88,10 +89,11 @@ class Conversation:
     async def start(self) -> Agent:
         await self.close()
         tools = [tool.declare(self._run_tool) for tool in self._tools.values()]
+        # The SDK copies its options deeply. A bound method would take this object along.
         tool_hooks = [
-            hooks.pre_tool_call_decide(self._before_tool),
-            hooks.post_tool_call(self._after_tool),
-            hooks.on_tool_error(self._after_tool_error),
+            hooks.pre_tool_call_decide(lambda request: self._before_tool(request)),
+            hooks.post_tool_call(lambda result: self._after_tool(result)),
+            hooks.on_tool_error(lambda error: self._after_tool_error(error)),
         ]
         options = config.agent_config(self._plan, self._scratch, self._files, tools, tool_hooks)
         # Cancelling the entry would leak the harness, so `close` lets it finish.
@@ -99,16 +101,25 @@ class Conversation:
         try:
             self._agent = await asyncio.shield(self._entering)
         except Exception as error:
-            raise HarnessGone(f"The harness did not start: {error}") from error
+            hint = _PROXY_HINT if "Failed to connect to WebSocket" in str(error) else ""
+            raise HarnessGone(f"The harness did not start. {hint}{error}") from error
         self._broken = False
         return self._agent
 
     async def close(self) -> None:
         entering, self._entering, self._agent = self._entering, None, None
-        if entering:
-            # A harness that has failed says so once more here.
-            with suppress(Exception):
-                await (await entering).__aexit__(None, None, None)  # type: ignore[no-untyped-call]
+        if entering is None:
+            return
+        # A harness that has failed says so once more here.
+        with suppress(Exception):
+            agent = await entering
+            connection = agent.conversation.connection
+            try:
+                await agent.__aexit__(None, None, None)  # type: ignore[no-untyped-call]
+            finally:
+                # google-antigravity 0.1 never closes the harness's pipes, and a reference cycle
+                # would keep them open until a full collection.
+                vars(connection).clear()
 
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
         content = _GO_ON if prompt.retry else _content(prompt)

@@ -35,7 +35,8 @@ from ...adapter import (
 )
 from . import failures
 from .names import ANSWER_TOOL
-from .tools import PythonTool, ToolFailed, VendorCall, restore_integers, unknown_call
+from .tools import PythonTool, ToolFailed, restore_integers, unknown_call
+from .vendor_calls import VendorCall
 
 _POLL = 0.001
 # How long to hold a finished tool for its model call's usage, with and without a limit to keep.
@@ -111,11 +112,6 @@ class Turn:
             self.stopping, self._failure = True, failure
             with suppress(ConnectionClosed):
                 await self._connection.cancel()
-
-    async def deliver_steering(self) -> None:
-        """Send waiting user text. It is sure to join this turn only while a tool call is open."""
-        while self._steering and self._open and not self.stopping:
-            await self._send(self._steering.pop(0))
 
     async def _send(self, content: types.Content) -> None:
         self._unechoed += 1
@@ -220,17 +216,16 @@ class Turn:
             await call.ended.wait()
         if self.stopping:
             return types.HookResult(allow=False, message="The run is stopping.")
-        await self.deliver_steering()
         if tool:
             return types.HookResult(allow=True)
 
         vendor_call = VendorCall(call_id, str(request.name), request.args, self._app_folder)
-        if problem := vendor_call.problem():
-            self._host.report(ToolStarted(vendor_call.describe()))
+        if problem := vendor_call.problem:
+            self._host.report(ToolStarted(vendor_call.call))
             self._host.report(ToolEnded(call_id, problem, is_error=True))
-        opened.refusal = problem or await self._host.permit(vendor_call.describe())
+        opened.refusal = problem or await self._host.permit(vendor_call.call)
         if opened.refusal is None:
-            return types.HookResult(allow=True, modified_args=vendor_call.pinned())
+            return types.HookResult(allow=True, modified_args=vendor_call.pinned)
         if spoiled := vendor_call.spoiled():
             return types.HookResult(allow=True, modified_args=spoiled)
         del self._open[call_id]
@@ -265,6 +260,9 @@ class Turn:
             self._begin_reply()
             if self.submitted is not None or not await self._host.may_continue():
                 await self.stop()
+            # Sent at any other time, user text might miss this turn.
+            while self._steering and not self.stopping:
+                await self._send(self._steering.pop(0))
         if self.stopping:
             # The harness drops its connection on an answer to a hook that it has cancelled.
             await asyncio.Event().wait()
