@@ -28,6 +28,12 @@ Verifier = Callable[[AgentResult[Any]], str | Awaitable[str | None] | None]
 
 # These hold code or state of this process, and have no JSON form.
 LOCAL_FIELDS = ("approve", "tools", "output_type", "verify", "shared_budget", "event_sink")
+# An engine that replays the caller's code adds a source of ids that repeat. None means "not mine".
+TASK_ID_SOURCES: list[Callable[[], uuid.UUID | None]] = []
+
+
+def _new_task_id() -> str:
+    return (next(filter(None, (source() for source in TASK_ID_SOURCES)), None) or uuid.uuid4()).hex
 
 
 @dataclass(frozen=True, config=INPUT)
@@ -36,7 +42,7 @@ class AgentTask(Generic[OutputT]):
 
     goal: str
     _: KW_ONLY
-    task_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    task_id: str = field(default_factory=_new_task_id)
     metadata: Data = field(default=EMPTY, repr=False)
     system: str | None = None
     project_instructions: bool = True
