@@ -1,5 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
+
+from agent_runtime_kit import get_runtime
 
 settings.register_profile(
     "seeded",
@@ -14,3 +18,12 @@ settings.load_profile("seeded")
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(params=["claude", "codex", "antigravity"])
+def vendor(request):
+    """Each vendor in turn. In CI a missing SDK fails, so that no proof is skipped unseen."""
+    state = get_runtime(request.param).availability()
+    if state.reason == "missing-package":
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(state.message)
+    return request.param
