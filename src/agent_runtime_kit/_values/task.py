@@ -91,7 +91,7 @@ class AgentTask(Generic[OutputT]):
             env: Mapping[str, str] = ...,
             tools: Sequence[Callable[..., Any]] = ...,
             mcp_servers: Sequence[McpServerConfig] = ...,
-            output_type: TypeForm[OutputT] | None = ...,
+            output_type: TypeForm[OutputT] = ...,  # With "| None", mypy 2.5 misreads a union.
             output_schema: Mapping[str, Any] | None = ...,
             verify_command: str | None = ...,
             verify: Verifier | None = ...,
