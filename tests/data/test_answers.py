@@ -165,6 +165,8 @@ def test_a_property_that_only_a_condition_names_can_be_given(contract):
             [True],
             [1],
         ),
+        ({"$schema": DRAFT7.replace("7", "4"), "minimum": 1, "exclusiveMinimum": True}, 2, 1),
+        ({"dependencies": {"a": ["b"]}, "prefixItems": [False]}, {"a": 1, "b": 2}, {"a": 1}),
         ({"type": "string", "format": "date-time"}, "2030-01-02T03:04:05Z", "2030-01-02"),
         ({"type": "string", "format": "date", "x-owner": "me"}, "2030-01-02", "2030-13-02"),
         ({"properties": {"$ref": {"const": {"$ref": "x"}}}}, {"$ref": {"$ref": "x"}}, {"$ref": 1}),
@@ -190,6 +192,31 @@ def test_a_fence_is_fine_and_a_whole_float_is_an_integer(contract, text):
 def test_a_wild_answer_fails_cleanly(contract, answer):
     with pytest.raises(InvalidAnswer):
         contract({}).parse(f'{{"_answer": {answer}}}')
+
+
+@pytest.mark.parametrize("value", ["NaN", True])
+def test_what_is_no_number_does_not_become_one(contract, value):
+    with pytest.raises(InvalidAnswer):
+        through(contract(list[float]), [value])
+
+
+def test_a_long_chain_of_definitions_is_fine(contract):
+    links = {
+        f"n{n}": {"type": "object", "properties": {"next": {"$ref": f"#/$defs/n{(n + 1) % 300}"}}}
+        for n in range(300)
+    }
+    made = contract({"$ref": "#/$defs/n0", "$defs": links})
+    assert through(made, {"next": {}}) == {"next": {}}
+
+
+def test_nested_unions_do_not_multiply(contract):
+    schema = {"type": "string"}
+    for _ in range(30):
+        either = [{"required": ["x"]}, {"required": ["y"]}]
+        schema = {"type": "object", "properties": {"a": schema}, "oneOf": either}
+    made = contract(schema)
+    assert len(json.dumps(made.wire_schema)) < 100_000
+    assert through(made, {"x": 1, "a": {"y": None}}) == {"x": 1, "a": {"y": None}}
 
 
 def test_a_rounded_integer_is_never_passed_on(contract):

@@ -94,7 +94,7 @@ class FunctionTool:
         """Return the call, ready to run, or raise a `ValueError` that tells the model why not."""
         schema = self.spec.schema
         try:
-            exact = Decoder(schema, strict=False, digits_from=0).decode(arguments, schema)
+            exact = Decoder(schema, strict=False, digits_from=0).decode(dict(arguments), schema)
             given = self._shape.model.model_validate_json(json.dumps(exact))
         except ValidationError as error:
             raise ValueError(f"Invalid arguments.\n{from_pydantic(error)}") from None

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from .problems import Place, invalid
@@ -12,6 +12,17 @@ MAX_DEPTH = 100
 EXACT_FLOATS = 2**53
 """From here on, a float no longer tells neighbouring integers apart."""
 _DIGITS = re.compile(r"-?[0-9]{1,4000}")
+_NOT_FINITE = re.compile(r"\s*[+-]?(nan|inf|infinity)\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """The branches that may apply at one place."""
+
+    types: set[str | None]
+    objects: list[Schema]
+    items: list[Schema | bool]
+    null_omits: bool
 
 
 class Decoder:
@@ -21,22 +32,32 @@ class Decoder:
         self._root = root
         self._strict = strict
         self._digits_from = digits_from
+        self._choices: dict[frozenset[int], _Choice] = {}
 
-    def decode(self, value: Any, schema: Schema | bool, place: Place = ()) -> Any:
+    def decode(self, value: Any, schema: Schema) -> Any:
+        return self._value(value, self._either([schema]), ())
+
+    def _value(self, value: Any, choice: _Choice, place: Place) -> Any:
         if len(place) > MAX_DEPTH:
             raise invalid([((), f"It is nested more than {MAX_DEPTH} levels deep. Flatten it.")])
-        options = branches(schema, self._root)
-        if isinstance(value, Mapping):
-            return self._object(value, [o for o in options if admits(o, value)], place)
+        if isinstance(value, dict):
+            return self._object(value, choice.objects, place)
         if isinstance(value, list | tuple):
-            items = self._either([o.get("items", {}) for o in options if admits(o, value)])
-            return [self.decode(item, items, (*place, at)) for at, item in enumerate(value)]
-        return self._scalar(value, {option.get("type") for option in options}, place)
+            items = self._either(choice.items)
+            return [self._value(item, items, (*place, at)) for at, item in enumerate(value)]
+        return self._scalar(value, choice.types, place)
 
     def _scalar(self, value: Any, types: set[str | None], place: Place) -> Any:
         if isinstance(value, float) and not math.isfinite(value):
             raise invalid([(place, "This is not a finite number.")])
-        if "integer" not in types or None in types:
+        if None in types or types.isdisjoint(("integer", "number")):
+            return value
+        # Pydantic would read true as 1, and "NaN" as a float.
+        if isinstance(value, bool) and "boolean" not in types:
+            raise invalid([(place, "A boolean is not allowed here.")])
+        if isinstance(value, str) and "string" not in types and _NOT_FINITE.fullmatch(value):
+            raise invalid([(place, "This is not a finite number.")])
+        if "integer" not in types:
             return value
         if isinstance(value, float) and value.is_integer() and "number" not in types:
             if abs(value) >= EXACT_FLOATS:
@@ -57,24 +78,34 @@ class Decoder:
         for name, item in value.items():
             if name == ENTRIES and entry_schemas:
                 continue
-            schema = self._either([_property(option, name) for option in options])
-            if not (self._strict and _left_out(item, schema["anyOf"])):
-                decoded[name] = self.decode(item, schema, (*place, name))
+            choice = self._either([_property(option, name) for option in options])
+            left_out = choice.null_omits if item is None else item == {ABSENT: True}
+            if not (self._strict and left_out):
+                decoded[name] = self._value(item, choice, (*place, name))
         entries = value.get(ENTRIES, []) if entry_schemas else []
-        schema = self._either(entry_schemas)
+        choice = self._either(entry_schemas)
         for entry in entries if isinstance(entries, list) else [None]:
             match entry:
                 case {"key": str(name), "value": item}:
                     if name in decoded:
                         raise invalid([((*place, name), "This key is given twice.")])
-                    decoded[name] = self.decode(item, schema, (*place, name))
+                    decoded[name] = self._value(item, choice, (*place, name))
                 case _:
                     raise invalid([((*place, ENTRIES), 'Give a list of {"key", "value"} objects.')])
         return decoded
 
-    def _either(self, schemas: list[Any]) -> Schema:
-        found = branches({"anyOf": schemas}, self._root)
-        return {"anyOf": list({id(branch) if branch else 0: branch for branch in found}.values())}
+    def _either(self, schemas: list[Any]) -> _Choice:
+        key = frozenset(map(id, schemas))  # All are parts of the root, which outlives this.
+        if key not in self._choices:
+            found = branches({"anyOf": schemas}, self._root)
+            options = list({id(branch): branch for branch in found}.values())
+            self._choices[key] = _Choice(
+                types={option.get("type") for option in options},
+                objects=[option for option in options if admits(option, {})],
+                items=[option.get("items", True) for option in options if admits(option, [])],
+                null_omits=any(map(null_omits, options)),
+            )
+        return self._choices[key]
 
     def _distance(self, value: Schema, option: Schema) -> int:
         """Count the properties that are missing, not allowed, or the tag of another branch."""
@@ -90,7 +121,3 @@ class Decoder:
 
 def _property(option: Schema, name: str) -> Any:
     return option.get("properties", {}).get(name, option.get("additionalProperties", True))
-
-
-def _left_out(item: object, options: list[Schema]) -> bool:
-    return any(map(null_omits, options)) if item is None else item == {ABSENT: True}

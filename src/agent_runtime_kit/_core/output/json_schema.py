@@ -6,16 +6,29 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from jsonschema import Draft7Validator, Draft202012Validator, FormatChecker
+from jsonschema import FormatChecker, validators
 from jsonschema.exceptions import ValidationError, best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012, specification_with
+from referencing.jsonschema import DRAFT4, DRAFT6, DRAFT7, specification_with
 
 from .problems import Place, invalid, shorten, spell
 from .source import Node, Source, UnusableSchema
 from .wire import Schema
 
+# Draft 2020-12 would pass over the older `dependencies`, which its author meant to hold.
+_UNSTATED = validators.extend(  # type: ignore[no-untyped-call]
+    validators.Draft202012Validator,
+    {"dependencies": validators.Draft7Validator.VALIDATORS["dependencies"]},
+)
+_DIALECTS = {
+    "": _UNSTATED,
+    "draft-04/": validators.Draft4Validator,
+    "draft-06/": validators.Draft6Validator,
+    "draft-07/": validators.Draft7Validator,
+    "draft/2019-09/": validators.Draft201909Validator,
+    "draft/2020-12/": validators.Draft202012Validator,
+}
 _ANNOTATIONS = {"description", "default", "examples", "contentEncoding", "contentMediaType"}
 # Validators read these along with another keyword.
 _COMPANIONS = {"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains"}
@@ -89,11 +102,13 @@ class JsonSchema:
         for key, value in node.items():
             here = (*place, key)
             heeded = key in _ANNOTATIONS or _COMPANIONS.get(key, key) in self._dialect.VALIDATORS
-            if "$ref" in node and self._specification is not DRAFT202012:
+            if "$ref" in node and self._specification in (DRAFT4, DRAFT6, DRAFT7):
                 heeded = heeded and key in (*_ANNOTATIONS, "$ref")
             if not heeded:
                 continue
             if key in ("$ref", "$dynamicRef"):
+                if not isinstance(value, str):  # Draft 4 does not check this.
+                    raise UnusableSchema(f"it is invalid at {spell(here)}. Give a string.")
                 self._references.append((plain, key, resolver, here))
             elif key in _SCHEMA_MAPS:
                 value = {k: self._simplify(v, resolver, (*here, k)) for k, v in value.items()}
@@ -134,16 +149,13 @@ class JsonSchema:
 
 def _dialect(schema: Schema) -> Any:
     if "$schema" not in schema:
-        old = any(
-            isinstance(node.get("items"), list) or "dependencies" in node for node in _nodes(schema)
-        )
-        return Draft7Validator if old else Draft202012Validator
+        tuples = any(isinstance(node.get("items"), list) for node in _nodes(schema))
+        return _DIALECTS["draft-07/"] if tuples else _UNSTATED
     named = str(schema["$schema"])
-    if re.fullmatch(r"https?://json-schema.org/draft-0[67]/schema#?", named):
-        return Draft7Validator
-    if re.fullmatch(r"https?://json-schema.org/(draft/2020-12/)?schema#?", named):
-        return Draft202012Validator
-    raise UnusableSchema(f"$schema is {shorten(named)!r}. Use draft 7 or 2020-12.")
+    found = re.fullmatch(r"https?://json-schema.org/(.*)schema#?", named)
+    if not found or found[1] not in _DIALECTS:
+        raise UnusableSchema(f"$schema is {shorten(named)!r}. Use draft 7 or 2020-12.")
+    return _DIALECTS[found[1]]
 
 
 def _nodes(node: object) -> Iterator[Schema]:

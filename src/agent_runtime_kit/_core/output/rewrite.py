@@ -9,7 +9,8 @@ exception is that strict form closes an object that lists properties and is sile
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -60,12 +61,17 @@ class _Rewriter:
         self._uses: Counter[str] = Counter()
         self._shared: dict[int, str] = {}  # The names of the nodes that a $ref leads to.
         self._extras: dict[int, Schema] = {}
+        self._unwritten: list[tuple[str, Callable[[], Wire]]] = []
+        self._met: set[frozenset[int]] = set()
         self._steps = 0
 
     def root(self) -> Wire:
         options = self._options([self._source.root])
         if not options:
             raise UnusableSchema("no value can satisfy it. Loosen it.")
+        while self._unwritten:  # Not by recursion: a chain of definitions can be long.
+            later, write = self._unwritten.pop()
+            self._defs[later] = write()
         name: str = options[0].get("$ref", "").removeprefix(DEFS)
         body = self._defs.get(name, options[0])
         names = body.get("properties", {})
@@ -111,6 +117,10 @@ class _Rewriter:
                 return [{}]
             shared = [self._shared[id(n)] for n in whole if id(n) in self._shared]
             name = shared[-1] if shared else None if case else "Any"
+            # A property beside a union recurs in every branch. Nested, that would multiply.
+            if (key := frozenset(map(id, case))) in self._met:
+                name = name or "Part"
+            self._met.add(key)
             inner = [n for n in whole if not any(n is outer for outer in nodes)]
             for kind, values in _types(case).items():
                 if name and (kind in ("object", "array") or len(values or ()) > _MAX_INLINE_ENUM):
@@ -130,8 +140,8 @@ class _Rewriter:
             while name in self._defs:
                 name = f"{name}_{len(self._defs)}"
             self._names[key] = name
-            self._defs[name] = {"type": kind}  # Enough for a branch that leads back here.
-            self._defs[name] = self._branch(case, kind, values, inner)
+            self._defs[name] = {}
+            self._unwritten.append((name, partial(self._branch, case, kind, values, inner)))
         self._uses[self._names[key]] += 1
         return {"$ref": DEFS + self._names[key]}
 
