@@ -39,6 +39,8 @@ _STRING = r'("(?:[^"\\]|\\.?)*+"?)'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])", re.DOTALL)
 _VARIABLE = re.compile(r"\$\{([^${}]*)\}")
+# Some programs also expand $NAME. It counts only where it cannot be a part of a script or password.
+_BARE_VARIABLE = re.compile(r"(Bearer |)\$([A-Z_][A-Z0-9_]*)")
 
 
 class McpFileError(AgentRuntimeError, ValueError):
@@ -92,8 +94,9 @@ def _parse(file: Path) -> Any:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value and not key.startswith("//"):
+        if key in found and found[key] != value and not key.startswith("//"):
             raise ValueError(f"the key {key!r} is given twice. Remove one.")
+        found[key] = value
     return found
 
 
@@ -137,7 +140,7 @@ class _Entry:
         self._refuse_restrictions()
         self._refuse_unknown_keys()
         url = self._url()
-        command = self._text("command", self._get("command", str, ""))
+        command = self._text("command", self._get("command", str, "")).strip()
         command = os.path.expanduser(command)  # noqa: PTH111  A Path would drop a leading "./".
         args = [self._text("args", arg) for arg in self._get("args", list, [])]
         if command and (cwd := self._get("cwd", str, "")):
@@ -183,7 +186,7 @@ class _Entry:
         keys = [key for key in _ADDRESSES if self._get(key, str, "")]
         if len({self._fields[key] for key in keys}) > 1:
             raise self._fault(keys[1], f"{keys[0]} gives another address. Keep one")
-        url = self._text(keys[0], self._fields[keys[0]]) if keys else None
+        url = self._text(keys[0], self._fields[keys[0]]).strip() if keys else None
         declared = [key for key in ("type", "transport", "transportType") if key in self._fields]
         old = "SSE is not supported. Use the server's streamable HTTP address, often /mcp"
         for key in declared:
@@ -228,6 +231,8 @@ class _Entry:
             raise self._fault(key, "give a string, in quotes")
         if self._file.suffix.lower() == ".toml":  # Its owner expands nothing.
             return value
+        if bare := _BARE_VARIABLE.fullmatch(value):
+            return bare[1] + self._variable(key, bare[2])
         return _VARIABLE.sub(lambda found: self._expand(key, found[1]), value)
 
     def _expand(self, key: str, inner: str) -> str:

@@ -23,10 +23,14 @@ def load(tmp_path, monkeypatch):
 
 
 def test_variables_are_filled_in_and_disabled_servers_left_out(load):
-    notes = {"command": "py", "args": ["${UNSET:-a}", 80], "env": {"K": "${env:KEY}", "P": "$x"}}
+    notes = {
+        "command": "py",
+        "args": ["${UNSET:-a}", 80, "$KEY"],
+        "env": {"K": "${env:KEY}", "P": "$x"},
+    }
     off = {"disabled": True, "type": "sse", "url": "${UNSET}"}
     assert load({"My Notes": {**notes, "autoApprove": ["x"], "disabledTools": []}, "off": off}) == (
-        McpServerConfig("My-Notes", "py", ["a", "80"], {"K": "s3cret", "P": "$x"}),
+        McpServerConfig("My-Notes", "py", ["a", "80", "s3cret"], {"K": "s3cret", "P": "$x"}),
     )
 
 
