@@ -128,8 +128,9 @@ class Repository:
         return {blob: int(size) for blob, size in re.findall(r"(\w+) (\d+)\n", output)}
 
     def _prepare(self, index: bytes) -> None:
-        (self._home / "refs").mkdir(parents=True)
-        (self._home / "objects/info").mkdir(parents=True)
+        # Never the parents: after a stop, the private folder may be gone, and must stay so.
+        for name in ("", "refs", "objects", "objects/info"):
+            (self._home / name).mkdir()
         objects = self._common / "objects"
         lent = objects.is_dir() and not self._boundary.hides_below(objects)
         lent = lent and self._boundary.access(objects) is not Access.NONE
