@@ -1,0 +1,132 @@
+"""A task gets nothing that the worker's ceiling lacks."""
+
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+from agent_runtime_kit import AgentTask, McpServerConfig, PermissionProfile, ToolKind
+from agent_runtime_kit._values.task import LOCAL_FIELDS
+from agent_runtime_kit.temporal import Ceiling
+
+
+@pytest.fixture(autouse=True)
+def layout(repos, tmp_path, monkeypatch):
+    for folder in ("shop", "vault/inner", ".ssh", "../repos-2", "../cache"):
+        (repos / folder).mkdir(parents=True)
+    (repos / "link").symlink_to(tmp_path)
+    (repos / "shop/shot.png").symlink_to(tmp_path / "private.png")
+    monkeypatch.chdir(repos)
+
+
+def admit(task=None, asked=None, most=None, servers=(), **options):
+    task = AgentTask("Go", permissions=PermissionProfile(**asked or {}), **task or {})
+    ceiling = Ceiling(permissions=PermissionProfile(**most or {}), **options)
+    tools, private = {"Bash": ToolKind.SHELL}, [Path.cwd() / ".ssh"]
+    return ceiling.admit(task, servers, vendor_tools=tools, private=private)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        *({"working_directory": d} for d in ("/", "..", "../repos-2", "link", "shop/../..", "~")),
+        *({"working_directory": d} for d in (".ssh", "vault", "vault/inner", "a\0b", "~no-one")),
+        *({"images": [i]} for i in ("../private.png", "shop/shot.png", "vault/a.png", ".ssh/a")),
+        {"env": {"LD_PRELOAD": "shop/lib.so"}},
+    ],
+    ids=repr,
+)
+def test_paths_and_variables_outside_the_ceiling_are_refused(task):
+    with pytest.raises(ValueError, match=f"^{next(iter(task))}: "):
+        admit(task, most={"hidden_paths": ["vault"]})
+
+
+@pytest.mark.parametrize(
+    ("asked", "most"),
+    [
+        ({"network": True}, {}),
+        ({"mode": "permissive"}, {}),
+        ({"filesystem": "full-access"}, {}),
+        ({}, {"filesystem": "read-only"}),
+        ({}, {"mode": "strict"}),
+        ({}, {"mode": "cautious"}),
+        *(({"writable_paths": [path]}, {}) for path in ("/tmp", "../cache", "link", ".ssh")),
+        ({"writable_paths": ["vault/inner"]}, {"hidden_paths": ["vault"]}),
+        ({}, {"allowed_tools": ["read"]}),
+        ({"allowed_tools": ["read", "Bash"]}, {"allowed_tools": ["read"]}),
+        ({"allowed_tools": ["mcp:notes"]}, {"allowed_tools": ["mcp:notes/find"]}),
+        ({}, {"disallowed_tools": ["shell"]}),
+        ({"allowed_tools": ["shell"]}, {"disallowed_tools": ["shell"]}),
+    ],
+    ids=repr,
+)
+def test_a_looser_profile_is_refused(asked, most):
+    with pytest.raises(ValueError, match=r"^permissions: this worker .* ceiling"):
+        admit(asked=asked, most=most)
+
+
+@pytest.mark.parametrize(
+    ("asked", "most"),
+    [
+        ({}, {}),
+        ({"mode": "strict"}, {"filesystem": "read-only"}),
+        ({"network": True, "mode": "permissive"}, {"network": True, "mode": "permissive"}),
+        ({"writable_paths": ["shop", "../cache"]}, {"writable_paths": ["../cache"]}),
+        ({"writable_paths": ["/tmp"]}, {"filesystem": "full-access"}),
+        ({"allowed_tools": ["mcp:notes/find"]}, {"allowed_tools": ["read", "mcp:notes"]}),
+        ({"disallowed_tools": ["shell"]}, {"disallowed_tools": ["shell", "mcp:unused/drop"]}),
+    ],
+    ids=repr,
+)
+def test_a_profile_within_the_ceiling_runs_as_it_is(asked, most):
+    assert admit(asked=asked, most=most).permissions == PermissionProfile(**asked)
+
+
+def test_paths_start_at_the_first_folder(repos):
+    given = {"working_directory": "inner", "images": ["a.png"], "env": {"CI": "1"}}
+    task = admit(given, folders=["vault", "shop"], env=["CI"])
+    assert task.working_directory == repos / "vault/inner"
+    assert task.images == (repos / "vault/a.png",)
+
+
+def test_the_ceilings_hidden_paths_and_denials_join_the_tasks(repos):
+    profile = admit(
+        {"working_directory": "shop"},
+        asked={"hidden_paths": [".env"], "allowed_tools": ["Bash"]},
+        most={"hidden_paths": ["vault"], "disallowed_tools": ["shell"]},
+    ).permissions
+    assert profile.hidden_paths == (Path(".env"), repos / "vault")
+    assert profile.disallowed_tools == ("shell",)
+
+
+def test_a_denied_tool_of_a_server_holds_for_a_task_that_names_the_server():
+    most, notes = {"disallowed_tools": ["mcp:notes/drop"]}, McpServerConfig("notes", "notes")
+    with pytest.raises(ValueError, match="mcp:notes/drop"):
+        admit(most=most, servers=["notes"], mcp_servers=[notes])
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [{"disallowed_tools": ["shell"]}, {"disallowed_tools": ["Bash"]}, {"allowed_tools": ["read"]}],
+)
+def test_verify_command_is_no_way_round_a_denied_shell(lists):
+    assert admit({"verify_command": "make"}).verify_command == "make"
+    with pytest.raises(ValueError, match=r"^verify_command: "):
+        admit({"verify_command": "make"}, asked=lists, most=lists)
+
+
+def test_every_field_of_a_task_has_been_weighed_against_the_ceiling():
+    checked = "working_directory images permissions env mcp_servers verify_command session_id"
+    harmless = """goal task_id metadata system project_instructions model reasoning_effort
+        output_schema max_repairs budget_usd budget_tokens max_turns max_repeats stall_timeout
+        timeout fork_session track_changes"""
+    known = {*checked.split(), *harmless.split(), *LOCAL_FIELDS}
+    assert {field.name for field in fields(AgentTask)} == known
+    profile = "mode filesystem network allowed_tools disallowed_tools writable_paths hidden_paths"
+    assert {field.name for field in fields(PermissionProfile)} == set(profile.split())
+
+
+@pytest.mark.parametrize("folders", ["shop", [], ["missing"]])
+def test_a_ceiling_needs_a_list_of_real_folders(folders):
+    with pytest.raises(ValueError, match="folder"):
+        Ceiling(folders)
