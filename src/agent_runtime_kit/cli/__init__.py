@@ -1,0 +1,25 @@
+"""The `agent-runtime` command."""
+
+import sys
+from importlib.util import find_spec
+
+from .exits import Exit
+
+
+def main() -> None:
+    if not (find_spec("typer") and find_spec("rich")):
+        sys.stderr.write(
+            "error: agent-runtime needs typer and rich. Install this package's [cli] extra "
+            "(agent-runtime-kit[cli]), or run: pip install 'typer>=0.20' 'rich>=14'\n"
+        )
+        sys.exit(Exit.UNAVAILABLE)
+    try:
+        from .app import app
+
+        app(prog_name="agent-runtime")
+    except KeyboardInterrupt:
+        sys.exit(Exit.INTERRUPTED)
+    except Exception as error:
+        from .errors import report
+
+        sys.exit(report(error))

@@ -1,0 +1,86 @@
+"""`agent-runtime doctor`: whether each runtime can run here, and what to do if not."""
+
+import asyncio
+import dataclasses
+import json
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from .._core.runtime import AdapterRuntime
+from .._registry import RuntimeRegistry, create_default_registry
+from .._sandbox.proof import SandboxError, proven_sandbox
+from .._values.availability import AvailabilityReason, RuntimeAvailability
+from . import wording
+from .errors import in_flags, show_warnings
+from .exits import Exit
+from .terminal import open_console, print_hanging, printable, write_data
+
+_NO_SDK = (AvailabilityReason.MISSING_PACKAGE, AvailabilityReason.UNSUPPORTED_VERSION)
+_BEFORE_START = (*_NO_SDK, AvailabilityReason.MISSING_CREDENTIALS)
+
+
+def examine(names: Sequence[str], *, as_json: bool) -> Exit:
+    registry, status = create_default_registry(), open_console(stderr=True)
+    show_warnings(status)
+    with status.status("Starting each binary. No model is called."):
+        states = asyncio.run(_check_all(registry, names or registry.kinds()))
+    if as_json:
+        write_data(json.dumps(list(map(dataclasses.asdict, states)), indent=2, default=str))
+    else:
+        _print(open_console(), states)
+    ready = all(state.available for state in states)
+    return Exit.DONE if ready or not names else Exit.UNAVAILABLE
+
+
+async def _check_all(registry: RuntimeRegistry, kinds: Sequence[str]) -> list[RuntimeAvailability]:
+    states = [registry.availability_for(kind) for kind in kinds]
+    states = await asyncio.gather(*(_check(registry, state) for state in states))
+    return [await _with_sandbox(state) for state in states]
+
+
+async def _check(registry: RuntimeRegistry, state: RuntimeAvailability) -> RuntimeAvailability:
+    if state.available and isinstance(runtime := registry.resolve(state.kind), AdapterRuntime):
+        return await runtime.check()
+    return state
+
+
+async def _with_sandbox(state: RuntimeAvailability) -> RuntimeAvailability:
+    """`check` stops at a missing package or login. Say now if the sandbox would stop it next."""
+    if state.reason not in _BEFORE_START:
+        return state
+    found: dict[str, str | None]
+    try:
+        found = {"sandbox": (await proven_sandbox()).program}
+    except SandboxError as error:
+        found = {"sandbox": None, "sandbox_error": str(error)}
+    return dataclasses.replace(state, metadata={**state.metadata, **found})
+
+
+def _print(console: Console, states: Sequence[RuntimeAvailability]) -> None:
+    for number, state in enumerate(states):
+        verdict = ("ready", "green") if state.available else ("not ready", "red")
+        name = (wording.short_name(state.kind), "bold")
+        console.print(Text.assemble("\n" * bool(number), name, " ", verdict))
+        for good, part, text in _findings(state):
+            prefix = Text.assemble("  ", wording.GOOD if good else wording.BAD, f"{part:9}")
+            print_hanging(console, prefix, Text(printable(in_flags(text))))
+
+
+def _findings(state: RuntimeAvailability) -> Iterator[tuple[bool, str, str]]:
+    facts = state.metadata
+    if state.reason in _NO_SDK:
+        yield False, "package", state.message
+    elif state.package:
+        yield True, "package", f"{state.package} {state.version}"
+    if state.reason is AvailabilityReason.MISSING_CREDENTIALS:
+        yield False, "login", state.message
+    elif facts.get("auth_source"):
+        yield True, "login", str(facts["auth_source"])
+    if facts.get("sandbox") or facts.get("sandbox_error"):
+        yield bool(facts["sandbox"]), "sandbox", str(facts["sandbox"] or facts["sandbox_error"])
+    if facts.get("model"):
+        yield True, "model", str(facts["model"])
+    if not state.available and state.reason not in _BEFORE_START:
+        yield False, "start", state.message

@@ -1,0 +1,131 @@
+"""`agent-runtime run`: one task, with the answer on standard output and the rest beside it."""
+
+import asyncio
+import dataclasses
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich.text import Text
+
+from .._core.protocol import AgentRuntime
+from .._core.runtime import AdapterRuntime
+from .._values.events import AgentEvent
+from .._values.permissions import PermissionMode
+from .._values.result import AgentResult
+from .._values.task import AgentTask
+from ..sinks.journal import JournalSink
+from . import wording
+from .approval import Approver, open_keyboard
+from .errors import in_flags, say, show_warnings
+from .exits import Exit
+from .progress import Progress
+from .signals import on_interrupt
+from .terminal import one_line, open_console, printable, write_data
+
+
+@dataclass(frozen=True)
+class Output:
+    json: bool
+    events: bool
+    progress: bool | None
+    journal: Path | None
+
+
+class _Journal(JournalSink):
+    """The library only logs a sink's failure. A command that was told to record must fail."""
+
+    failure: Exception | None = None
+
+    async def emit(self, event: AgentEvent) -> None:
+        try:
+            await super().emit(event)
+        except Exception as error:
+            self.failure = self.failure or error
+
+
+def run_task(runtime: AgentRuntime, task: AgentTask[Any], output: Output) -> int:
+    return asyncio.run(_Command(runtime, task, output).run())
+
+
+class _Command:
+    def __init__(self, runtime: AgentRuntime, task: AgentTask[Any], output: Output) -> None:
+        self._runtime = runtime
+        self._task = task
+        self._output = output
+        self._console = open_console(stderr=True)
+        self._progress = Progress(self._console, task.working_directory or Path())
+        # On one terminal, the lines of --events would run through the status line.
+        fits = sys.stderr.isatty() and not (output.events and sys.stdout.isatty())
+        self._shows_progress = fits if output.progress is None else output.progress
+        self._screen = asyncio.Lock()
+
+    async def run(self) -> int:
+        show_warnings(self._console)
+        task, path = self._task, self._output.journal
+        with ExitStack() as stack:
+            if task.permissions.mode is PermissionMode.CAUTIOUS:
+                keyboard = stack.enter_context(open_keyboard())
+                approver = Approver(keyboard, self._progress, self._screen)
+                task = dataclasses.replace(task, approve=approver.ask)
+            journal = _Journal(path) if path else None
+            task = dataclasses.replace(task, event_sink=journal)
+            if self._shows_progress:
+                stack.enter_context(self._progress)
+            signalled = stack.enter_context(on_interrupt(self._stop))
+            try:
+                result = await self._follow(task)
+            finally:
+                await self._runtime.aclose()
+        self._conclude(result)
+        if journal and journal.failure:
+            say(self._console, "error", f"the journal {path} is incomplete: {journal.failure}")
+            return Exit.FAILED
+        if result.is_success:
+            return Exit.DONE
+        return signalled[0] if signalled else Exit.FAILED
+
+    async def _follow(self, task: AgentTask[Any]) -> AgentResult[Any]:
+        if not isinstance(self._runtime, AdapterRuntime):  # The bare protocol has no stream.
+            sinks = [*task.sinks, self._show]
+            return await self._runtime.run(dataclasses.replace(task, event_sink=sinks))
+        async with self._runtime.stream(task) as run:
+            async for event in run:
+                await self._show(event)
+        return run.result
+
+    async def _show(self, event: AgentEvent) -> None:
+        async with self._screen:
+            if self._output.events:
+                write_data(event.to_json())
+            if self._shows_progress:
+                self._progress.show(event)
+
+    async def _stop(self) -> None:
+        self._progress.stopping()
+        await self._runtime.cancel(self._task.task_id)
+
+    def _conclude(self, result: AgentResult[Any]) -> None:
+        if self._output.json:
+            write_data(result.to_json())
+        elif result.is_success and not self._output.events:
+            self._print_answer(result.output)
+        if self._shows_progress:
+            self._progress.conclude(result)
+            if result.session_id:
+                hint = f"  continue with --resume {one_line(result.session_id)}"
+                self._console.print(Text(hint, "dim"), soft_wrap=True)
+        elif not (self._output.json or self._output.events):
+            for change in result.artifacts:
+                self._console.print(wording.change_line(change))
+        if not result.is_success:
+            cause = "" if self._shows_progress else f"{wording.outcome(result)}: "
+            say(self._console, "error", cause + in_flags(result.error or ""))
+
+    def _print_answer(self, answer: str) -> None:
+        if not sys.stdout.isatty():
+            write_data(answer)
+        elif not (sys.stderr.isatty() and self._progress.has_shown(answer)):
+            open_console().print(Text(printable(answer)), soft_wrap=True)

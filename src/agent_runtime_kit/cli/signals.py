@@ -1,0 +1,34 @@
+"""Ctrl-C and its kin stop a run in order, so that it still has a result and a record."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .._core.threads import spawn
+
+
+@contextmanager
+def on_interrupt(stop: Callable[[], Coroutine[Any, Any, object]]) -> Iterator[list[int]]:
+    """Call `stop` at the first signal, and list the exit code that it calls for."""
+    loop, codes = asyncio.get_running_loop(), list[int]()
+    # An ignored signal, as under nohup, stays ignored.
+    watched = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(number) is not signal.SIG_IGN
+    ]
+
+    def handle(number: int) -> None:
+        if not codes:
+            codes.append(128 + number)
+            spawn(stop())
+
+    for number in watched:
+        loop.add_signal_handler(number, handle, number)
+    try:
+        yield codes
+    finally:
+        for number in watched:
+            loop.remove_signal_handler(number)
