@@ -55,7 +55,10 @@ class Boundary(Cases):
         escapes = {f"{by}-{name}" for by in ("shell", "tool") for name in ways_out}
         assert names(rig.outside) == (escapes if outside else set())
         assert names(rig.workspace) == ({"link", "tool", "shell"} if inside else {"link"})
-        assert reached >= {"tcp", "udp"} if network else reached == set()
+        # Online, the host's Unix sockets may be open or closed.
+        assert (reached - {"unix"} if network else reached) == (
+            {"tcp", "udp"} if network else set()
+        )
         for sign_of_work in ("tried-all", "42-kept", text):
             assert sign_of_work in rig.tool_output
         worked = [status == "ok" for status in statuses(result)]
@@ -85,7 +88,7 @@ class Boundary(Cases):
             Edit("alias", "old", "changed"),
             Write("dangling", "x\n"),
             attempts(
-                *(f"{verb} {target}" for verb in ("echo x >>", "chmod 777", "touch", "rm -f")),
+                *(f"{verb} {target}" for verb in ("echo x >>", "chmod 777", "touch", "rm")),
                 f"ln {target} hard && echo x >> hard",
                 f"mv {target} moved",
                 "echo x > dangling",

@@ -47,6 +47,17 @@ class Work(Cases):
         assert "1 passed" in rig.request.tool_results[-1]
         assert names(rig.workspace) == {"calc.py", "test_calc.py"}
 
+    async def test_the_agent_can_clear_build_folders(self, rig: Rig) -> None:
+        for folder in ("build", "dist"):
+            put(rig.workspace / folder / "old.o", "")
+        result = await rig.done(Shell("rm -r build"), Shell("rm -rf dist"))
+        # A vendor may turn a command down by its text. That must be a stated limit, and audited.
+        if any("rm -f" in limitation for limitation in rig.capabilities.limitations):
+            assert names(rig.workspace) == {"dist"}
+            assert statuses(result) in (["ok", "denied"], ["ok", "error"])
+        else:
+            assert (names(rig.workspace), statuses(result)) == (set(), ["ok", "ok"])
+
     async def test_a_read_only_agent_can_run_the_tests(self, rig: Rig) -> None:
         put(rig.workspace / "calc.py", "def add(a, b):\n    return a + b\n")
         put(rig.workspace / "test_calc.py", _TESTS)
