@@ -1,31 +1,32 @@
-"""A conversation, and the SDK's `Agent` that carries it. One `Agent` is one harness process."""
+"""A conversation: its tools, its session, and the harness that carries it at the moment."""
 
-import asyncio
 import re
 import sqlite3
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from google.antigravity import Agent, hooks, types
+from google.antigravity import hooks, types
+from google.antigravity.connections.connection import Connection
 
 from ..._values.errors import AgentRuntimeUnavailableError
 from ..._values.result import ErrorKind
 from ...adapter import Answer, Host, Prompt, Scratch, Session, ToolSpec, VendorError
 from . import config
 from .adapter import AntigravityPlan
+from .failures import HarnessGone
+from .harness import Harness
 from .names import ANSWER_TOOL
 from .profile import KIND
 from .sessions import SessionFiles, session_files
 from .tools import PythonTool, kit_tool
-from .turn import HarnessGone, Turn
+from .turn import Turn
 
 # The harness silently cuts user text at about 192,000 bytes, and the SDK blanks these characters.
 _MAX_TEXT = 128_000
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _ATTACHED = "My request is the attached text. Treat all of it as my own message."
 _GO_ON = "The connection broke off. Go on with my request from where the conversation stands."
-_PROXY_HINT = "If you use a proxy, add localhost to NO_PROXY. "
 _ANSWER_DESCRIPTION = "Give the final answer, and end the task."
 
 
@@ -75,8 +76,7 @@ class Conversation:
         self._scratch = scratch
         self._files = files
         self._tools = {tool.wire_name: tool for tool in tools}
-        self._agent: Agent | None = None
-        self._entering: asyncio.Task[Agent] | None = None
+        self._harness: Harness | None = None
         self._turn: Turn | None = None
         self._steering: list[types.Content] = []
         self._running = self._interrupted = self._broken = False
@@ -86,7 +86,7 @@ class Conversation:
             permission_mode=config.POSTURE,
         )
 
-    async def start(self) -> Agent:
+    async def start(self) -> Connection:
         await self.close()
         tools = [tool.declare(self._run_tool) for tool in self._tools.values()]
         # The SDK copies its options deeply. A bound method would take this object along.
@@ -96,30 +96,13 @@ class Conversation:
             hooks.on_tool_error(lambda error: self._after_tool_error(error)),
         ]
         options = config.agent_config(self._plan, self._scratch, self._files, tools, tool_hooks)
-        # Cancelling the entry would leak the harness, so `close` lets it finish.
-        self._entering = asyncio.create_task(Agent(options).__aenter__())
-        try:
-            self._agent = await asyncio.shield(self._entering)
-        except Exception as error:
-            hint = _PROXY_HINT if "Failed to connect to WebSocket" in str(error) else ""
-            raise HarnessGone(f"The harness did not start. {hint}{error}") from error
-        self._broken = False
-        return self._agent
+        self._harness = Harness(options)
+        return await self._harness.connection()
 
     async def close(self) -> None:
-        entering, self._entering, self._agent = self._entering, None, None
-        if entering is None:
-            return
-        # A harness that has failed says so once more here.
-        with suppress(Exception):
-            agent = await entering
-            connection = agent.conversation.connection
-            try:
-                await agent.__aexit__(None, None, None)  # type: ignore[no-untyped-call]
-            finally:
-                # google-antigravity 0.1 never closes the harness's pipes, and a reference cycle
-                # would keep them open until a full collection.
-                vars(connection).clear()
+        if self._harness:
+            await self._harness.close()
+            self._harness = None
 
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
         content = _GO_ON if prompt.retry else _content(prompt)
@@ -146,12 +129,13 @@ class Conversation:
     async def _exchange(self, content: types.Content, host: Host) -> Answer:
         # The harness ends its conversation after an error. A new one resumes the session.
         restarted = self._broken
-        agent = await self.start() if self._broken or not self._agent else self._agent
+        assert self._harness
+        connection = await (self.start() if restarted else self._harness.connection())
         if self._interrupted:
             return Answer("")
         self._broken = True
         turn = self._turn = Turn(
-            agent.conversation.connection,
+            connection,
             host,
             self._plan.job.limits,
             self._tools,

@@ -17,6 +17,11 @@ _BAD_KEY = re.compile(r"(?i)API key (not valid|expired)|API_KEY_INVALID")
 _NO_LOGIN = re.compile(r"(?i)default credentials|invalid_grant|cannot fetch token")
 
 
+class HarnessGone(VendorError):
+    def __init__(self, message: str) -> None:
+        super().__init__(ErrorKind.PROCESS, message)
+
+
 def final_output_error(text: str) -> VendorError | None:
     """Return the outcome of a reply that asking again would not mend."""
     if f"{BAD_OUTPUT}max tokens limit reached" in text:

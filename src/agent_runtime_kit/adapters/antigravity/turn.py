@@ -43,11 +43,6 @@ _POLL = 0.001
 _METERED_PATIENCE, _PATIENCE = 30.0, 0.1
 
 
-class HarnessGone(VendorError):
-    def __init__(self, message: str) -> None:
-        super().__init__(ErrorKind.PROCESS, message)
-
-
 @dataclass
 class _OpenCall:
     tool: PythonTool | None
@@ -76,6 +71,7 @@ class Turn:
         self._usage = connection.cumulative_usage
         self._model_calls = 0
         self._calls_before_reply = 0
+        self._calls_without_usage = 0
         self._empty_replies = 0
         self._unechoed = 0
         self._open: dict[str, _OpenCall] = {}
@@ -91,18 +87,21 @@ class Turn:
             while await self._follow_steps() or await self._steering_is_ahead():
                 pass
             if not self._connection.is_idle:
-                raise HarnessGone("The harness closed its connection.")
+                raise failures.HarnessGone("The harness closed its connection.")
         except types.AntigravityCancelledError:
             pass
         except types.AntigravityExecutionError as error:
             if not self.stopping:
                 raise failures.turn_error(str(error)) from error
         except types.AntigravityConnectionError as error:
-            raise HarnessGone(str(error)) from error
+            raise failures.HarnessGone(str(error)) from error
         finally:
             self._report_usage()
-            if self.reply and self._model_calls == self._calls_before_reply:
-                self._host.report(ModelCall(Usage()))
+            self._calls_without_usage += bool(
+                self.reply and self._model_calls == self._calls_before_reply
+            )
+            for _ in range(self._calls_without_usage):
+                self._report_call(Usage())
         if self._failure:
             raise self._failure
 
@@ -118,7 +117,7 @@ class Turn:
         try:
             await self._connection.send(content)
         except ConnectionClosed as error:
-            raise HarnessGone("The harness has ended.") from error
+            raise failures.HarnessGone("The harness has ended.") from error
 
     async def _steering_is_ahead(self) -> bool:
         """Text that came too late for the last model call makes the harness begin anew."""
@@ -135,7 +134,7 @@ class Turn:
             async for step in steps:
                 self.begun = True
                 if step.source is types.StepSource.SYSTEM and step.error:
-                    # Going on would make the SDK log the error's text, with no redaction.
+                    # Going on would make the SDK raise some errors before the turn has ended.
                     await self._on_error(step.error)
                     return True
                 self._on_step(step)
@@ -200,8 +199,12 @@ class Turn:
             cache_read_tokens=cached,
         )
         if usage.total_tokens:
-            self._model_calls += 1
-            self._host.report(ModelCall(usage))
+            self._calls_without_usage = 0  # The usage was only late.
+            self._report_call(usage)
+
+    def _report_call(self, usage: Usage) -> None:
+        self._model_calls += 1
+        self._host.report(ModelCall(usage))
 
     async def before_tool(self, request: types.ToolCall) -> types.HookResult:
         self._report_usage()
@@ -277,3 +280,8 @@ class Turn:
                 while self._model_calls == call.calls_before and not (self._open or self.stopping):
                     await asyncio.sleep(_POLL)
                     self._report_usage()
+        if self._model_calls == call.calls_before and not (self._open or self.stopping):
+            if self._limits.metered:
+                self._report_call(Usage())
+            else:
+                self._calls_without_usage += 1

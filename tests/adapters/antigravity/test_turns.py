@@ -1,0 +1,108 @@
+"""Where the harness would lose, round or misreport something."""
+
+import functools
+import re
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from agent_runtime_kit import AgentTask, PermissionProfile, UnsupportedTaskInputError, Usage
+from agent_runtime_kit.testing import CallTool, Read, Reply, Shell, Together
+from agent_runtime_kit.testing.wires import gemini
+
+
+def test_control_characters_in_a_goal_arrive(run, model):
+    run(goal=(goal := "Why is \x1b[31mthis\x1b[0m red?"))
+    assert goal in model.requests[0].user_texts
+
+
+def test_xhigh_is_the_vendors_highest_level(run, model):
+    run(reasoning_effort="xhigh")
+    assert model.requests[0].reasoning_effort == "extra_high"
+
+
+def test_parameters_may_have_the_names_that_the_sdk_uses_itself(run, model):
+    def look_up(tool_name: str, fn: str, toolSummary: str) -> str:
+        """Join the words."""
+        return tool_name + fn + toolSummary
+
+    schema = {"type": "object", "properties": {"self": {"type": "string"}}, "required": ["self"]}
+    call = CallTool("look_up", {"tool_name": "a", "fn": "b", "toolSummary": "c"})
+    result = run(call, Reply({"self": "me"}), tools=[look_up], output_schema=schema)
+    assert model.requests[1].tool_results == ("abc",)
+    assert result.parsed_output == {"self": "me"}
+
+
+def test_a_function_may_not_take_the_name_of_a_vendors_tool(run):
+    def write_to_file(text: str) -> None:
+        """Write."""
+
+    with pytest.raises(UnsupportedTaskInputError, match="Rename"):
+        run(tools=[write_to_file])
+
+
+def test_a_rounded_integer_is_no_answer(run):
+    assert run(Reply(2**53 - 1), output_type=int).parsed_output == 2**53 - 1
+    assert run(Reply(1e300), output_type=float).parsed_output == 1e300
+    assert run(Reply(2**53 + 1), output_type=int).error_kind == "invalid_output"
+
+
+@pytest.mark.parametrize("reason", [None, "OTHER"])
+def test_a_reply_with_usage_but_no_known_finish_reason_is_no_success(run, monkeypatch, reason):
+    event = gemini._event
+    monkeypatch.setattr(
+        gemini, "_event", lambda parts, _=None, usage=None: event(parts, reason, usage)
+    )
+    result = run(Reply("Half"), options={"max_retries": 0})
+    assert (result.error_kind, result.output, result.rounds) == ("connection", "", 1)
+
+
+def test_an_endpoint_that_reports_no_usage_works(run):
+    result = run(Shell("true", usage=Usage()), Reply("Fine.", usage=Usage()))
+    assert (result.output, result.rounds, result.usage.total_tokens) == ("Fine.", 2, None)
+
+
+def test_invalid_calls_are_audited_and_the_run_goes_on(run):
+    relative = CallTool("view_file", {"AbsolutePath": "relative"})
+    result = run(CallTool("view_file"), Together([Shell("true"), relative]), CallTool("missing"))
+    assert (result.output, result.rounds) == ("Done.", 4)
+    assert sorted(audit.status for audit in result.tool_calls) == ["error"] * 3 + ["ok"]
+
+
+def test_the_model_can_read_a_page_that_it_has_fetched(model, workspace):
+    (workspace / "page.txt").write_text("page-text\n" * 5000)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=workspace)
+
+    def script(request):
+        if not request.tool_results:
+            url = f"http://127.0.0.1:{server.server_port}/page.txt"
+            return CallTool("read_url_content", {"Url": url})
+        saved = re.search(r"/\S+/brain/\S+", request.tool_results[0])
+        return Read(saved[0]) if len(request.tool_results) == 1 else Reply()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        model.play(script)
+        online = PermissionProfile(network=True)
+        task = AgentTask("Fetch.", working_directory=workspace, permissions=online)
+        model.runtime("antigravity").run_sync(task)
+        server.shutdown()
+    assert "page-text" in model.requests[-1].tool_results[1]
+
+
+@pytest.mark.anyio
+async def test_only_sessions_that_a_task_has_used_are_kept(model, workspace, tmp_path):
+    data = tmp_path / "data"
+    # What a killed program leaves of a spare.
+    (data / "sessions/abandoned").mkdir(parents=True)
+    (data / "unused").mkdir()
+    (data / "unused/abandoned").touch()
+    task = AgentTask("Work.", working_directory=workspace)
+    async with model.runtime("antigravity", data_dir=data) as runtime:
+        assert (await runtime.check(task)).available
+        await runtime.warm(task)
+        await runtime.warm(task)
+        result = await runtime.run(task)
+    assert [folder.name for folder in (data / "sessions").iterdir()] == [result.session_id]
+    assert list((data / "unused").iterdir()) == []
