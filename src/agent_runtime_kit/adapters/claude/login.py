@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._values.base import EMPTY
-from ..._values.errors import AgentRuntimeUnavailableError
 from ...adapter import Login
-from .profile import KIND
 
 _KEY = "ANTHROPIC_API_KEY"
 # Both lists are in the binary's order of preference.
@@ -41,7 +39,19 @@ class ClaudeLogin(Login):
     """The commands in the user's settings that fetch a credential."""
 
 
+class _Unreadable(Exception):
+    pass
+
+
 def find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str]) -> ClaudeLogin:
+    try:
+        return _find_login(api_key, data_dir, env)
+    except _Unreadable as problem:
+        # To go on without the file could send the task to another endpoint than the user chose.
+        return ClaudeLogin(source=None, fix=str(problem))
+
+
+def _find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str]) -> ClaudeLogin:
     home = Path(env.get("HOME") or Path.home())
     named = env.get("CLAUDE_CONFIG_DIR", os.environ.get("CLAUDE_CONFIG_DIR"))
     folder = Path(named).absolute() if named else home / ".claude"
@@ -107,7 +117,6 @@ def _read(file: Path) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, TypeError) as error:
-        # To go on without it could send the task to another endpoint than the user chose.
-        raise AgentRuntimeUnavailableError(
-            KIND, f"{file} cannot be read as a JSON object ({error}). Repair or remove it."
+        raise _Unreadable(
+            f"{file} cannot be read as a JSON object ({error}). Repair or remove it."
         ) from error

@@ -46,6 +46,8 @@ _OFF = (
     # What would outlive a step.
     *("BACKGROUND_TASKS", "CRON", "MCP_TASK_BACKGROUND"),
 )
+# For its temp files, its socket and its logs.
+_FOLDER_VARIABLES = ("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME")
 _DEFAULT_VARIABLES = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "MAX_MCP_OUTPUT_TOKENS": str(MAX_RESULT_CHARACTERS),
@@ -61,7 +63,6 @@ _FIXED_VARIABLES = {
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "CLAUDE_CODE_SIMPLE": "0",  # It would turn the hooks off without a word.
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # Another process may resume the session at once.
-    "CLAUDE_CODE_SKIP_MCP_DEBUG_LOG_FILES": "1",
     "ENABLE_TOOL_SEARCH": "false",
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
     # For `Gate.before_model_call`.
@@ -84,9 +85,11 @@ def sdk_options(
     vet_options(
         KIND, HookMatcher, needed=dict.fromkeys(("hooks", "timeout", "on_failure"), "permissions")
     )
+    variables = _variables(plan, scratch)
+    settings = json.dumps(_settings(plan, hiding, variables))
     options: dict[str, Any] = {
         "cwd": job.workspace,
-        "env": _variables(plan, scratch),
+        "env": variables,
         "model": model_name(plan),
         "system_prompt": {"type": "preset", "preset": "claude_code"},
         "extra_args": _flags(plan, scratch),
@@ -98,7 +101,7 @@ def sdk_options(
             "PreCompact": _failing_closed(gate.before_model_call),
         },
         "can_use_tool": gate.can_use_tool,
-        "settings": _private_file(scratch, "settings.json", json.dumps(_settings(plan, hiding))),
+        "settings": _private_file(scratch, "settings.json", settings),
         "setting_sources": [],
         "strict_mcp_config": True,
         "max_turns": 1,
@@ -137,16 +140,18 @@ def _variables(plan: ClaudePlan, scratch: Scratch) -> dict[str, str]:
         **given,
         **{name: given.get(name) or value for name, value in _DEFAULT_VARIABLES.items()},
         **_FIXED_VARIABLES,
-        **dict.fromkeys(("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"), str(scratch.path)),
+        **dict.fromkeys(_FOLDER_VARIABLES, str(scratch.path)),
         **scratch.mark,
     }
 
 
-def _settings(plan: ClaudePlan, hiding: Hiding) -> dict[str, Any]:
+def _settings(plan: ClaudePlan, hiding: Hiding, variables: dict[str, str]) -> dict[str, Any]:
     login = plan.job.login
     assert isinstance(login, ClaudeLogin)
     return {
         **login.settings,
+        # The `env` of ~/.claude.json overrides the process's variables, and this overrides that.
+        "env": variables,
         "permissions": {"deny": hiding.deny_rules},
         "attribution": {"commit": "", "pr": ""},
         "autoCompactEnabled": True,

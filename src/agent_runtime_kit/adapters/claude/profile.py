@@ -30,6 +30,8 @@ PROFILE = AdapterProfile(
     limitations=(
         "Subagents and compaction are off in every mode.",
         f"A schema is refused if its rewritten form is larger than {MAX_SCHEMA_BYTES:,} bytes.",
+        "A request that gets HTTP 404 is sent once more, and one that gets 400 up to three more "
+        "times with fewer API features, whatever max_retries says.",
         "A reasoning effort that the model lacks is refused.",
         "A call of an MCP server's tool with an integer past 2**53 gets a tool error.",
     ),

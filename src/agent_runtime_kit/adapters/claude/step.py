@@ -43,6 +43,7 @@ class Step:
         self.call_ended = asyncio.Event()
         self.wants_another_call = asyncio.Event()
         self._requests = 0
+        self._streamed = False
         self._model: str | None = None
         self._tokens: dict[str, Any] | None = None
         self._block_ids: dict[int, str] = {}
@@ -54,11 +55,7 @@ class Step:
             case StreamEvent():
                 self._read_event(message.event)
             case AssistantMessage(error=None):
-                for block in message.content:
-                    if isinstance(block, TextBlock):
-                        self.text += block.text
-                    elif isinstance(block, ToolUseBlock):
-                        self._read_tool_use(block)
+                self._read_reply(message)
             case AssistantMessage():
                 self.error_name = message.error
             case UserMessage():
@@ -95,6 +92,26 @@ class Step:
         await self._announced[call_id].wait()
         return self.tools[call_id].input
 
+    def _begin_call(self, model: str | None, tokens: Mapping[str, Any] | None) -> None:
+        self.end_call()
+        self._model, self._tokens = model, dict(tokens or {})
+        self.text, self.stop_reason = "", None
+        self.host.report(Alive())
+
+    def _read_reply(self, message: AssistantMessage) -> None:
+        # Behind a gateway that cannot stream, the blocks come whole and there are no events.
+        if not self._streamed and self._model is None:
+            self._begin_call(message.model, message.usage)
+            self.stop_reason = message.stop_reason
+            self.end_call()
+        for block in message.content:
+            if isinstance(block, TextBlock):
+                self.text += block.text
+                if not self._streamed:
+                    self.host.report(Text(block.text))
+            elif isinstance(block, ToolUseBlock):
+                self._read_tool_use(block)
+
     def _read_event(self, event: Mapping[str, Any]) -> None:
         match event:
             case {"delta": {"type": "text_delta", "text": text}}:
@@ -107,10 +124,8 @@ class Step:
             case {"content_block": {"id": call_id}, "index": index}:
                 self._block_ids[index] = call_id
             case {"type": "message_start", "message": message}:
-                self.end_call()
-                self._model, self._tokens = message.get("model"), dict(message.get("usage") or {})
-                self.text, self.stop_reason = "", None
-                self.host.report(Alive())
+                self._streamed = True
+                self._begin_call(message.get("model"), message.get("usage"))
             case {"type": "message_delta", "delta": delta} if self._tokens is not None:
                 counts = (event.get("usage") or {}).items()
                 self._tokens |= {name: count for name, count in counts if count is not None}
