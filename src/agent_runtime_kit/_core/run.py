@@ -234,7 +234,8 @@ class Run:
     async def _let_go(self, *, in_order: bool) -> None:
         """Give the process back. After a stop or a failure its state is unknown, so it ends."""
         if lease := self._lease:
-            lease.context.worked |= bool(self._ledger.audits or self.task.verify_command)
+            calls = self._ledger.audits or self._ledger.open_calls
+            lease.context.worked |= bool(calls or self.task.verify_command)
             keep = in_order and self._service.warm
             await self._service.pool.release(
                 lease, keep=keep, grace=ORDERLY if in_order else HURRIED
