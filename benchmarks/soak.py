@@ -56,7 +56,7 @@ class Soak:
         self.report = Report(faults=Counter(filter(None, self.faults)))
 
     def script(self, request):
-        numbers = set(re.findall(r"task-(\d+)", request.user_text + "".join(request.tool_results)))
+        numbers = set(re.findall(r"job#(\d+)", request.user_text + "".join(request.tool_results)))
         if len(numbers) != 1:
             self.report.problems.append(f"One request holds tasks {numbers}.")
         number = int(min(numbers))
@@ -65,7 +65,7 @@ class Soak:
         if fault == "cancel in tool":
             return Shell(f"touch began-{number}; sleep 300")
         if not request.tool_results:
-            return Shell(f"echo task-{number} >> done-{number}", usage=usage)
+            return Shell(f"echo job#{number} >> done-{number}", usage=usage)
         first_try = self.requests[number] == 2
         return {
             "passing 500": first_try and Fail("server"),
@@ -80,7 +80,7 @@ class Soak:
     async def run_one(self, runtime, number):
         fault = self.faults[number]
         task = AgentTask(
-            f"Do task-{number}.",
+            f"Do job#{number}.",
             working_directory=self.workspace,
             timeout=120,
             stall_timeout=5 if fault == "hung model" else 600,
@@ -100,7 +100,7 @@ class Soak:
         if result.is_success:
             done = self.workspace / f"done-{number}"
             seen += [result.output, done.read_text() if done.exists() else result.tool_calls]
-            expected += [f"answer-{number}", f"task-{number}\n"]
+            expected += [f"answer-{number}", f"job#{number}\n"]
         if fault is None:
             seen.append(result.usage.input_tokens)
             expected.append(2 * (number + 1))
