@@ -97,8 +97,9 @@ class Slot:
         self.release()
         self._closing = True
         self._ordered.set()
-        if not starting:
-            await asyncio.wait([self.owner], timeout=grace)
+        if starting:
+            self.owner.cancel()
+        await asyncio.wait([self.owner], timeout=min(grace, _UNWINDING) if starting else grace)
         if not self.owner.done():
             self.owner.cancel()
             await self._kill()
