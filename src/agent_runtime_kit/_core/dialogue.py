@@ -16,7 +16,7 @@ from .caller import Caller
 from .host import RunHost
 from .ledger import Ending, Ledger, failure
 from .meter import Meter
-from .output import InvalidAnswer
+from .output import InvalidAnswer, OutputContract
 from .stopping import Stop
 from .threads import spawn
 from .toolbox import Toolbox
@@ -131,10 +131,10 @@ class Dialogue:
         answer = Ending(output=text)
         if contract:
             try:
-                value = contract.parse(text)
+                # On a thread: it runs the caller's validators, and a large answer takes seconds.
+                answer = await self.caller.call(partial(_parsed, contract, text))
             except InvalidAnswer as problem:
                 return failure(ErrorKind.INVALID_OUTPUT, str(problem), text)
-            answer = Ending(output=to_json(value, fallback=str).decode(), parsed=(value,))
         if task.verify_command and not self.simulated:
             result = await self.toolbox.shell(task.verify_command, None)
             if result.exit_code != 0:
@@ -152,3 +152,8 @@ class Dialogue:
                 rejected = f"The answer was not accepted. {verdict}"
                 return failure(ErrorKind.VERIFICATION, rejected, answer.output)
         return answer
+
+
+def _parsed(contract: OutputContract, text: str) -> Ending:
+    value = contract.parse(text)
+    return Ending(output=to_json(value, fallback=str).decode(), parsed=(value,))

@@ -1,6 +1,5 @@
 """What the values share: strict configuration, read-only mappings and the JSON form."""
 
-import dataclasses
 import difflib
 import json
 from collections.abc import Mapping
@@ -62,7 +61,6 @@ def type_adapter(cls: Any) -> TypeAdapter[Any]:
 
 def dump_json(value: Any) -> str:
     cls: Any = type(value)
-    assert dataclasses.is_dataclass(cls)
     fields = type_adapter(cls).dump_python(value, mode="json")
     return json.dumps({"version": JSON_VERSION, **fields})
 

@@ -64,7 +64,7 @@ class FakeAdapter:
 
     def plan(self, job: Job) -> Plan:
         if self._like:
-            self._like.plan(job)
+            self._like.plan(dataclasses.replace(job, login=self._like.login()))
         return Plan(job=job)
 
     def load(self) -> None:
