@@ -13,7 +13,7 @@ from google import antigravity
 from google.antigravity import BuiltinTools, types
 from google.antigravity.hooks import policy
 
-OWN_SHELL = ("run_command", {"CommandLine": "true", "Cwd": ".", "WaitMsBeforeAsync": 5000})
+OWN_SHELL = ("run_command", {"CommandLine": "true", "WaitMsBeforeAsync": 5000})
 
 
 @asynccontextmanager

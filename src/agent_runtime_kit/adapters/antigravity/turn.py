@@ -20,12 +20,10 @@ from google.antigravity.connections.connection import Connection
 from websockets import ConnectionClosed
 
 from ..._values.result import ErrorKind
-from ..._values.usage import Usage
 from ...adapter import (
     Alive,
     Host,
     Limits,
-    ModelCall,
     Notice,
     Reasoning,
     Text,
@@ -36,6 +34,7 @@ from ...adapter import (
 from . import failures
 from .names import ANSWER_TOOL
 from .tools import PythonTool, ToolFailed, restore_integers, unknown_call
+from .usage import CallCounter
 from .vendor_calls import VendorCall
 
 _POLL = 0.001
@@ -68,10 +67,8 @@ class Turn:
         self._tools = tools
         self._app_folder = app_folder
         self._steering = steering
-        self._usage = connection.cumulative_usage
-        self._model_calls = 0
+        self._calls = CallCounter(connection, host)
         self._calls_before_reply = 0
-        self._calls_without_usage = 0
         self._empty_replies = 0
         self._unechoed = 0
         self._open: dict[str, _OpenCall] = {}
@@ -96,17 +93,15 @@ class Turn:
         except types.AntigravityConnectionError as error:
             raise failures.HarnessGone(str(error)) from error
         finally:
-            self._report_usage()
-            self._calls_without_usage += bool(
-                self.reply and self._model_calls == self._calls_before_reply
-            )
-            for _ in range(self._calls_without_usage):
-                self._report_call(Usage())
+            self._calls.update()
+            if self.reply and self._calls.reported == self._calls_before_reply:
+                self._calls.note_overdue()
+            self._calls.report_overdue()
         if self._failure:
             raise self._failure
 
     async def stop(self, failure: VendorError | None = None) -> None:
-        self._report_usage()
+        self._calls.update()
         if not self.stopping:
             self.stopping, self._failure = True, failure
             with suppress(ConnectionClosed):
@@ -156,7 +151,7 @@ class Turn:
 
     async def _on_error(self, text: str) -> None:
         """Errors of the API end the turn by themselves. After a bad reply the harness goes on."""
-        self._report_usage()
+        self._calls.update()
         if failures.BAD_OUTPUT not in text or self.stopping:
             return
         self._begin_reply()
@@ -186,34 +181,16 @@ class Turn:
         self._host.report(ToolEnded(call_id, text, is_error=True))
 
     def _begin_reply(self) -> None:
-        self.reply, self._calls_before_reply = "", self._model_calls
-
-    def _report_usage(self) -> None:
-        """The SDK has only a running total, and does not say when it changes."""
-        total = self._connection.cumulative_usage
-        spent, self._usage = total - self._usage, total
-        cached = spent.cached_content_token_count or 0
-        usage = Usage(
-            input_tokens=max(0, (spent.prompt_token_count or 0) - cached),
-            output_tokens=(spent.candidates_token_count or 0) + (spent.thoughts_token_count or 0),
-            cache_read_tokens=cached,
-        )
-        if usage.total_tokens:
-            self._calls_without_usage = 0  # The usage was only late.
-            self._report_call(usage)
-
-    def _report_call(self, usage: Usage) -> None:
-        self._model_calls += 1
-        self._host.report(ModelCall(usage))
+        self.reply, self._calls_before_reply = "", self._calls.reported
 
     async def before_tool(self, request: types.ToolCall) -> types.HookResult:
-        self._report_usage()
+        self._calls.update()
         self._empty_replies = 0
         call_id, tool = request.id or uuid.uuid4().hex, self._tools.get(request.name)
         # A call that never ended must not pass for a part of this reply.
-        self._open = {k: c for k, c in self._open.items() if c.calls_before == self._model_calls}
+        self._open = {k: c for k, c in self._open.items() if c.calls_before == self._calls.reported}
         earlier = [call for call in self._open.values() if call.tool]
-        opened = self._open[call_id] = _OpenCall(tool, self._model_calls)
+        opened = self._open[call_id] = _OpenCall(tool, self._calls.reported)
         # An earlier command could swap a link between the check of a path and its use.
         for call in earlier:
             await call.ended.wait()
@@ -274,14 +251,15 @@ class Turn:
     async def _wait_for_usage(self, call: _OpenCall) -> None:
         """Wait until the model has finished its reply, or has asked for another tool."""
         patience = _METERED_PATIENCE if self._limits.metered else _PATIENCE
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(patience):
-                self._report_usage()
-                while self._model_calls == call.calls_before and not (self._open or self.stopping):
+                self._calls.update()
+                while self._calls.reported == call.calls_before:
+                    if self._open or self.stopping:
+                        return
                     await asyncio.sleep(_POLL)
-                    self._report_usage()
-        if self._model_calls == call.calls_before and not (self._open or self.stopping):
+                    self._calls.update()
+        except TimeoutError:
+            self._calls.note_overdue()
             if self._limits.metered:
-                self._report_call(Usage())
-            else:
-                self._calls_without_usage += 1
+                self._calls.report_overdue()
