@@ -31,6 +31,7 @@ class Calls:
         self._servers = servers
         self._known: set[str] = set()
         self._without_item: set[str] = set()
+        self._overdue: set[str] = set()
         self._raw: dict[str, Mapping[str, Any]] = {}
         self._last_output = ""
 
@@ -59,10 +60,15 @@ class Calls:
 
     def settle(self) -> None:
         """The tools of a model call are over. Those that showed no ending were refused."""
-        while self._without_item:
-            output = self._last_output or "Codex did not run this call."
-            self._host.report(ToolEnded(self._without_item.pop(), output, is_error=True))
-        self._last_output = ""
+        output, self._last_output = self._last_output, ""
+        # A script that has yielded, or whose output we do not see, gets one more round.
+        is_over = output and not output.startswith("Script running")
+        refused = set(self._without_item if is_over else self._without_item & self._overdue)
+        self._without_item -= refused
+        self._overdue = set(self._without_item)
+        for call_id in refused:
+            text = output if is_over else "Codex did not run this call."
+            self._host.report(ToolEnded(call_id, text, is_error=True))
 
     def item(self, item: object, *, ended: bool) -> None:
         match item:

@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -12,8 +12,9 @@ from openai_codex.models import JsonObject
 from ..._values.permissions import ToolCall
 from ...adapter import Answer, Host, Job, Prompt, Session, ToolOutput, VendorError
 from .failures import request_failure
-from .hooks import Hooks
+from .hooks import BEFORE_TOOL, Hooks
 from .mcp_servers import McpServers
+from .mount_points import MountPoints
 from .server import AppServer, Untyped
 from .turn import Turn
 
@@ -33,17 +34,17 @@ class CodexConnection:
         hooks: Hooks,
         job: Job,
         servers: McpServers,
+        mount_points: MountPoints,
         is_current: Callable[[], bool],
     ) -> None:
-        self.cut_short = False
-        """A command may have been running when a turn ended."""
         self._server = server
         self._hooks = hooks
         self._job = job
         self._servers = servers
+        self._mount_points = mount_points
         self._is_current = is_current
         self._turn: Turn | None = None
-        self._prompt_recorded = False
+        self._prompt_recorded = self._cut_short = False
         self._has_old_system = job.session_id is not None
 
     @property
@@ -58,7 +59,11 @@ class CodexConnection:
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
         # A turn with no input goes on from where the thread stands.
         items = [] if prompt.retry and self._prompt_recorded else _input(prompt)
+        workspace = str(self._job.workspace)
         params: dict[str, Any] = {
+            "environments": [
+                {"environmentId": "local", "cwd": workspace, "runtimeWorkspaceRoots": [workspace]}
+            ],
             "effort": self._job.reasoning_effort,
             "outputSchema": self._job.schema,
         }
@@ -66,7 +71,8 @@ class CodexConnection:
         self._server.on_notice = turn.notified
         try:
             await self._replace_system()
-            with self._hooks.answered_by(turn.hook):
+            await self._mount_points.hold()
+            with self._hooks.answered_by(self._answer_hook):
                 await self._server.run_turn(
                     self._thread_id, items, params, turn.begin, turn.notified
                 )
@@ -76,7 +82,9 @@ class CodexConnection:
         finally:
             self._turn = self._server.on_notice = None
             self._prompt_recorded = turn.prompt_recorded or not items
-            self.cut_short |= turn.cut_short
+            self._cut_short |= turn.cut_short
+            if not self._cut_short:
+                self._mount_points.release()
             turn.begin(None)
 
     async def call_tool(self, call: ToolCall) -> ToolOutput:
@@ -96,6 +104,20 @@ class CodexConnection:
         with suppress(JsonRpcError, VendorError):
             if turn_id := await self._turn_id():
                 await self._server.call(lambda c: c.turn_interrupt(self._thread_id, turn_id))
+
+    async def _answer_hook(self, hook: Mapping[str, Any]) -> str | None:
+        assert self._turn
+        if not (self._job.needs_approval and hook["hook_event_name"] == BEFORE_TOOL):
+            return await self._turn.hook(hook)
+        # Otherwise the model would be called again and again, to poll a script that waits.
+        await self._tell("thread/increment_elicitation")
+        refusal = await self._turn.hook(hook)
+        await self._tell("thread/decrement_elicitation")
+        return refusal
+
+    async def _tell(self, method: str) -> None:
+        with suppress(JsonRpcError, VendorError):
+            await self._server.request(method, {"threadId": self._thread_id}, Untyped)
 
     async def _turn_id(self) -> str | None:
         return await asyncio.shield(self._turn.id) if self._turn else None

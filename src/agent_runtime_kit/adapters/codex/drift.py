@@ -67,7 +67,7 @@ def check_thread(thread: OpenedThread, job: Job, profile: str, rules: Rules) -> 
         _refuse("working_directory", f"the folder {thread.cwd.root}")
     if job.model and thread.model != job.model:
         _refuse("model", f"the model {thread.model}")
-    return f"{sandbox.type}, approval never"
+    return f"{'permission profile' if rules else sandbox.type}, approval never"
 
 
 async def check_features(server: AppServer, thread_id: str, asked: Mapping[str, bool]) -> None:

@@ -29,6 +29,7 @@ _BY_TEXT: Mapping[str, ErrorKind] = {
     "reason: content_filter": ErrorKind.REFUSAL,
     "stream disconnected": ErrorKind.CONNECTION,
     "Connection failed": ErrorKind.CONNECTION,
+    "routing discovery failed": ErrorKind.CONNECTION,
     "request timed out": ErrorKind.CONNECTION,
     "required MCP servers failed": ErrorKind.MCP,
     "no rollout found": ErrorKind.SESSION_NOT_FOUND,

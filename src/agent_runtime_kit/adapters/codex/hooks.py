@@ -34,6 +34,12 @@ class Hooks:
     def __init__(self, folder: Path) -> None:
         self.command = _COMMAND.format(folder=shlex.quote(str(folder)))
         self._folder = folder
+        # A thread that starts with no environment runs its hooks as `$SHELL -lc`, which would
+        # run the user's start-up files. This stands in, unless the file system forbids that.
+        shell = folder / "shell"
+        shell.write_text('#!/bin/sh\neval "$2"\n')
+        shell.chmod(0o700)
+        self.environment = {"SHELL": str(shell)} if os.access(shell, os.X_OK) else {}
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..._values.errors import AgentRuntimeUnavailableError
 from ...adapter import Login
-from .profile import KIND
 
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _OPENAI_KEY = "OPENAI_API_KEY"
+_SHAPES = {"model_provider": str, "model_providers": dict, "tokens": dict}
+_STAND_IN = "agent-runtime-kit"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,19 @@ class CodexLogin(Login):
         return bool(self.provider and self.provider.get("requires_openai_auth"))
 
 
+class _Unreadable(Exception):
+    pass
+
+
 def find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str]) -> CodexLogin:
+    try:
+        return _find_login(api_key, data_dir, env)
+    except _Unreadable as problem:
+        fix = f"{problem}. Repair or remove that file."
+        return CodexLogin(source=None, fix=fix, provider_id="", provider=None)
+
+
+def _find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str]) -> CodexLogin:
     variables = {**os.environ, **env}
     user_home = Path(variables.get("HOME") or Path.home())
     usual_home = Path(variables.get("CODEX_HOME") or user_home / ".codex").absolute()
@@ -44,8 +56,7 @@ def find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str
     provider_id = config.get("model_provider", "openai")
     provider: Mapping[str, Any] | None
     if provider_id == "openai":
-        url = config.get("openai_base_url") or variables.get("OPENAI_BASE_URL")
-        provider_id, provider = "agent-runtime-kit", _openai_provider(url)
+        provider_id, provider = _STAND_IN, _openai_provider(config.get("openai_base_url"))
     else:
         provider = None if provider_id.startswith("amazon-") else providers.get(provider_id)
 
@@ -55,6 +66,9 @@ def find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str
         name = provider.get("env_key", _OPENAI_KEY)
         # Codex 0.173 sends a key from the environment only if the provider names the variable.
         provider = {**provider, "env_key": name, "requires_openai_auth": False}
+        if provider_id == _STAND_IN and (url := variables.get("OPENAI_BASE_URL")):
+            # Codex ignores this variable, and would send a gateway's key to OpenAI.
+            provider = {"base_url": url, **provider}
         variables |= {name: key, "CODEX_ACCESS_TOKEN": ""}
     secrets = (
         *(key, saved.get(_OPENAI_KEY), (provider or {}).get("experimental_bearer_token")),
@@ -124,10 +138,12 @@ def _openai_provider(url: str | None) -> dict[str, Any]:
 
 def _read(file: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     try:
-        return dict(parse(file.read_text(encoding="utf-8-sig")))
+        content = dict(parse(file.read_text(encoding="utf-8-sig")))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, TypeError) as error:
-        raise AgentRuntimeUnavailableError(
-            KIND, f"Codex's {file} cannot be read: {error}. Repair or remove it."
-        ) from error
+        raise _Unreadable(f"Codex's {file} cannot be read: {error}") from error
+    for name, kind in _SHAPES.items():
+        if content.get(name) is not None and not isinstance(content[name], kind):
+            raise _Unreadable(f"In Codex's {file}, {name} is no {kind.__name__}")
+    return content

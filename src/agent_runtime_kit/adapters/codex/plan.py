@@ -10,7 +10,7 @@ from .login import CodexLogin
 from .profile import PROFILE
 from .sandbox import filesystem_table
 
-# Each runs code outside the sandbox, calls a model that we do not meter, offers a tool that
+# Each runs code outside the sandbox, makes a request that we do not meter, offers a tool that
 # nobody has vetted, or lets one task's state reach the next.
 _FEATURES_OFF = (
     *("shell_snapshot", "shell_snapshot_v2", "use_legacy_landlock", "unified_exec_tty"),
@@ -18,6 +18,7 @@ _FEATURES_OFF = (
     *("apps", "plugins", "remote_plugin", "tool_suggest", "skill_mcp_dependency_install"),
     *("goals", "memories", "chronicle", "multi_agent_v2", "unbounded_connection_retries"),
     *("browser_use", "computer_use", "image_generation", "sleep_tool", "artifact"),
+    *("api_key_model_discovery", "instant_interrupt"),
     *("mcp_connection_sharing", "mcp_lazy_stdio_startup", "non_prefixed_mcp_tool_names"),
 )
 FIXED_FEATURES = {**dict.fromkeys(_FEATURES_OFF, False), "hooks": True}

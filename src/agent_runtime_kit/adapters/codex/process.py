@@ -22,6 +22,7 @@ from .failures import opening_failure
 from .hooks import Hooks
 from .login import CodexLogin
 from .mcp_servers import McpServers
+from .mount_points import MountPoints
 from .plan import FIXED_FEATURES, PROCESS_SETTINGS, CodexPlan
 from .profile import KIND
 from .proof import prove_sandbox
@@ -42,7 +43,7 @@ async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProce
     config = client.CodexConfig(
         config_overrides=tuple(f"{key}={_toml(value)}" for key, value in settings.items()),
         cwd=str(scratch.path),
-        env=process_environment(login, scratch),
+        env=process_environment(login, scratch) | hooks.environment,
     )
     async with app_server(config) as server:
         yield CodexProcess(server, hooks, scratch)
@@ -81,7 +82,7 @@ class CodexProcess:
         dropped = drift.vet_thread(job)
         if plan.needs_sandbox:
             await prove_sandbox(server, plan.login.environment.get("PATH"))
-        if plan.login.is_saved:
+        if plan.login.is_saved and not plan.login.secrets:
             await self._check_login(plan.login)
         user = await read_user_config(server, job, self._hooks.command)
         servers = McpServers(job, user.mcp_servers)
@@ -91,8 +92,11 @@ class CodexProcess:
 
         # A thread that was prepared ahead is stale once a path of its rules has come or gone.
         rules = rules_now()
+        shared = [folder for folder in sandbox.writable(rules) if folder != temp.path]
+        mount_points = MountPoints(shared, self._scratch)
+        stack.callback(mount_points.release)
         connection = CodexConnection(
-            server, self._hooks, job, servers, lambda: rules_now() == rules
+            server, self._hooks, job, servers, mount_points, lambda: rules_now() == rules
         )
         kit = None
         if plan.tools:
@@ -112,11 +116,7 @@ class CodexProcess:
             "mcp_servers": servers.settings(kit, private, temp),
             "shell_environment_policy": shell_policy(job, temp),
         }
-        mount_points = sandbox.missing_mount_points(rules)
-        stack.callback(
-            lambda: sandbox.remove_mount_points(mount_points if connection.cut_short else [])
-        )
-        thread = await self._start_thread(plan, settings, dropped)
+        thread = await self._start_thread(plan, settings, dropped, mount_points)
         stack.push_async_callback(self._unload, thread.thread.id)
 
         posture = drift.check_thread(thread, job, profile, rules)
@@ -135,6 +135,7 @@ class CodexProcess:
         return connection
 
     async def _check_login(self, login: CodexLogin) -> None:
+        """Only Codex can tell whether a login that is in no file, as in a keyring, is there."""
         reply = await self._server.call(lambda codex: codex.account_read())
         if reply.account is None:
             raise AgentRuntimeUnavailableError(
@@ -142,12 +143,15 @@ class CodexProcess:
             )
 
     async def _start_thread(
-        self, plan: CodexPlan, settings: Mapping[str, Any], dropped: tuple[str, ...]
+        self,
+        plan: CodexPlan,
+        settings: Mapping[str, Any],
+        dropped: tuple[str, ...],
+        mount_points: MountPoints,
     ) -> drift.OpenedThread:
         job = plan.job
         params: dict[str, Any] = {
             "cwd": str(job.workspace),
-            "runtimeWorkspaceRoots": [str(job.workspace)],
             # Under any other policy an accepted command can leave the sandbox.
             "approvalPolicy": "never",
             "config": settings,
@@ -160,9 +164,17 @@ class CodexProcess:
         else:
             method = "thread/fork" if job.fork_session else "thread/resume"
             params |= {"threadId": job.session_id, "excludeTurns": True}
+        if job.session_id is None and self._hooks.environment:
+            # The turn names the environment. With one, Codex would now run its sandbox on the
+            # workspace, only to look for skills.
+            params["environments"] = []
+        else:
+            await mount_points.hold()
         self._holds_thread = True
         kept = {name: value for name, value in params.items() if name not in dropped}
-        return await self._server.request(method, kept, drift.OpenedThread)
+        thread = await self._server.request(method, kept, drift.OpenedThread)
+        mount_points.release()
+        return thread
 
     async def _list_tools(self, thread_id: str, servers: McpServers) -> None:
         params = {"threadId": thread_id, "detail": "toolsAndAuthOnly"}

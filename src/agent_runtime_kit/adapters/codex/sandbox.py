@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,7 @@ from .profile import KIND
 Rules = dict[Path, Access]
 
 ROOT = Path("/")
-# Codex 0.173 makes these read-only at the top of each writable folder. Where one is missing, it
-# mounts an empty folder for the length of a command.
+# Codex 0.173 makes these read-only at the top of each writable folder.
 PROTECTED = (".git", ".codex", ".agents", ".aws")
 _ACCESS = {Access.WRITE: "write", Access.READ: "read", Access.NONE: "deny"}
 
@@ -37,7 +35,7 @@ def sandbox_rules(boundary: Boundary, scratch: Scratch, temp: Scratch) -> Rules:
         pins = present[path] is Access.WRITE and any(p.is_relative_to(path) for p in restricted)
         if present[path] is not rules[above] or pins:
             rules[path] = present[path]
-    for folder in _writable(rules):
+    for folder in writable(rules):
         for path in (folder / name for name in PROTECTED):
             if path not in rules and _is_real_folder(path):
                 rules[path] = Access.WRITE
@@ -66,7 +64,7 @@ def _is_real_folder(path: Path) -> bool:
         return False
 
 
-def _writable(rules: Rules) -> list[Path]:
+def writable(rules: Rules) -> list[Path]:
     return [path for path, access in rules.items() if access is Access.WRITE]
 
 
@@ -114,15 +112,3 @@ def permission_settings(
         "permissions": {profile: {"filesystem": filesystem, "network": {"enabled": True, **proxy}}},
         "features.network_proxy": {"enabled": not network, **proxy},
     }
-
-
-def missing_mount_points(rules: Rules) -> list[Path]:
-    paths = (folder / name for folder in _writable(rules) for name in PROTECTED)
-    return [path for path in paths if not os.path.lexists(path)]
-
-
-def remove_mount_points(paths: list[Path]) -> None:
-    """Codex leaves them behind when it kills a command."""
-    for path in paths:
-        with suppress(OSError):
-            path.rmdir()

@@ -1,0 +1,135 @@
+"""What is particular to how Codex calls models and tools."""
+
+import asyncio
+import http.client
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from agent_runtime_kit import PermissionProfile, Usage
+from agent_runtime_kit.adapter import READ_TOOL, ToolOutput
+from agent_runtime_kit.adapters.codex.kit_server import kit_server
+from agent_runtime_kit.testing import CallTool, Edit, Reply, Shell, Write
+
+pytestmark = pytest.mark.anyio
+
+
+def audits(result):
+    return [(call.tool_name, call.status) for call in result.tool_calls]
+
+
+@pytest.mark.parametrize("model", ["gpt-5.5", "a-model-of-another-provider"])
+async def test_models_without_code_mode_edit_and_run(codex, model):
+    result = await codex.done(
+        Write("file", "old\n"), Edit("file", "old", "new"), Shell("cat file"), model=model
+    )
+    assert "exec" not in codex.request.tools
+    assert [call.status for call in result.tool_calls] == ["ok"] * 3
+    assert result.tool_calls[-1].result_preview == "new\n"
+
+
+async def test_each_call_inside_one_script_is_asked_about_and_audited(codex):
+    script = """await Promise.allSettled([
+        tools.exec_command({cmd: "touch yes"}), tools.exec_command({cmd: "touch no"})]);"""
+    result = await codex.done(
+        CallTool("exec", {"input": script}), approve=lambda call: call.command == "touch yes"
+    )
+    assert sorted(audits(result)) == [("exec_command", "denied"), ("exec_command", "ok")]
+    assert [path.name for path in codex.workspace.iterdir()] == ["yes"]
+
+
+async def test_the_model_does_not_poll_a_script_that_waits_for_approval(codex):
+    calls_while_waiting = []
+
+    async def approve(call):
+        await asyncio.sleep(1.5)
+        calls_while_waiting.append(len(codex.model.requests))
+        return True
+
+    def model(request):
+        if not request.tool_results:
+            script = '// @exec: {"yield_time_ms": 500}\nawait tools.exec_command({cmd: "true"});'
+            return CallTool("exec", {"input": script})
+        running = re.match(r"Script running with cell ID (\S+)", request.tool_results[-1])
+        return CallTool("wait", {"cell_id": running[1]}) if running else Reply()
+
+    codex.model.play(model)
+    result = await codex.runtime().run(codex.task(approve=approve))
+    assert calls_while_waiting == [1]
+    assert audits(result) == [("exec_command", "ok")]
+
+
+async def test_a_resumed_session_audits_a_command_that_codex_refuses(codex):
+    first = await codex.done(Reply())
+    result = await codex.done(Shell("rm -f file"), Shell("true"), session_id=first.session_id)
+    assert sorted(audits(result)) == [("exec_command", "error"), ("exec_command", "ok")]
+
+
+async def test_approve_sees_every_path_of_a_patch(codex):
+    codex.put(codex.workspace / "b", "x\n")
+    changes = "*** Add File: a\n+x\n*** Update File: b\n*** Move to: c d\n@@\n-x\n+y"
+    patch = f"*** Begin Patch\n{changes}\n*** End Patch"
+    asked = []
+    await codex.done(
+        CallTool("apply_patch", {"input": patch}), approve=lambda c: asked.append(c.paths) or True
+    )
+    assert asked == [(Path("a"), Path("b"), Path("c d"))]
+    assert (codex.workspace / "c d").read_text() == "y\n"
+
+
+async def test_a_call_that_codex_itself_refuses_is_audited_with_the_reason(codex):
+    result = await codex.done(Shell("rm -f file"), CallTool("view_image", {"path": "none.png"}))
+    assert audits(result) == [("exec_command", "error"), ("view_image", "error")]
+    assert "not permitted" in result.tool_calls[0].result_preview
+
+
+async def test_function_tools_stay_out_of_javascript_which_would_round_integers(codex):
+    def echo(number: int) -> int:
+        return number
+
+    script = f"text(await tools.mcp__kit__echo({{number: {2**60 + 1}}}));"
+    result = await codex.done(
+        CallTool("exec", {"input": script}), CallTool("echo", {"number": 2**60 + 1}), tools=[echo]
+    )
+    assert audits(result) == [("echo", "error"), ("echo", "ok")]
+    assert result.tool_calls[1].result_preview == str(2**60 + 1)
+
+
+@pytest.mark.parametrize("approve", [None, lambda call: True], ids=["unattended", "approve"])
+async def test_hosted_search_is_offered_online_unless_approve_must_see_it(codex, approve):
+    online = PermissionProfile(network=True)
+    await codex.done(Reply(), model="gpt-5.5", permissions=online, approve=approve)
+    assert ("web_search" in codex.request.tools) == (approve is None)
+
+
+async def test_compaction_is_counted_and_stopped_by_a_limit(codex):
+    codex.configure("model_auto_compact_token_limit = 50000")
+    steps = [Shell("true", usage=Usage(input_tokens=60_000, output_tokens=5)), Reply("Summary.")]
+    result = await codex.done(*steps)
+    assert (result.rounds, len(codex.model.requests)) == (3, 3)
+    assert result.usage.total_tokens == 60_005 + 15 + 15
+
+    result = await codex.run(*steps, max_turns=1)
+    assert (result.finish_reason, len(codex.model.requests)) == ("max_turns", 1)
+
+
+async def test_the_kits_server_answers_only_with_its_secret():
+    async def run(call):
+        return ToolOutput("ran")
+
+    def status(url, headers):
+        connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)
+        body = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}'
+        kinds = {"content-type": "application/json", "accept": "application/json"}
+        try:
+            connection.request("POST", "/", body, kinds | headers)
+            return connection.getresponse().status
+        finally:
+            connection.close()
+
+    async with kit_server([READ_TOOL], run) as server:
+        tries = [{}, {"Authorization": "Bearer guess"}, server["http_headers"]]
+        found = [await asyncio.to_thread(status, server["url"], headers) for headers in tries]
+    assert found == [403, 403, 200]
