@@ -112,3 +112,21 @@ def test_the_data_folder_follows_env(tmp_path):
 def test_a_harness_that_cannot_start_is_unavailable(run, harness):
     with pytest.raises(AgentRuntimeUnavailableError, match="harness"):
         run(options={"env": {"ANTIGRAVITY_HARNESS_PATH": harness}})
+
+
+@pytest.mark.parametrize("given", [PLACE, {"vertex": True, "api_key": "mine"}])
+def test_the_sdk_accepts_our_options_for_vertex(tmp_path, workspace, given):
+    # The SDK validates its endpoints, and then starts this program in place of a harness.
+    program, credentials = tmp_path / "program", tmp_path / "credentials.json"
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/started\n")
+    program.chmod(0o700)
+    credentials.write_text("{}")
+    env = {
+        "ANTIGRAVITY_HARNESS_PATH": str(program),
+        "GOOGLE_APPLICATION_CREDENTIALS": str(credentials),
+    }
+    with pytest.raises(AgentRuntimeUnavailableError, match="did not start"):
+        AntigravityAgentRuntime(env=env, **given).run_sync(
+            AgentTask("Work.", working_directory=workspace)
+        )
+    assert (tmp_path / "started").exists()
