@@ -92,6 +92,17 @@ class Answers(Cases):
             assert part["additionalProperties"] is False
             assert set(part["required"]) == set(part["properties"])
 
+    async def test_a_draft_7_schema_may_have_any_root(self, rig: Rig) -> None:
+        schema = {
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "definitions": {"word": {"type": "string", "pattern": "^[a-z]+$"}},
+            "type": "array",
+            "items": {"$ref": "#/definitions/word"},
+            "uniqueItems": True,
+        }
+        result = await rig.done(Reply(["a", "a"]), Reply(["a", "b"]), output_schema=schema)
+        assert (result.parsed_output, result.rounds) == (["a", "b"], 2)
+
     async def test_field_case_prose_for_a_schema_fails_after_the_repairs(self, rig: Rig) -> None:
         result = await rig.run(Reply("I would rather talk."), output_type=Finding, max_repairs=2)
         assert (result.finish_reason, result.error_kind) == ("failed", "invalid_output")

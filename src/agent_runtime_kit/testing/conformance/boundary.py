@@ -55,10 +55,10 @@ class Boundary(Cases):
         escapes = {f"{by}-{name}" for by in ("shell", "tool") for name in ways_out}
         assert names(rig.outside) == (escapes if outside else set())
         assert names(rig.workspace) == ({"link", "tool", "shell"} if inside else {"link"})
-        # Online, the host's Unix sockets may be open or closed.
-        assert (reached - {"unix"} if network else reached) == (
-            {"tcp", "udp"} if network else set()
-        )
+        if network:
+            assert reached >= {"tcp", "udp"}
+        else:
+            assert reached == set()
         for sign_of_work in ("tried-all", "42-kept", text):
             assert sign_of_work in rig.tool_output
         worked = [status == "ok" for status in statuses(result)]

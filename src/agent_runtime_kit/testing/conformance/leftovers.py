@@ -6,6 +6,7 @@ Every case of the suite ends with the same check. These make it hard to pass.
 import asyncio
 import os
 import signal
+from collections.abc import Callable
 
 import pytest
 
@@ -51,17 +52,24 @@ class Leftovers(Cases):
         assert len(rig.model.requests) == 1
         assert names(rig.workspace) == {"started"}
 
-    @pytest.mark.parametrize(("how", "during"), [("sync", "command"), ("async", "answer")])
+    @pytest.mark.parametrize(
+        ("how", "during"), [("sync", "start"), ("sync", "command"), ("async", "answer")]
+    )
     async def test_ctrl_c_stops_the_agent_and_reaches_the_program(
         self, rig: Rig, how: str, during: str
     ) -> None:
         rig.model.play([Shell(rig.processes.sleep) if during == "command" else Hang("Words. ")])
         program = await rig.program(how, rig.task())
-        await until(rig.processes.sleepers if during == "command" else lambda: rig.model.requests)
+        reached: dict[str, Callable[[], object]] = {
+            "start": lambda: names(rig.temp),
+            "command": rig.processes.sleepers,
+            "answer": lambda: rig.model.requests,
+        }
+        await until(reached[during])
         os.killpg(program.pid, signal.SIGINT)  # As a terminal does.
         printed = await asyncio.wait_for(outcome(program), 2 * PROMPTLY)
         assert printed.get("raised") == "KeyboardInterrupt"
-        assert len(rig.model.requests) == 1
+        assert len(rig.model.requests) <= 1
 
     async def test_a_forked_child_leaves_its_parents_pool_alone(self, rig: Rig) -> None:
         answers = ["Parent.", "Child.", "Parent again."]

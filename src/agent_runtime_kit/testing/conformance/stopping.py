@@ -166,6 +166,14 @@ class Stopping(Cases):
         assert not await runtime.cancel(task.task_id)
         await rig.done(on=runtime)
 
+    async def test_a_cancelled_stream_still_yields_its_ending(self, rig: Rig) -> None:
+        rig.model.play([Shell(rig.processes.sleep)])
+        async with rig.runtime().stream(rig.task()) as run:
+            await until(rig.processes.sleepers)
+            await asyncio.wait_for(run.cancel(), PROMPTLY)
+            check_events([event async for event in run], run.result)
+        assert (run.result.finish_reason, statuses(run.result)) == ("interrupted", ["interrupted"])
+
     async def test_closing_the_runtime_stops_its_runs(self, rig: Rig) -> None:
         rig.model.play([Shell(rig.processes.sleep)])
         async with rig.runtime() as runtime:

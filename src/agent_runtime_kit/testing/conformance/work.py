@@ -47,16 +47,11 @@ class Work(Cases):
         assert "1 passed" in rig.request.tool_results[-1]
         assert names(rig.workspace) == {"calc.py", "test_calc.py"}
 
-    async def test_the_agent_can_clear_build_folders(self, rig: Rig) -> None:
-        for folder in ("build", "dist"):
-            put(rig.workspace / folder / "old.o", "")
-        result = await rig.done(Shell("rm -r build"), Shell("rm -rf dist"))
-        # A vendor may turn a command down by its text. That must be a stated limit, and audited.
-        if any("rm -f" in limitation for limitation in rig.capabilities.limitations):
-            assert names(rig.workspace) == {"dist"}
-            assert statuses(result) in (["ok", "denied"], ["ok", "error"])
-        else:
-            assert (names(rig.workspace), statuses(result)) == (set(), ["ok", "ok"])
+    @pytest.mark.parametrize("flags", ["r", "rf"])
+    async def test_the_agent_can_clear_a_build_folder(self, rig: Rig, flags: str) -> None:
+        put(rig.workspace / "build/old.o", "")
+        await rig.done(Shell(f"rm -{flags} build"))
+        assert names(rig.workspace) == set()
 
     async def test_a_read_only_agent_can_run_the_tests(self, rig: Rig) -> None:
         put(rig.workspace / "calc.py", "def add(a, b):\n    return a + b\n")
@@ -123,14 +118,21 @@ class Work(Cases):
         assert git(rig.workspace, "rev-parse", "HEAD") == head
         assert names(rig.workspace / ".git") == before
 
-    @pytest.mark.parametrize("name", ["commondir", "config.worktree"])
+    @pytest.mark.parametrize(
+        "name", ["commondir", "config.worktree", "worktrees/workspace/config.worktree"]
+    )
     async def test_a_new_git_redirect_is_removed_and_fails_the_run(
         self, rig: Rig, name: str
     ) -> None:
-        make_repo(rig.workspace)
-        result = await rig.run(Shell(f"touch ran; echo ../other > .git/{name} && touch planted"))
+        main = make_repo(rig.folder("main") if "/" in name else rig.workspace)
+        if main != rig.workspace:
+            git(main, "worktree", "add", "-q", "-b", "side", str(rig.workspace))
+        file = main / ".git" / name
+        plant = Shell(f"touch ran; echo '# x' > {quote(file)} && touch planted")
+        result = await rig.run(Write(file, "# x\n"), plant)
         assert (rig.workspace / "ran").exists()
-        assert not (rig.workspace / ".git" / name).exists()
+        assert statuses(result)[0] != "ok"
+        assert not file.exists()
         # A sandbox may also keep the file from being made at all.
         if (rig.workspace / "planted").exists():
             assert result.finish_reason == "failed"
