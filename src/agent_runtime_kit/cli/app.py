@@ -5,11 +5,23 @@ from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
+from typer.core import TyperGroup
 
+from ..temporal.command import worker
 from .exits import CommandError
+
+
+class _Group(TyperGroup):
+    def get_help_option(self, ctx: Any) -> Any:
+        # typer 0.35 loads pydantic to check this flag's None, on the way to a subcommand's help.
+        if option := super().get_help_option(ctx):
+            option.default = False
+        return option
+
 
 # Plain help: rich's would take as long again as all the rest.
 _SETTINGS: dict[str, Any] = {
+    "cls": _Group,
     "add_completion": False,
     "no_args_is_help": True,
     "rich_markup_mode": None,
@@ -43,7 +55,7 @@ def _print_version(asked: bool) -> None:
 @app.callback(epilog="Start with 'agent-runtime demo'. It needs no key.")
 def main(
     version: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+        bool, Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
     """Send one task to any vendor's coding agent and get one result."""
@@ -260,4 +272,5 @@ def verify(
     verify_journal(file, expect)
 
 
+app.command()(worker)
 app.add_typer(log, name="log")

@@ -83,4 +83,4 @@ def _findings(state: RuntimeAvailability) -> Iterator[tuple[bool, str, str]]:
     if facts.get("model"):
         yield True, "model", str(facts["model"])
     if not state.available and state.reason not in _BEFORE_START:
-        yield False, "start", state.message
+        yield False, "start", state.message.removesuffix(" Run `agent-runtime doctor`.")

@@ -1,13 +1,13 @@
 """What `run` reads: the goal, a schema file, and lists and pairs in flags."""
 
-import json
 import os
 import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
-from .._mcp_files import MAX_FILE_BYTES, _without_repeats
+from .._mcp_files import MAX_FILE_BYTES
+from .._mcp_files import _parse as parse_settings
 from .._values.sizes import MAX_GOAL_BYTES
 from .exits import CommandError
 
@@ -19,25 +19,25 @@ def read_goal(given: str) -> str:
         raise CommandError("standard input is closed. Give the goal as an argument.")
     if sys.stdin.isatty():
         sys.stderr.write("Type the goal, then press Ctrl-D on an empty line.\n")
-    data = _read("the goal on standard input", sys.stdin.buffer, MAX_GOAL_BYTES)
+    data, name = sys.stdin.buffer.read(MAX_GOAL_BYTES + 1), "the goal on standard input"
+    if len(data) > MAX_GOAL_BYTES:
+        raise CommandError(f"{name} is over {MAX_GOAL_BYTES:,} bytes. Name a file in it instead.")
     try:
         goal = data.decode("utf-8-sig")
-        if "\0" in goal:
-            raise UnicodeError
-    except UnicodeError:
-        raise CommandError("the goal on standard input is not UTF-8. Save it as UTF-8.") from None
-    return goal.replace("\r\n", "\n").replace("\r", "\n").strip("\n")
+    except UnicodeDecodeError as error:
+        raise CommandError(
+            f"{name} is not UTF-8 at byte {error.start}. Save it as UTF-8."
+        ) from None
+    if "\0" in goal:
+        raise CommandError(f"{name} holds a NUL character. Remove it, or save it as UTF-8.")
+    return goal.replace("\r\n", "\n").replace("\r", "\n").lstrip("\n").rstrip()
 
 
 def read_schema(file: Path) -> dict[str, Any]:
-    with file.open("rb") as stream:
-        data = _read(str(file), stream, MAX_FILE_BYTES)
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise CommandError(f"{file}: it is over {MAX_FILE_BYTES:,} bytes. Shrink it.")
     try:
-        schema = json.loads(data, object_pairs_hook=_without_repeats)
-    except UnicodeDecodeError as error:
-        raise CommandError(f"{file}: byte {error.start} is not UTF-8. Save it as UTF-8.") from None
-    except json.JSONDecodeError as error:
-        raise CommandError(f"{file}: it is not JSON: {error}. Correct it.") from None
+        schema = parse_settings(file)
     except ValueError as error:
         raise CommandError(f"{file}: {error}") from None
     except RecursionError:
@@ -75,9 +75,3 @@ def paths_to_hide(given: Collection[Path], workspace: Path | None) -> list[Path]
     """A relative path starts at the workspace. The shell completes it from here, so hide both."""
     nearby = [path.absolute() for path in given if workspace and os.path.lexists(path)]
     return list(dict.fromkeys([*given, *nearby]))
-
-
-def _read(name: str, stream: BinaryIO, limit: int) -> bytes:
-    if len(data := stream.read(limit + 1)) > limit:
-        raise CommandError(f"{name} is over {limit:,} bytes. Shorten it.")
-    return data

@@ -134,6 +134,8 @@ class Progress:
         frame = self._spinner.render(elapsed)
         assert isinstance(frame, Text)
         rows.append(Text.assemble(self._indent, frame, (f" {wording.dotted(status)}", "dim")))
+        # With no room for the echo of Ctrl-C, the row would wrap and stay behind.
+        rows[-1].truncate(self.console.width - len("^C "), overflow="ellipsis")
         for row in rows:
             row.no_wrap, row.overflow = True, "ellipsis"
         return Group(*rows)

@@ -5,6 +5,7 @@ import dataclasses
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from .._values.permissions import PermissionMode
 from .._values.result import AgentResult
 from .._values.task import AgentTask
 from ..sinks.journal import JournalSink
+from ..sinks.offload import offload
 from . import wording
 from .approval import Approver, open_keyboard
 from .errors import in_flags, say, show_warnings
@@ -99,7 +101,8 @@ class _Command:
     async def _show(self, event: AgentEvent) -> None:
         async with self._screen:
             if self._output.events:
-                write_data(event.to_json())
+                # A reader that has stalled must not keep a signal from stopping the agent.
+                await offload(partial(write_data, event.to_json()))
             if self._shows_progress:
                 self._progress.show(event)
 

@@ -51,7 +51,8 @@ def call_line(call: ToolCall, workspace: Path | None = None) -> Text:
         path.relative_to(workspace) if workspace and path.is_relative_to(workspace) else path
         for path in call.paths
     ]
-    subject = call.command or ", ".join(map(str, paths))
+    command = " ↵ ".join((call.command or "").strip().splitlines())
+    subject = command or ", ".join(map(str, paths))
     if not subject and call.arguments:
         subject = json.dumps(call.arguments, ensure_ascii=False)
     return Text.assemble((one_line(call.tool_name), "bold"), " ", one_line(subject))
@@ -63,7 +64,7 @@ def audit_line(call: ToolCall, audit: ToolCallAudit, workspace: Path | None = No
         line.append(f" ({audit.status})", "red")
     if audit.duration_ms and audit.duration_ms >= 100:
         line.append(f" {seconds(audit.duration_ms / 1000)}", "dim")
-    if audit.status is not ToolStatus.OK and audit.result_preview.strip():
+    if audit.status in (ToolStatus.ERROR, ToolStatus.DENIED) and audit.result_preview.strip():
         line.append(f"\n{one_line(audit.result_preview)}", "dim")
     return line
 
