@@ -14,6 +14,7 @@ import uuid
 from pydantic import BaseModel, Field
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError
 
 from agent_runtime_kit import AgentRuntimeError, AgentTask, PermissionProfile
 from agent_runtime_kit.temporal import run_agent
@@ -55,8 +56,8 @@ class Migrate:
             async with slots:
                 try:
                     review = await migrate(job, repo)
-                except AgentRuntimeError as error:  # One repository does not stop the others.
-                    review = Review(approved=False, reason=str(error))
+                except (AgentRuntimeError, ActivityError) as error:  # The others go on.
+                    review = Review(approved=False, reason=str(error.__cause__ or error))
             if review.approved:
                 report.approved += 1
             else:

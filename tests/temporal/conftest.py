@@ -64,13 +64,13 @@ def repos(tmp_path):
 
 
 @pytest.fixture
-def serve(address, queue, repos, tmp_path):
+def serve(address, queue, repos, tmp_path, monkeypatch):
     """A worker in this process, which serves one runtime as `fake`."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
     @asynccontextmanager
     async def serve(runtime, **options):
-        defaults = {"ceiling": Ceiling([repos]), "results_dir": tmp_path / "results"}
-        plugin = AgentPlugin({"fake": runtime}, **defaults | options)
+        plugin = AgentPlugin({"fake": runtime}, **{"ceiling": Ceiling([repos]), **options})
         client = await Client.connect(address, plugins=[plugin])
         # With no cache, every step of a workflow is a replay.
         async with Worker(client, task_queue=queue, workflows=ALL, max_cached_workflows=0):

@@ -28,8 +28,7 @@ async def history_bytes(handle):
     return b"".join(event.SerializeToString() for event in (await handle.fetch_history()).events)
 
 
-async def last_heartbeat(client, handle):
-    for pending in (await handle.describe()).raw_description.pending_activities:
-        for detail in await client.data_converter.decode(pending.heartbeat_details.payloads):
-            return detail
-    return {}
+async def last_heartbeats(client, handle):
+    pending = (await handle.describe()).raw_description.pending_activities
+    details = [detail for activity in pending for detail in activity.heartbeat_details.payloads]
+    return await client.data_converter.decode(details)

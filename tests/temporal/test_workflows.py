@@ -1,7 +1,8 @@
 """What a workflow sees, on a real server with the fake runtime."""
 
 import dataclasses
-from datetime import date
+import os
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ from agent_runtime_kit import (
 )
 from agent_runtime_kit.temporal import AgentPlugin, Ceiling
 from agent_runtime_kit.testing import CallTool, Fail, Hang, RecordingEventSink, Reply, Write
-from tests.temporal.support import events, failure_of, last_heartbeat, until
+from tests.temporal.support import events, failure_of, last_heartbeats, until
 from tests.temporal.workflows import ALL, Built, Call, Chain, Foreign, Many, One, Release
 
 pytestmark = pytest.mark.anyio
@@ -137,6 +138,23 @@ async def test_the_worker_checks_a_request_that_did_not_come_through_run_agent(
     assert runtime.tasks == []
 
 
+async def test_a_task_waits_for_an_agent_above_it_that_could_swap_its_folder_for_a_link(
+    serve, start, client, repos, tmp_path
+):
+    (repos / "shop").mkdir()
+    async with serve(FakeAgentRuntime(script=[Hang()])) as runtime:
+        outers = [await start(One, Call(task=AgentTask("Outer"))) for _ in range(2)]
+        await until(lambda: len(runtime.requests) == 2)  # One folder is no nesting.
+        inner = await start(One, Call(task=AgentTask("Inner", working_directory="shop")))
+        await until(lambda: last_heartbeats(client, inner))
+        (repos / "shop").rmdir()
+        (repos / "shop").symlink_to(tmp_path)
+        for outer in outers:
+            await outer.cancel()
+        assert "ceiling" in (await failure_of(inner)).message
+    assert [task.goal for task in runtime.tasks] == ["Outer", "Outer"]
+
+
 async def test_there_is_one_attempt_by_default(serve, execute):
     async with serve(failing(1)) as runtime:
         result = await execute(One, Call(task=AgentTask("Go")))
@@ -195,14 +213,35 @@ async def test_heartbeats_carry_progress_and_a_cancellation_stops_the_agent(serv
         handle = await start(One, Call(task=AgentTask("Go"), heartbeat=600))
 
         async def metered():
-            return (beat := await last_heartbeat(client, handle)).get("rounds") and beat
+            return [beat for beat in await last_heartbeats(client, handle) if beat["rounds"]]
 
-        beat = await until(metered)
+        [beat] = await until(metered)
         await handle.cancel()
         assert isinstance(await failure_of(handle), CancelledError)
         result = sink.events[-1].result
     assert result.finish_reason == "interrupted"
     assert (beat["session_id"], Usage(**beat["usage"])) == (result.session_id, STEP)
+
+
+async def test_temporals_deadline_is_a_timed_out_result_and_stops_the_agent(serve, execute):
+    sink = RecordingEventSink()
+    runtime = FakeAgentRuntime(script=[Hang()])
+    async with serve(runtime, bind=lambda task: dataclasses.replace(task, event_sink=sink)):
+        result = await execute(One, Call(task=AgentTask("Go"), deadline=timedelta(seconds=3)))
+        await until(lambda: sink.events[-1].name == "agent.task.failed")
+    assert (result.finish_reason, result.retryable) == ("timed_out", False)
+
+
+async def test_a_file_name_that_is_no_unicode_does_not_cost_the_result(serve, execute, repos):
+    def make() -> None:
+        """Make a file."""
+        (repos / os.fsdecode(b"caf\xe9.txt")).write_text("new")
+
+    runtime = FakeAgentRuntime(script=[CallTool("make")])
+    async with serve(runtime, bind=lambda task: dataclasses.replace(task, tools=[make])):
+        result = await execute(One, Call(task=AgentTask("Go", track_changes=True)))
+    assert result.is_success
+    assert [artifact.path[:3] for artifact in result.artifacts] == ["caf"]
 
 
 async def test_a_stopped_worker_hands_its_task_to_one_that_lacks_the_session(serve, start):

@@ -32,6 +32,7 @@ class Call(BaseModel):
     attempts: int | None = None
     servers: list[str] = []
     heartbeat: float = 30
+    deadline: timedelta | None = None
 
     def run(self):
         pause = timedelta(milliseconds=10)
@@ -42,6 +43,7 @@ class Call(BaseModel):
             mcp_servers=self.servers,
             retry_policy=policy,
             heartbeat_timeout=timedelta(seconds=self.heartbeat),
+            schedule_to_close_timeout=self.deadline,
         )
 
 

@@ -4,7 +4,8 @@ import dataclasses
 import inspect
 import json
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,8 @@ from .._values.task import AgentTask
 from ..adapter import AdapterRuntime, Login
 from .attempt import Attempt
 from .ceiling import Ceiling
-from .messages import ACTIVITY, RETRYABLE_RESULT, Json, as_failure
+from .messages import ACTIVITY, RETRYABLE_RESULT, Json, Request, as_failure
+from .nesting import Claim, unnested
 from .portable import check_portable
 from .results import fitted, masked
 from .sessions import SessionRecord
@@ -42,52 +44,67 @@ class AgentActivity:
     max_result_bytes: int | None
 
     def __post_init__(self) -> None:
-        self._sessions = {k: SessionRecord(_login(r).data_dir) for k, r in self.runtimes.items()}
+        self._sessions = {
+            kind: SessionRecord(_login(runtime).data_dir, self.ceiling)
+            for kind, runtime in self.runtimes.items()
+        }
 
     # A request that Temporal itself failed to decode would be retried, so it comes as any data.
     @activity.defn(name=ACTIVITY)
     async def run(self, request: Any) -> Json:
         secrets: list[str] = []
         try:
-            data = await self._run(request, secrets)
+            kind = request["runtime"]
+            if kind not in self.runtimes:
+                raise RuntimeNotRegisteredError(kind, list(self.runtimes))
+            attempt = Attempt(self.runtimes[kind], self._sessions[kind])
+            result = await attempt.run(self._prepared(request, secrets))
+            data = masked(result, Redactor(secrets))
+            data = fitted(data, self.max_result_bytes, self.results_dir)
         except Exception as error:
             raise _failure(error, Redactor(secrets)) from None
         if data["retryable"]:
             raise ApplicationError(data["error"] or "", data, type=RETRYABLE_RESULT)
         return data
 
-    async def _run(self, request: Any, secrets: list[str]) -> Json:
-        kind = request["runtime"]
-        if kind not in self.runtimes:
-            raise RuntimeNotRegisteredError(kind, list(self.runtimes))
-        runtime, sessions = self.runtimes[kind], self._sessions[kind]
+    @asynccontextmanager
+    async def _prepared(
+        self, request: Request, secrets: list[str]
+    ) -> AsyncIterator[AgentTask[Any]]:
+        """Give the task as it runs here, and add what it could come across to `secrets`."""
         logins = [*map(_login, self.runtimes.values()), Login(source=None, environment=os.environ)]
+        while True:
+            claim = Claim.of(self._admit(request, logins))
+            async with unnested(claim):
+                # An agent that we waited for may have moved a folder.
+                if Claim.of(task := self._admit(request, logins)) == claim:
+                    task = await self._bound(task)
+                    servers = self.ceiling.mcp_servers | {s.name: s for s in task.mcp_servers}
+                    exposed = dataclasses.replace(task, mcp_servers=tuple(servers.values()))
+                    secrets += (text for login in logins for text in known_secrets(exposed, login))
+                    yield task
+                    return
+
+    def _admit(self, request: Request, logins: list[Login]) -> AgentTask[Any]:
+        kind = request["runtime"]
         stores = (p for login in logins for p in (login.data_dir, *login.private_paths) if p)
-        private = hidden_by_default((*stores, self.results_dir))
-
-        def reachable(session_id: str) -> bool:
-            workspace = sessions.workspace(session_id)
-            return workspace is not None and self.ceiling.holds(workspace)
-
-        task = _read_task(kind, request["task"])
         try:
-            servers, tools = request.get("mcp_servers", ()), runtime.capabilities.tools
-            task = self.ceiling.admit(task, servers, vendor_tools=tools, private=private)
-            if task.session_id and not reachable(task.session_id):
-                raise FieldError(
-                    "session_id",
-                    "no worker with this one's folders and session files opened it. Send the task "
-                    "to the worker that did, or share the runtime's data_dir between them.",
-                )
+            task = self.ceiling.admit(
+                _read_task(kind, request["task"]),
+                request.get("mcp_servers", ()),
+                vendor_tools=self.runtimes[kind].capabilities.tools,
+                private=hidden_by_default((*stores, self.results_dir)),
+            )
         except FieldError as problem:
             raise problem.for_runtime(kind) from None
-        task = await self._bound(task)
-
-        every_server = {s.name: s for s in (*self.ceiling.mcp_servers.values(), *task.mcp_servers)}
-        exposed = dataclasses.replace(task, mcp_servers=tuple(every_server.values()))
-        secrets += (secret for login in logins for secret in known_secrets(exposed, login))
-        result = await Attempt(runtime, sessions).run(task, reachable)
-        return fitted(masked(result, Redactor(secrets)), self.max_result_bytes, self.results_dir)
+        if task.session_id and not self._sessions[kind].reaches(task.session_id):
+            raise UnsupportedTaskInputError(
+                kind,
+                "session_id",
+                "no worker with this one's folders and session files opened it. Send the task to "
+                "the worker that did, or share the runtime's data_dir between them.",
+            )
+        return task
 
     async def _bound(self, task: AgentTask[Any]) -> AgentTask[Any]:
         bound = self.bind(task) if self.bind else task

@@ -2,7 +2,7 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from typing import Any
 
@@ -31,10 +31,12 @@ class Attempt:
         self._info = activity.info()
         self._earlier = self._progress = Progress.of(self._info.heartbeat_details)
 
-    async def run(self, task: AgentTask[Any], reachable: Callable[[str], bool]) -> AgentResult[Any]:
+    async def run(self, prepared: AbstractAsyncContextManager[AgentTask[Any]]) -> AgentResult[Any]:
+        """Run the task that `prepared` gives. Heartbeats go out while it waits, too."""
         pulse = asyncio.create_task(self._pulse())
         try:
-            result = await self._go_on(task, reachable)
+            async with prepared as task:
+                result = await self._go_on(task)
         except asyncio.CancelledError:
             cause = activity.cancellation_details()
             if not (cause and cause.worker_shutdown):
@@ -45,11 +47,9 @@ class Attempt:
             pulse.cancel()
             self._beat()
         metadata = {**result.metadata, "attempt": self._info.attempt}
-        return dataclasses.replace(result, task_id=task.task_id, metadata=metadata)
+        return dataclasses.replace(result, metadata=metadata)
 
-    async def _go_on(
-        self, task: AgentTask[Any], reachable: Callable[[str], bool]
-    ) -> AgentResult[Any]:
+    async def _go_on(self, task: AgentTask[Any]) -> AgentResult[Any]:
         earlier, limits = self._earlier, self._limits_left(task)
         for name, left in limits.items():
             if left <= 0:
@@ -57,9 +57,9 @@ class Attempt:
                 spent = f"{name} is {getattr(task, name):g}, and earlier attempts used it up."
                 return earlier.ending(reason or FinishReason.BUDGET_EXCEEDED, spent)
         task = dataclasses.replace(task, **limits)
-        if earlier.session_id or earlier.rounds:
+        if self._info.attempt > 1:
             task = dataclasses.replace(task, goal=_AGAIN + task.goal)
-        if (session := earlier.session_id) and reachable(session):
+        if (session := earlier.session_id) and self._sessions.reaches(session):
             resumed = dataclasses.replace(task, session_id=session, fork_session=False)
             result = await self._run(resumed)
             # A vendor names a session before it has saved any of it.

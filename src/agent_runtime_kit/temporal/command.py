@@ -6,83 +6,94 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+Names = list[str] | None
+Paths = list[Path] | None
 
-def _ceiling(*names: str, help: str, **more: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel="Ceiling", **more)
+
+def _option(metavar: str | None, text: str, **checks: Any) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False, **checks)
 
 
 def worker(
-    task_queue: Annotated[str, typer.Option(help="The queue to take tasks from.")] = "agents",
     address: Annotated[
-        str | None,
-        typer.Option(help="host:port. Default: Temporal's client settings, else localhost:7233."),
+        str | None, _option("HOST:PORT", "Default: Temporal's client settings, or localhost:7233.")
     ] = None,
-    namespace: Annotated[str | None, typer.Option(help="The Temporal namespace.")] = None,
+    task_queue: Annotated[
+        str, _option("NAME", "Take tasks from here. Default: agents.")
+    ] = "agents",
+    namespace: Annotated[str | None, _option("NAME", "The Temporal namespace.")] = None,
     profile: Annotated[
-        str | None, typer.Option(help="A profile in Temporal's client settings, for TLS and keys.")
+        str | None, _option("NAME", "A profile in Temporal's client settings, for TLS and keys.")
     ] = None,
     runtime: Annotated[
-        list[str] | None,
-        typer.Option(help="A runtime to serve; repeatable. Default: every available vendor."),
+        Names, _option("NAME", "Serve this runtime. Repeatable. Default: each available vendor.")
     ] = None,
-    max_tasks: Annotated[int, typer.Option(min=1, help="Tasks at once.")] = 4,
+    max_tasks: Annotated[int, _option("N", "Tasks at once. Default: 4.", min=1)] = 4,
     workflows: Annotated[
-        list[Path] | None,
-        typer.Option(exists=True, dir_okay=False, help="A Python file whose workflows to serve."),
+        Paths,
+        _option("FILE", "Serve this file's workflows. Repeatable.", exists=True, dir_okay=False),
     ] = None,
     results_dir: Annotated[
-        Path | None, typer.Option(help="Where results that are too large for Temporal are saved.")
+        Path | None, _option("DIR", "Save results that are too large for Temporal here.")
     ] = None,
     grace: Annotated[
-        float,
-        typer.Option(min=0, help="Seconds that running tasks get when the worker is stopped."),
+        float, _option("SECONDS", "Let tasks go on this long after a stop. Default: 0.", min=0)
     ] = 0,
     folder: Annotated[
-        list[Path] | None,
-        _ceiling(help="A folder that tasks may use; repeatable. Default: the current one."),
+        Paths, _option("DIR", "Tasks may use this folder. Repeatable. Default: here.")
     ] = None,
     mode: Annotated[
-        Literal["strict", "default", "permissive"], _ceiling(help="The loosest mode.")
+        Literal["strict", "default", "permissive"],
+        _option("MODE", "The loosest mode: strict, default or permissive."),
     ] = "default",
     filesystem: Annotated[
         Literal["read-only", "workspace-write", "full-access"],
-        _ceiling(help="The loosest file access."),
+        _option("ACCESS", "The loosest: read-only, workspace-write (default) or full-access."),
     ] = "workspace-write",
-    network: Annotated[bool, _ceiling("--network", help="Let tasks ask for the network.")] = False,
-    allow_tool: Annotated[
-        list[str] | None, _ceiling(help="Tasks may list only these tools; repeatable.")
+    network: Annotated[bool, _option(None, "Tasks may ask to go online. Default: no.")] = False,
+    allow: Annotated[Names, _option("TOOLS", "Only these, as in read,edit. Repeatable.")] = None,
+    deny: Annotated[Names, _option("TOOLS", "Never these, as in shell. Repeatable.")] = None,
+    writable: Annotated[
+        Paths, _option("PATH", "Tasks may ask to write here too. Repeatable.", exists=True)
     ] = None,
-    deny_tool: Annotated[list[str] | None, _ceiling(help="A tool for no task; repeatable.")] = None,
     hide: Annotated[
-        list[Path] | None, _ceiling(help="A path hidden from every task; repeatable.")
+        Paths, _option("PATH", "Keep this from every agent. Repeatable.", exists=True)
     ] = None,
-    allow_env: Annotated[
-        list[str] | None, _ceiling(help="A variable that tasks may set; repeatable.")
-    ] = None,
+    allow_env: Annotated[Names, _option("NAME", "Tasks may set this variable. Repeatable.")] = None,
     mcp_config: Annotated[
-        Path | None, _ceiling(help="A file of the MCP servers that tasks may name.")
+        Paths, _option("FILE", "Tasks may name this file's MCP servers. Repeatable.")
     ] = None,
 ) -> None:
-    """Run tasks from a Temporal task queue, until interrupted."""
+    """Run tasks from a Temporal task queue.
+
+    The flags from --folder on are the ceiling: a task that asks for more is refused.
+    """
     if find_spec("temporalio") is None:
-        typer.echo("The worker needs temporalio. Install the kit's `temporal` extra.", err=True)
-        raise typer.Exit(2)
+        typer.echo("error: the worker needs temporalio. Install the temporal extra.", err=True)
+        raise typer.Exit(3)
 
     import asyncio
 
     from .. import AgentRuntimeError, PermissionProfile, load_mcp_servers
     from . import AgentPlugin, Ceiling, serving
 
+    def announce() -> None:
+        names, folders = ", ".join(runtimes), ", ".join(map(str, ceiling.folders))
+        typer.echo(f"Serving {names} on task queue {task_queue!r}, in {folders}.", err=True)
+
     try:
         hidden = list(hide or ())
         if filesystem != "full-access":  # Which hides nothing by default, so needs no sandbox.
-            hidden += filter(None, [mcp_config, *serving.credential_files(profile)])
-        loosest = PermissionProfile(
-            mode, filesystem, network, allow_tool or (), deny_tool or (), hidden_paths=hidden
+            hidden += (*(mcp_config or ()), *serving.credential_files(profile))
+        ceiling = Ceiling(
+            folder or ["."],
+            PermissionProfile(
+                mode, filesystem, network, _split(allow), _split(deny), writable or (), hidden
+            ),
+            mcp_servers=[server for file in mcp_config or () for server in load_mcp_servers(file)],
+            env=_split(allow_env),
         )
-        servers = load_mcp_servers(mcp_config) if mcp_config else ()
-        ceiling = Ceiling(folder or ["."], loosest, mcp_servers=servers, env=allow_env or ())
-        runtimes = serving.usable_runtimes(runtime or (), max_tasks)
+        runtimes = serving.usable_runtimes(_split(runtime), max_tasks)
         asyncio.run(
             serving.serve(
                 AgentPlugin(runtimes, ceiling=ceiling, results_dir=results_dir),
@@ -91,13 +102,16 @@ def worker(
                 workflows=serving.load_workflows(workflows or (), ceiling),
                 max_tasks=max_tasks,
                 grace=grace,
-                on_ready=lambda: typer.echo(
-                    f"Serving {', '.join(runtimes)} on task queue {task_queue!r}, "
-                    f"in {', '.join(map(str, ceiling.folders))}.",
-                    err=True,
-                ),
+                on_ready=announce,
             )
         )
     except (AgentRuntimeError, ValueError) as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(2) from None
+        typer.echo(f"error: {error}", err=True)
+        raise typer.Exit(3 if isinstance(error, serving.UnavailableError) else 2) from None
+
+
+def _split(given: Names) -> list[str]:
+    names = [name.strip() for text in given or () for name in text.split(",")]
+    if not all(names):  # An empty --allow would allow everything.
+        raise ValueError("a list of names holds a blank one. Remove it.")
+    return names

@@ -24,7 +24,7 @@ _SECRET_SHAPE = re.compile(
     r"|AKIA[A-Z0-9]{16})"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----\s+[A-Za-z0-9+/]{20}"
     # A password in a URL, unless it is a placeholder.
-    r"|://[^\s/:@]{0,256}:(?![$<{*]|(?i:pass|password|secret|token)@)[^\s/@\"']{1,512}@"
+    r"|://[^\s/:@]{0,256}:(?![$<{*]|(?i:pass|password|secret|token)@)[^\s/?@\"']{1,512}@"
 )
 
 

@@ -20,6 +20,10 @@ from .ceiling import Ceiling
 from .plugin import AgentPlugin
 
 
+class UnavailableError(AgentRuntimeError):
+    """A runtime or the server cannot be used, through no fault in the flags."""
+
+
 def usable_runtimes(names: Sequence[str], max_tasks: int) -> dict[str, AdapterRuntime]:
     """Return the named runtimes, which must all be available, or else the vendors that are."""
     vendors = [kind.short_name for kind in AgentRuntimeKind if kind is not AgentRuntimeKind.FAKE]
@@ -31,7 +35,7 @@ def usable_runtimes(names: Sequence[str], max_tasks: int) -> dict[str, AdapterRu
         else:
             problems.append(str(AgentRuntimeUnavailableError(state.kind, state.message)))
     if not runtimes or (names and problems):
-        raise AgentRuntimeError("\n".join(problems))
+        raise UnavailableError("\n".join(problems))
     return runtimes
 
 
@@ -64,7 +68,7 @@ def load_workflows(files: Sequence[Path], ceiling: Ceiling) -> list[type]:
     found: list[type] = []
     for file in (file.resolve() for file in files):
         # Temporal imports the file again for every workflow, and its neighbours when it asks.
-        if ceiling.holds(file.parent):
+        if ceiling.holds(file.parent, extra=ceiling.permissions.writable_paths):
             raise ValueError(
                 f"Tasks may write to {file.parent}, so an agent could change the code that this "
                 "worker runs. Keep the workspaces in a folder of their own, and pass --folder."
@@ -94,7 +98,7 @@ async def serve(
     try:
         client = await Client.connect(**config)
     except RuntimeError as error:
-        raise AgentRuntimeError(
+        raise UnavailableError(
             f"Temporal at {config['target_host']} did not answer. Start it, or check --address "
             f"and the client settings. {error}"
         ) from None
