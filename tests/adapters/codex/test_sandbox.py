@@ -35,6 +35,25 @@ async def test_folders_that_codex_protects_are_part_of_the_workspace(codex):
     assert codex.names(codex.workspace / ".agents") == ["old", "patched", "touched"]
 
 
+async def test_a_link_that_would_fail_every_command_is_refused(codex):
+    (codex.workspace / ".agents").symlink_to(codex.outside)
+    with pytest.raises(UnsupportedTaskInputError, match=r"\.agents is a link"):
+        await codex.run(Shell("true"))
+    read_only = await codex.done(
+        Shell("true"), permissions=PermissionProfile(filesystem="read-only")
+    )
+    assert read_only.tool_calls[0].status == "ok"
+
+
+async def test_a_single_file_can_be_writable(codex):
+    file = codex.put(codex.outside / "log", "")
+    await codex.done(
+        Shell(f"echo x >> {file}; touch {codex.outside}/other"),
+        permissions=PermissionProfile(writable_paths=[file]),
+    )
+    assert (file.read_text(), codex.names(codex.outside)) == ("x\n", ["log"])
+
+
 async def test_a_read_only_workspace_inside_a_hidden_folder_is_readable(codex):
     codex.put(codex.workspace / "open", "plain text")
     secret = codex.put(codex.outside / "key", "secret text")

@@ -22,6 +22,7 @@ from .profile import PROFILE
 _PLUMBING = ("exec", "wait", "write_stdin", "tool_search")
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
 _NO_SUCH_TOOL = re.compile(r"\AScript failed.*TypeError: tools\.(\w+) is not a function", re.DOTALL)
+_TIMING = re.compile(r"^Wall time.*\nOutput:\s*", re.MULTILINE)
 _READERS = {tool.name: tool for tool in (READ_TOOL, SEARCH_TOOL)}
 
 
@@ -104,7 +105,8 @@ class Calls:
         if item["type"] in ("function_call", "custom_tool_call"):
             self._raw[item["call_id"]] = item
         elif asked := self._raw.pop(item.get("call_id", ""), None):
-            self._last_output = output = _text(item.get("output", ""))
+            # Without its time, the same failure looks the same to the loop guard.
+            self._last_output = output = _TIMING.sub("", _text(item.get("output", "")), count=1)
             name, namespace = asked["name"], asked.get("namespace") or "functions"
             if name == "exec" and (missing := _NO_SUCH_TOOL.match(output)):
                 name = missing[1]

@@ -25,7 +25,7 @@ from .mcp_servers import McpServers
 from .mount_points import MountPoints
 from .plan import FIXED_FEATURES, PROCESS_SETTINGS, CodexPlan
 from .profile import KIND
-from .proof import prove_sandbox
+from .proof import proving_sandbox
 from .server import AppServer, Untyped, app_server
 from .user_config import read_user_config
 
@@ -72,7 +72,8 @@ class CodexProcess:
     async def open(self, plan: CodexPlan, temp: Scratch) -> AsyncIterator[CodexConnection]:
         async with AsyncExitStack() as stack:
             try:
-                connection = await self._open(plan, temp, stack)
+                async with proving_sandbox(self._server, plan):
+                    connection = await self._open(plan, temp, stack)
             except JsonRpcError as error:
                 raise opening_failure(error) from error
             yield connection
@@ -80,8 +81,6 @@ class CodexProcess:
     async def _open(self, plan: CodexPlan, temp: Scratch, stack: AsyncExitStack) -> CodexConnection:
         job, server = plan.job, self._server
         dropped = drift.vet_thread(job)
-        if plan.needs_sandbox:
-            await prove_sandbox(server, plan.login.environment.get("PATH"))
         if plan.login.is_saved and not plan.login.secrets:
             await self._check_login(plan.login)
         user = await read_user_config(server, job, self._hooks.command)
@@ -92,6 +91,7 @@ class CodexProcess:
 
         # A thread that was prepared ahead is stale once a path of its rules has come or gone.
         rules = rules_now()
+        sandbox.refuse_protected_links(rules)
         shared = [folder for folder in sandbox.writable(rules) if folder != temp.path]
         mount_points = MountPoints(shared, self._scratch)
         stack.callback(mount_points.release)

@@ -25,7 +25,7 @@ PROFILE = AdapterProfile(
         "Subagents are off in every mode.",
         "Web search runs at OpenAI, out of approve's reach, so a task with approve has none.",
         "A confined agent cannot create .git, .codex, .agents or .aws at the top of a writable "
-        "folder.",
+        "folder, and a task is refused if one of these is a link.",
         "A writable, hidden or git path with *, ?, [ or ] in it is refused, unless that is in the "
         "workspace's own path.",
         "Codex refuses commands with `rm -f`, and those that the user's rules forbid.",

@@ -3,11 +3,16 @@
 Without a working one Codex 0.173 fails each command, yet reports the turn as completed.
 """
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from openai_codex.errors import JsonRpcError
 from openai_codex.generated import v2_all as v2
 
 from ..._sandbox.proof import probe
 from ..._values.errors import AgentRuntimeUnavailableError
+from .plan import CodexPlan
 from .profile import KIND
 from .server import AppServer
 
@@ -19,9 +24,28 @@ _WAYS_OUT = (
 _proven: set[str | None] = set()  # By PATH, where Codex looks for bubblewrap first.
 
 
-async def prove_sandbox(server: AppServer, path: str | None) -> None:
-    if path in _proven:
+@asynccontextmanager
+async def proving_sandbox(server: AppServer, plan: CodexPlan) -> AsyncIterator[None]:
+    """Run the proof beside the block, if it is needed, and raise after it if it failed."""
+    path = plan.login.environment.get("PATH")
+    if not plan.needs_sandbox or path in _proven:
+        yield
         return
+    proof = asyncio.create_task(_find_problem(server))
+    try:
+        yield
+        await asyncio.wait([proof])
+    finally:
+        proof.cancel()
+        await asyncio.gather(proof, return_exceptions=True)
+    if problem := proof.result():
+        raise AgentRuntimeUnavailableError(
+            KIND, f"Codex's sandbox failed its self-test: {problem}. {_WAYS_OUT}"
+        )
+    _proven.add(path)
+
+
+async def _find_problem(server: AppServer) -> str | None:
     with probe() as trial:
         params = {
             "command": ["/bin/bash", "-c", trial.command],
@@ -39,8 +63,4 @@ async def prove_sandbox(server: AppServer, path: str | None) -> None:
             output = (await server.request("command/exec", params, v2.CommandExecResponse)).stderr
         except JsonRpcError as error:
             output = error.message
-        if problem := trial.problem(output):
-            raise AgentRuntimeUnavailableError(
-                KIND, f"Codex's sandbox failed its self-test: {problem}. {_WAYS_OUT}"
-            )
-    _proven.add(path)
+        return trial.problem(output)

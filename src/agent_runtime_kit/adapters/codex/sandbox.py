@@ -18,7 +18,7 @@ _ACCESS = {Access.WRITE: "write", Access.READ: "read", Access.NONE: "deny"}
 
 
 def sandbox_rules(boundary: Boundary, scratch: Scratch, temp: Scratch) -> Rules:
-    """Return the fewest rules that mean the same today. None of them names a missing path."""
+    """Return the fewest rules that mean the same today."""
     if not boundary.confines:
         return {}
     # Without any `deny` entry, an allow-rule in CODEX_HOME would run commands unsandboxed.
@@ -37,7 +37,7 @@ def sandbox_rules(boundary: Boundary, scratch: Scratch, temp: Scratch) -> Rules:
             rules[path] = present[path]
     for folder in writable(rules):
         for path in (folder / name for name in PROTECTED):
-            if path not in rules and _is_real_folder(path):
+            if path not in rules and (_is_real_folder(path) or _cannot_be_made(path)):
                 rules[path] = Access.WRITE
     return rules
 
@@ -64,8 +64,29 @@ def _is_real_folder(path: Path) -> bool:
         return False
 
 
+def _cannot_be_made(path: Path) -> bool:
+    """No mount point can be made there, which would fail every command, and no link either."""
+    if not path.parent.is_dir():
+        return True
+    if os.path.lexists(path) or os.access(path.parent, os.W_OK):
+        return False
+    return os.getuid() == 0 or path.parent.stat().st_uid != os.getuid()
+
+
 def writable(rules: Rules) -> list[Path]:
     return [path for path, access in rules.items() if access is Access.WRITE]
+
+
+def refuse_protected_links(rules: Rules) -> None:
+    """Codex 0.173 would fail every command, and a `write` rule for a link is a way out."""
+    for path in (folder / name for folder in writable(rules) for name in PROTECTED):
+        if path.is_symlink():
+            raise UnsupportedTaskInputError(
+                KIND,
+                "permissions",
+                f"Codex's sandbox cannot start, because {path} is a link. Replace it with a real "
+                "folder, or make the task read-only.",
+            )
 
 
 def filesystem_table(rules: Rules, workspace: Path) -> dict[str, Any]:
