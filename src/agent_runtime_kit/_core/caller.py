@@ -109,6 +109,9 @@ class Mailbox(Generic[T]):
         self._closed = True
         self._wake()
 
+    def take_all(self) -> list[T]:
+        return [self._items.popleft() for _ in range(len(self._items))]
+
     def _wake(self) -> None:
         with self._lock:
             reader, self._reader = self._reader, None

@@ -46,6 +46,10 @@ class Delivery:
                 await self._done.wait()
 
     def abandon(self) -> None:
-        if not self._done.is_set():
+        if self._done.is_set():
+            return
+        self._scope.cancel()
+        if hasattr(type(self._sink), "_finish_later"):  # The journal must not lose an ending.
+            self._sink._finish_later(self.mailbox.take_all())
+        else:
             logger.warning("An event sink was too slow, and missed the last events of a run.")
-            self._scope.cancel()
