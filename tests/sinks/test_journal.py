@@ -6,6 +6,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import get_args
@@ -84,6 +85,20 @@ async def test_waiting_for_another_writer_leaves_the_loop_free(path):
             assert path.read_bytes() == b""
             fcntl.flock(other, fcntl.LOCK_UN)
     assert texts_in(path) == ["late"]
+
+
+@pytest.mark.anyio
+async def test_a_stopped_run_neither_waits_for_a_lagging_journal_nor_loses_events(path):
+    task = AgentTask("Go", event_sink=JournalSink(path), timeout=0.2)
+    with path.open() as other:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        async with FakeAgentRuntime(script=[Shell("ls"), Hang("Half")]).stream(task) as run:
+            events = [event async for event in run]
+        assert path.read_bytes() == b""
+    for thread in threading.enumerate():
+        if thread.name == "agent-runtime-journal":
+            thread.join()
+    assert read_journal(path) == events
 
 
 def test_version_1_is_still_read_and_continued(path):

@@ -1,11 +1,13 @@
 """A private, append-only record of events, in which a changed line shows."""
 
 import io
+import logging
 import os
 import stat
-from collections.abc import Iterator
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 from .._values.events import AgentEvent, TaskCompleted, TaskFailed, event_from_json
@@ -13,6 +15,8 @@ from .chain import Entry, JournalError, check_opening, continuation, follow
 from .offload import offload
 
 __all__ = ["JournalError", "JournalSink", "read_entries", "read_journal"]
+
+logger = logging.getLogger("agent_runtime_kit")
 
 _OPENING_SIZE = 64
 _BLOCK_SIZE = 8192
@@ -26,6 +30,8 @@ class JournalSink:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(os.path.realpath(Path(path).expanduser()))
+        # By process id: a forked child must not write its parent's events again.
+        self._queues: dict[int, deque[AgentEvent]] = {}
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._open():
             pass
@@ -34,24 +40,45 @@ class JournalSink:
         return f"JournalSink({str(self.path)!r})"
 
     async def emit(self, event: AgentEvent) -> None:
-        """Return once the event is in the file. A run's ending also waits for the disk."""
-        await offload(partial(self._append, event))
+        """Return once the event is in the file. A run's ending is also synced to disk."""
+        self._waiting.append(event)
+        await offload(self._write_waiting)
 
-    def _append(self, event: AgentEvent) -> None:
+    def _finish_later(self, events: Iterable[AgentEvent]) -> None:
+        """Take what a stopped run has no time to wait for. The program's exit does wait."""
+
+        def write() -> None:
+            try:
+                self._write_waiting()
+            except Exception:
+                logger.exception("The journal missed the last events of a run.")
+
+        self._waiting.extend(events)
+        threading.Thread(target=write, name="agent-runtime-journal", daemon=False).start()
+
+    @property
+    def _waiting(self) -> deque[AgentEvent]:
+        return self._queues.setdefault(os.getpid(), deque())
+
+    def _write_waiting(self) -> None:
         import fcntl
 
-        data = event.to_json().encode()
-        with self._open() as file:
-            # The lock belongs to this opening of the file, so it keeps other threads out too.
-            fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                rest = memoryview(continuation(_lines_backwards(file.fileno()), data))
-                while rest:
-                    rest = rest[file.write(rest) :]
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)  # Closing is not enough if a fork holds a copy.
-            if isinstance(event, TaskCompleted | TaskFailed):
-                os.fsync(file)
+        waiting, ended = self._waiting, False
+        try:
+            with self._open() as file:
+                # The lock belongs to this opening of the file, so it keeps other threads out too.
+                fcntl.flock(file, fcntl.LOCK_EX)
+                try:
+                    for _ in range(len(waiting)):
+                        _append(file, event := waiting.popleft())
+                        ended |= isinstance(event, TaskCompleted | TaskFailed)
+                finally:
+                    fcntl.flock(file, fcntl.LOCK_UN)  # A fork's copy would outlast the close.
+                if ended:
+                    os.fsync(file)
+        except (OSError, JournalError):
+            waiting.clear()  # Or a file that stays unwritable would fill the memory.
+            raise
 
     @contextmanager
     def _open(self) -> Iterator[io.FileIO]:
@@ -87,6 +114,12 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
         yield
     except JournalError as error:
         raise JournalError(f"{os.fspath(path)}: {error}", error.line) from None
+
+
+def _append(file: io.FileIO, event: AgentEvent) -> None:
+    rest = memoryview(continuation(_lines_backwards(file.fileno()), event.to_json().encode()))
+    while rest:
+        rest = rest[file.write(rest) :]
 
 
 def _open_privately(path: str, flags: int) -> int:
