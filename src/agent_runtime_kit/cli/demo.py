@@ -53,6 +53,8 @@ class _Trial:
 
 
 def demonstrate(names: Sequence[str]) -> Exit:
+    if os.path.expanduser("~") == "~":  # noqa: PTH111
+        os.environ["HOME"] = "/nonexistent"  # A container's user may have none. We need none.
     console = open_console()
     kinds = _installed(console, names)
     show_warnings(console)

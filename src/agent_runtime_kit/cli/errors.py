@@ -65,6 +65,11 @@ def report(error: Exception) -> Exit:
                 + problem["msg"].removeprefix("Value error, ")
                 for problem in error.errors()
             )
+        case RuntimeError() if "home directory" in str(error):
+            message, code = (
+                "the home folder is not known. Set HOME, or drop the ~.",
+                Exit.UNAVAILABLE,
+            )
         case OSError(filename=None):
             message, code = str(error), Exit.FAILED
         case OSError():
