@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         repository = _repository()
         options = _options(arguments, repository)
-        get_runtime(arguments.runtime)
+        get_runtime(arguments.runtime)  # An unknown kind fails now, not after the slow stages.
         folder = _report_folder(arguments.report_dir, repository)
         agents = Agents(arguments.runtime, JournalSink(folder / "events.jsonl"))
     except (ValueError, OSError, StageError, AgentRuntimeError) as error:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from pydantic import BaseModel, Field
 from pydantic_core import to_json, to_jsonable_python
 
 from agent_runtime_kit import (
+    AgentResult,
+    AgentRuntime,
     AgentRuntimeKind,
     AgentTask,
     EventSink,
@@ -17,7 +19,7 @@ from agent_runtime_kit import (
 
 from .programs import MINUTE
 
-Answer = TypeVar("Answer")
+Answer = TypeVar("Answer", bound=BaseModel)
 
 SYSTEM = """\
 You help to maintain agent-runtime-kit, the library in your working directory. It promises that a
@@ -54,6 +56,10 @@ class Review(BaseModel):
     objections: list[str] = Field(description="Only what should stop the decision.")
 
 
+# Claude takes its schema at launch, so tasks share a process only if they share a type.
+AnyAnswer = Direction | Decision | Review
+
+
 @dataclass(frozen=True)
 class Judgement:
     direction: Direction
@@ -80,23 +86,34 @@ class Agents:
     def are_fake(self) -> bool:
         return AgentRuntimeKind.coerce(self.kind) is AgentRuntimeKind.FAKE
 
+    def runtime(self) -> AgentRuntime:
+        # A third party's runtime need not know the built-ins' options.
+        built_in = isinstance(AgentRuntimeKind.coerce(self.kind), AgentRuntimeKind)
+        return get_runtime(self.kind, max_processes=1) if built_in else get_runtime(self.kind)
+
 
 async def judge(agents: Agents, project: Path, facts: dict[str, Any]) -> Judgement:
-    async with get_runtime(agents.kind) as runtime:
+    async with agents.runtime() as runtime:
 
         async def ask(question: str, answer: type[Answer], **earlier: BaseModel) -> Answer:
+            form = f"Answer with a {answer.__name__}: {', '.join(answer.model_fields)}."
+
+            def verify(result: AgentResult[AnyAnswer]) -> str | None:
+                return None if agents.are_fake or isinstance(result.unwrap(), answer) else form
+
             task = AgentTask(
-                with_data(question, facts | earlier),
+                with_data(f"{question} {form}", facts | earlier),
                 system=SYSTEM,
                 working_directory=project,
                 permissions=_READ_ONLY,
-                output_type=answer,
+                output_type=AnyAnswer,
+                verify=verify,
                 max_turns=40,
                 timeout=15 * MINUTE,
                 metadata={"stage": answer.__name__.lower(), "candidate": facts["candidate"]},
                 event_sink=agents.journal,
             )
-            return (await runtime.run(task)).unwrap()
+            return cast(Answer, (await runtime.run(task)).unwrap())
 
         direction = await ask("Say where this release takes the SDK.", Direction)
         decision = await ask(

@@ -13,7 +13,6 @@ from agent_runtime_kit import (
     PermissionProfile,
     ToolCall,
     ToolKind,
-    get_runtime,
 )
 
 from .checkout import Checkout
@@ -117,7 +116,7 @@ def _mend(
         metadata={"stage": "mend", "candidate": str(candidate)},
         event_sink=agents.journal,
     )
-    asyncio.run(get_runtime(agents.kind).run(task)).raise_for_failure()
+    asyncio.run(agents.runtime().run(task)).raise_for_failure()
 
     git("add", "--", *folders, cwd=tree.root)
     if not (diff := git("diff", "--cached", "--no-color", "--no-ext-diff", cwd=tree.root)):

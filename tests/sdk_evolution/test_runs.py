@@ -16,16 +16,16 @@ ALL_THE_WAY = "--inspect-candidates --implement --draft-pr"
 
 
 def model(*actions, mend=()):
-    """Answers each judge by its schema, deciding these actions in turn, and plays the mend."""
+    """Answers each judge, deciding these actions in turn, and plays the mend."""
     actions, mend = iter(actions), iter(mend)
 
     def script(request):
-        fields = request.schema["properties"] if request.schema else {}
-        if "summary" in fields:
+        question = request.user_text.partition("\n")[0]
+        if "with a Direction" in question:
             return Reply({"summary": "Onwards.", "opportunities": [], "risks": []})
-        if "action" in fields:
+        if "with a Decision" in question:
             return Reply({"action": next(actions), "reason": "I read it.", "changes": []})
-        if "approved" in fields:
+        if "with a Review" in question:
             return Reply({"approved": True, "objections": []})
         return next(mend, Reply())
 
