@@ -104,6 +104,17 @@ def test_renaming_a_parent_does_not_uncover_a_hidden_file():
     assert Path("config/other").read_text() == "ok\n"
 
 
+@pytest.mark.skipif(not proof.find_bubblewraps(), reason="Install bubblewrap.")
+def test_a_workspace_swapped_for_a_link_is_not_mounted(tmp_path):
+    (inner := Path("inner")).mkdir()
+    drawn = boundary(inner)
+    inner.rmdir()
+    inner.symlink_to(tmp_path)
+    with pytest.raises(PermissionError, match="has become a link"):
+        shell("touch made", drawn)
+    assert not (tmp_path / "made").exists()
+
+
 @needs_sandbox
 def test_a_workspace_inside_a_hidden_folder_is_usable_and_its_siblings_are_not(tmp_path):
     (tmp_path / "sibling").write_text("s3cret")

@@ -77,6 +77,9 @@ def _mounts(boundary: Boundary) -> Iterator[str]:
         if not os.path.exists(name):  # noqa: PTH110
             continue
         if access is not Access.NONE:
+            # A mount follows links, and a task in a parent folder may have planted one since.
+            if os.path.realpath(name) != name:
+                raise PermissionError(f"{name} has become a link, so no command can be confined.")
             yield from ("--bind" if access is Access.WRITE else "--ro-bind", name, name)
         elif path.is_dir():
             masks.append(name)
