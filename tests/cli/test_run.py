@@ -181,6 +181,19 @@ def test_misuse_exits_2_and_names_the_cause(cli, fake, arguments, message):
     assert message in outcome.err
 
 
+def test_the_fake_refuses_a_data_dir(cli):
+    outcome = cli("run", "fake", "Go", "--data-dir", "sessions")
+    assert outcome.code == 2 and "Drop --data-dir" in outcome.err
+
+
+def test_marks_still_differ_in_ascii(user):
+    user.env["PYTHONIOENCODING"] = "ascii"
+    user.script_the_fake("[Write('../outside', ''), Reply('Größe')]")
+    outcome = user.run("run", "fake", "Go", "--progress")
+    assert (outcome.code, outcome.out) == (0, "Größe\n")
+    assert outcome.err.startswith("x write") and "\n+ done - " in outcome.err
+
+
 def test_a_goal_saved_on_windows_reads_like_a_clean_one(cli, fake):
     runtime = fake()
     cli("run", "fake", "-", stdin=codecs.BOM_UTF8 + "\r\nCafé\r\n\r\n  code\r\n \r\n".encode())

@@ -93,7 +93,6 @@ def _load(names: Sequence[str]) -> dict[str, AgentCapabilities]:
 def _print(rows: Sequence[Row]) -> None:
     heading, flags, sections = _split(rows)
     console, matrix = open_console(), table(*heading)
-    matrix.columns[0].no_wrap = True
     for name, *cells in flags:
         matrix.add_row(name, *(Text(cell, "green" if cell == "yes" else "red") for cell in cells))
     console.print(matrix)

@@ -59,6 +59,8 @@ def report(error: Exception) -> Exit:
             message = f"{kind} cannot honor {_named(field)}: {reason}"
         case AgentRuntimeError():
             message = str(error)
+        case ValidationError() if "no field 'data_dir'" in str(error):
+            message = "this runtime keeps no sessions on disk. Drop --data-dir."
         case ValidationError():
             message = "\n".join(
                 "".join(f"{_named(part)}: " for part in problem["loc"][:1])

@@ -117,7 +117,7 @@ class _Command:
             self._print_answer(result.output)
         if self._shows_progress:
             self._progress.conclude(result)
-            if result.session_id:
+            if result.session_id and result.rounds:
                 hint = f"  continue with --resume {one_line(result.session_id)}"
                 self._console.print(Text(hint, "dim"), soft_wrap=True)
         elif not (self._output.json or self._output.events):
