@@ -54,7 +54,7 @@ def load_mcp_servers(path: str | os.PathLike[str]) -> tuple[McpServerConfig, ...
     """
     file = Path(path).expanduser()
     try:
-        document = _parse(file)
+        document = parse_settings(file)
         servers = [_Entry(file, name, entry).read() for name, entry in _section(document).items()]
         found = tuple(server for server in servers if server)
         names = [server.name for server in found]
@@ -70,7 +70,7 @@ def load_mcp_servers(path: str | os.PathLike[str]) -> tuple[McpServerConfig, ...
     return found
 
 
-def _parse(file: Path) -> Any:
+def parse_settings(file: Path) -> Any:
     with file.open("rb") as stream:
         data = stream.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from .._mcp_files import MAX_FILE_BYTES
-from .._mcp_files import _parse as parse_settings
+from .._mcp_files import MAX_FILE_BYTES, parse_settings
 from .._values.sizes import MAX_GOAL_BYTES
 from .exits import CommandError
 
