@@ -89,7 +89,7 @@ class Gate(Cases):
 
         async def approve(call: ToolCall) -> bool:
             await asyncio.sleep(0.05)
-            asked.append((call, names(rig.workspace)))
+            asked.append((call, names(rig.workspace) & {"file", "shell"}))
             return asyncio.get_running_loop() is loop
 
         result = await rig.done(
