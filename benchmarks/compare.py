@@ -108,6 +108,7 @@ def throughput(arena):
     """tasks a second: 32 tasks, 8 at a time"""
 
     def measure(contestant, _):
+        contestant.order()  # The baseline's Codex processes fail if they make a new home at once.
         return [32 / contestant.order(tasks=32, at_once=8)["wall"]]
 
     return arena.interleaved(measure, arena.all, fresh=False)
