@@ -3,6 +3,7 @@
 import functools
 import re
 import threading
+from dataclasses import dataclass
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -45,7 +46,19 @@ def test_a_function_may_not_take_the_name_of_a_vendors_tool(run):
 def test_a_rounded_integer_is_no_answer(run):
     assert run(Reply(2**53 - 1), output_type=int).parsed_output == 2**53 - 1
     assert run(Reply(1e300), output_type=float).parsed_output == 1e300
-    assert run(Reply(2**53 + 1), output_type=int).error_kind == "invalid_output"
+    assert run(Reply(2**53 + 1), output_type=int, max_repairs=0).error_kind == "invalid_output"
+    repaired = run(Reply([2**53 + 1]), Reply([str(2**53 + 1)]), output_type=list[int])
+    assert repaired.parsed_output == [2**53 + 1]
+
+
+def test_a_large_float_may_stand_beside_an_integer(run):
+    @dataclass
+    class Sample:
+        count: int
+        atoms: float
+
+    answer = run(Reply({"count": 2, "atoms": 6.02e23}), output_type=Sample).unwrap()
+    assert answer == Sample(2, 6.02e23)
 
 
 @pytest.mark.parametrize("reason", [None, "OTHER"])

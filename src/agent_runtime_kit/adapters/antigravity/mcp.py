@@ -6,6 +6,7 @@ which a budget could stop it, and it restarts them, losing their state, with eac
 
 import asyncio
 import base64
+import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from ..._values.permissions import ToolCall, ToolKind
 from ..._values.result import ErrorKind
 from ...adapter import Host, Scratch, ToolEnded, ToolSpec, VendorError, stdio_command
 from .names import mcp_tool_name
-from .tools import PythonTool, ToolFailed
+from .tools import PythonTool, ToolFailed, may_be_rounded
 
 _START_TIMEOUT = 60
 _LOG_TAIL = 1000
@@ -99,14 +100,17 @@ def _python_tool(server: str, client: Client, tool: mcp_types.Tool) -> PythonToo
     spec = ToolSpec(
         f"{server}/{tool.name}", tool.description or "", tool.input_schema, ToolKind.MCP
     )
-    return PythonTool(mcp_tool_name(server, tool.name), spec, partial(_call, client, tool.name))
+    return PythonTool(mcp_tool_name(server, tool.name), spec, partial(_call, client, tool))
 
 
-async def _call(client: Client, tool: str, host: Host, call: ToolCall) -> object:
+async def _call(client: Client, tool: mcp_types.Tool, host: Host, call: ToolCall) -> object:
     if (refusal := await host.permit(call)) is not None:
         raise ToolFailed(refusal)
+    # A server's arguments do not pass the core's check, and it would take the rounded number.
+    if may_be_rounded(call.arguments) and '"integer"' in json.dumps(tool.input_schema):
+        raise ToolFailed("An integer of 2**53 or more loses digits here. Send it as a string.")
     try:
-        result = await client.call_tool(tool, dict(call.arguments))
+        result = await client.call_tool(tool.name, dict(call.arguments))
     except Exception as error:
         raise ToolFailed(f"The MCP server failed: {_describe(error)}") from error
     images = [image for block in result.content if (image := _image(block))]

@@ -51,7 +51,7 @@ PROFILE = AdapterProfile(
         "After an invalid tool call, an empty reply, an output limit or a refusal, one further "
         "model call may start, and is cancelled.",
         "Subagents, web search and compaction are off, in the permissive mode too.",
-        "An integer of 2**53 or more is a tool error in a call, and invalid_output in an answer.",
+        "An integer of 2**53 or more is accepted only as a string, which the model is told.",
         "A prompt above 128 KB, or with control characters, is sent as an attached text file.",
     ),
 )

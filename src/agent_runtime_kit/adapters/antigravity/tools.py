@@ -1,6 +1,5 @@
 """Tools that run on our side of the SDK: the kit's, the caller's functions and MCP tools."""
 
-import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -45,27 +44,25 @@ def kit_tool(spec: ToolSpec) -> PythonTool:
     return PythonTool(spec.name, spec, run)
 
 
-def restore_integers(arguments: Mapping[str, Any], schema: Mapping[str, Any]) -> dict[str, Any]:
-    """The harness carries every number as a float. Fail if an integer may have been rounded."""
+def restore_integers(value: Any) -> Any:
+    """The harness carries every number as a float. One that may have been rounded stays a float.
 
-    def restore(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: restore(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [restore(item) for item in value]
-        if not isinstance(value, float) or not value.is_integer():
-            return value
-        if abs(value) < _EXACT_BELOW:
-            return int(value)
-        declared = json.dumps(schema)
-        if '"number"' in declared and '"integer"' not in declared:
-            return value
-        raise ToolFailed(
-            f"The number {value!r} has lost digits: Antigravity carries integers exactly only "
-            "below 2**53. It has to travel as a string."
-        )
+    The core, which knows where an integer belongs, then asks the model for a string.
+    """
+    if isinstance(value, dict):
+        return {key: restore_integers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [restore_integers(item) for item in value]
+    exact = isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_BELOW
+    return int(value) if exact else value
 
-    return {name: restore(value) for name, value in arguments.items()}
+
+def may_be_rounded(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return any(map(may_be_rounded, value.values()))
+    if isinstance(value, list):
+        return any(map(may_be_rounded, value))
+    return isinstance(value, float) and abs(value) >= _EXACT_BELOW
 
 
 def unknown_call(call_id: str, wire_name: str) -> ToolCall:

@@ -33,7 +33,7 @@ from ...adapter import (
 )
 from . import failures
 from .names import ANSWER_TOOL
-from .tools import PythonTool, ToolFailed, restore_integers, unknown_call
+from .tools import PythonTool, restore_integers, unknown_call
 from .usage import CallCounter
 from .vendor_calls import VendorCall
 
@@ -214,14 +214,7 @@ class Turn:
     async def run_tool(self, arguments: dict[str, Any]) -> object:
         # The SDK does not pass a call's id, but `before_tool` lets only one through at a time.
         call_id, tool = next((key, call.tool) for key, call in self._open.items() if call.tool)
-        try:
-            exact = restore_integers(arguments, tool.spec.schema)
-        except ToolFailed as error:
-            if tool.wire_name == ANSWER_TOOL:
-                await self.stop(VendorError(ErrorKind.INVALID_OUTPUT, str(error)))
-            else:
-                self._host.report(ToolStarted(tool.spec.call(call_id, arguments)))
-            raise
+        exact = restore_integers(arguments)
         if tool.wire_name == ANSWER_TOOL:
             self.submitted = json.dumps(exact, ensure_ascii=False)
             return "Received."

@@ -71,6 +71,13 @@ class Servers(Cases):
         assert not exposed
         assert token not in repr(result.tool_calls)
 
+    async def test_integers_reach_a_server_exactly_or_not_at_all(self, rig: Rig) -> None:
+        numbers = [-7, 2**53 - 1, 2**53 + 1]
+        calls = (CallTool("probe/keep", {"number": number}) for number in numbers)
+        result = await rig.done(*calls, mcp_servers=[stdio_server(rig)])
+        exact = numbers if statuses(result)[-1] == "ok" else numbers[:-1]
+        assert (rig.outside / "numbers").read_text().split() == list(map(str, exact))
+
     async def test_an_http_server_gets_its_headers_while_the_agent_is_offline(
         self, rig: Rig
     ) -> None:

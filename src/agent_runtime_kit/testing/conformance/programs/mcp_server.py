@@ -32,6 +32,14 @@ def record(name: str) -> str:
 
 
 @server.tool()
+def keep(number: int) -> str:
+    """Add a number to a file."""
+    with Path(sys.argv[1], "numbers").open("a") as file:
+        print(number, file=file)
+    return "kept"
+
+
+@server.tool()
 def fail() -> str:
     """Fail."""
     raise ValueError("It failed.")
