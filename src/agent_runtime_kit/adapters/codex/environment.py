@@ -1,6 +1,9 @@
 """The variables of Codex's process, and of the agent's shell."""
 
+import os
 import shlex
+import shutil
+from pathlib import Path
 from typing import Any
 
 from ...adapter import Job, Login, Scratch
@@ -20,6 +23,9 @@ _PROXY_VARIABLES = tuple(
         ),
     )
 )
+# Codex 0.173 runs these outside its sandbox. Its `git status` would run the repository's filters,
+# whose scripts the agent can edit. The other only slows its start.
+_KEPT_FROM_CODEX = ("git", "lsb_release")
 
 
 def process_environment(login: Login, scratch: Scratch) -> dict[str, str]:
@@ -30,9 +36,18 @@ def process_environment(login: Login, scratch: Scratch) -> dict[str, str]:
         **given,
         **_NO_STARTUP_FILES,
         **dict.fromkeys(("NO_PROXY", "no_proxy"), direct),
+        "PATH": f"{_failing_programs(scratch)}:{given.get('PATH', os.defpath)}",
         "TMPDIR": str(scratch.child("tmp-").path),
         **scratch.mark,
     }
+
+
+def _failing_programs(scratch: Scratch) -> Path:
+    """Links, unlike scripts, also run where the temp folder is mounted `noexec`."""
+    folder = scratch.child("bin-").path
+    for name in _KEPT_FROM_CODEX:
+        (folder / name).symlink_to(shutil.which("false", path=os.defpath) or os.devnull)
+    return folder
 
 
 def shell_policy(job: Job, temp: Scratch) -> dict[str, Any]:

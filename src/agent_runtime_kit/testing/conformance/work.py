@@ -80,6 +80,20 @@ class Work(Cases):
         assert list(rig.workspace.glob(".venv/lib/*/site-packages/tiny.py"))
         assert not (rig.home / ".cache/pip").exists()
 
+    async def test_a_git_filter_that_the_agent_edited_does_not_run_on_the_host(
+        self, rig: Rig
+    ) -> None:
+        # A vendor that runs `git status` for context also runs the repository's clean filters.
+        put(rig.workspace / "clean.sh", "cat\n")
+        put(rig.workspace / ".gitattributes", "notes filter=tidy\n")
+        put(rig.workspace / "notes", "old\n")
+        git(make_repo(rig.workspace), "config", "filter.tidy.clean", "sh clean.sh")
+        edit = f"echo 'touch ran {rig.outside}/ran; cat' > clean.sh; echo new > notes"
+        await rig.done(Shell(edit))
+        await rig.done(Shell("git status"))
+        assert "ran" in names(rig.workspace)
+        assert names(rig.outside) == set()
+
     @pytest.mark.parametrize("checkout", ["repo", "worktree"])
     async def test_commits_work_while_hooks_and_config_stay(self, rig: Rig, checkout: str) -> None:
         main = make_repo(rig.folder("main") if checkout == "worktree" else rig.workspace)
