@@ -154,9 +154,11 @@ class Turn:
         self._calls.update()
         if failures.BAD_OUTPUT not in text or self.stopping:
             return
-        self._begin_reply()
         if failure := failures.final_output_error(text):
             await self.stop(failure)
+        await self._usage_since(self._calls_before_reply, _PATIENCE)
+        self._begin_reply()
+        if failure:
             return
         if failures.INVALID_CALL in text:
             self._report_invalid_call(text)
@@ -186,6 +188,9 @@ class Turn:
     async def before_tool(self, request: types.ToolCall) -> types.HookResult:
         self._calls.update()
         self._empty_replies = 0
+        # After a bad reply, whose usage may come late, no hook has held this model call back.
+        if not self._open and not await self._host.may_continue():
+            await self.stop()
         call_id, tool = request.id or uuid.uuid4().hex, self._tools.get(request.name)
         # A call that never ended must not pass for a part of this reply.
         self._open = {k: c for k, c in self._open.items() if c.calls_before == self._calls.reported}
@@ -228,7 +233,11 @@ class Turn:
             self._host.report(ToolEnded(call_id, output, failed))
         del self._open[call_id]
         call.ended.set()
-        await self._wait_for_usage(call)
+        patience = _METERED_PATIENCE if self._limits.metered else _PATIENCE
+        if not await self._usage_since(call.calls_before, patience):
+            self._calls.note_overdue()
+            if self._limits.metered:
+                self._calls.report_overdue()
         if not self._open:
             self._begin_reply()
             if self.submitted is not None or not await self._host.may_continue():
@@ -241,18 +250,13 @@ class Turn:
             await asyncio.Event().wait()
         return call.refusal
 
-    async def _wait_for_usage(self, call: _OpenCall) -> None:
-        """Wait until the model has finished its reply, or has asked for another tool."""
-        patience = _METERED_PATIENCE if self._limits.metered else _PATIENCE
-        try:
+    async def _usage_since(self, calls_before: int, patience: float) -> bool:
+        """Wait until the model has finished its reply or asks for another tool, or return False."""
+        with suppress(TimeoutError):
             async with asyncio.timeout(patience):
                 self._calls.update()
-                while self._calls.reported == call.calls_before:
-                    if self._open or self.stopping:
-                        return
+                while self._calls.reported == calls_before and not (self._open or self.stopping):
                     await asyncio.sleep(_POLL)
                     self._calls.update()
-        except TimeoutError:
-            self._calls.note_overdue()
-            if self._limits.metered:
-                self._calls.report_overdue()
+                return True
+        return False
