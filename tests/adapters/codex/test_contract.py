@@ -25,7 +25,7 @@ CLIENT_METHODS = (
     *("turn_start", "turn_steer", "turn_interrupt"),
     *("next_notification", "next_turn_notification", "unregister_turn_notifications"),
 )
-THREAD = {"cwd", "approvalPolicy", "config", "model", "modelProvider"}
+THREAD = {"cwd", "runtimeWorkspaceRoots", "approvalPolicy", "config", "model", "modelProvider"}
 REQUESTS = {
     "thread/start": THREAD | {"developerInstructions", "environments", "experimentalRawEvents"},
     "thread/resume": THREAD | {"developerInstructions", "threadId", "excludeTurns"},
@@ -34,7 +34,7 @@ REQUESTS = {
     "thread/unsubscribe": {"threadId"},
     "thread/increment_elicitation": {"threadId"},
     "thread/decrement_elicitation": {"threadId"},
-    "turn/start": {"threadId", "input", "environments", "effort", "outputSchema"},
+    "turn/start": {"threadId", "input", "cwd", "environments", "effort", "outputSchema"},
     "command/exec": {"command", "cwd", "timeoutMs", "sandboxPolicy"},
     "config/read": set(),
     "hooks/list": {"cwds"},

@@ -61,6 +61,7 @@ class CodexConnection:
         items = [] if prompt.retry and self._prompt_recorded else _input(prompt)
         workspace = str(self._job.workspace)
         params: dict[str, Any] = {
+            "cwd": workspace,
             "environments": [
                 {"environmentId": "local", "cwd": workspace, "runtimeWorkspaceRoots": [workspace]}
             ],

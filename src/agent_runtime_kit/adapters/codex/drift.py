@@ -36,11 +36,11 @@ def vet_thread(job: Job) -> tuple[str, ...]:
     def used(**options: tuple[str, object]) -> dict[str, str]:
         return {option: field for option, (field, value) in options.items() if value is not None}
 
-    turn = used(outputSchema=("output_schema", job.schema))
+    turn = {"cwd": "working_directory", **used(outputSchema=("output_schema", job.schema))}
     turn |= used(effort=("reasoning_effort", job.reasoning_effort))
     vet_options(KIND, v2.TurnStartParams, needed=turn)
 
-    needed = {"config": "permissions", "approvalPolicy": "permissions", "cwd": "working_directory"}
+    needed = {"config": "permissions", "approvalPolicy": "permissions", "cwd": "permissions"}
     needed |= used(developerInstructions=("system", job.system), model=("model", job.model))
     if job.session_id is None:
         return vet_options(KIND, v2.ThreadStartParams, needed=needed)
@@ -63,8 +63,6 @@ def check_thread(thread: OpenedThread, job: Job, profile: str, rules: Rules) -> 
         )
         if wider := {root.root for root in roots or ()} - set(map(str, rules)):
             _refuse("permissions", f"{min(wider)} as writable")
-    if thread.cwd.root != str(job.workspace):
-        _refuse("working_directory", f"the folder {thread.cwd.root}")
     if job.model and thread.model != job.model:
         _refuse("model", f"the model {thread.model}")
     return f"{'permission profile' if rules else sandbox.type}, approval never"

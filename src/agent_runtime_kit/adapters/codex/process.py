@@ -151,7 +151,10 @@ class CodexProcess:
     ) -> drift.OpenedThread:
         job = plan.job
         params: dict[str, Any] = {
-            "cwd": str(job.workspace),
+            # Each turn names the workspace. A thread that began there would look into its .codex,
+            # and start two sandboxes in every turn to do so.
+            "cwd": str(sandbox.ROOT),
+            "runtimeWorkspaceRoots": [str(job.workspace)],
             # Under any other policy an accepted command can leave the sandbox.
             "approvalPolicy": "never",
             "config": settings,
@@ -165,8 +168,7 @@ class CodexProcess:
             method = "thread/fork" if job.fork_session else "thread/resume"
             params |= {"threadId": job.session_id, "excludeTurns": True}
         if job.session_id is None and self._hooks.environment:
-            # The turn names the environment. With one, Codex would now run its sandbox on the
-            # workspace, only to look for skills.
+            # With an environment, Codex would now start a sandbox, only to look for skills.
             params["environments"] = []
         else:
             await mount_points.hold()
