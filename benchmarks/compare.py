@@ -120,10 +120,10 @@ def shell(arena):
     def measure(contestant, who):
         goal = "Use the shell" + (", your own" if who == "floor-shell" else "")
         seconds = []
-        for ending in (": none", ": some"):
+        for ending in (": none", ": none", ": some"):  # The first warms it up.
             time.sleep(0.5)
             seconds.append(contestant.order(goal + ending)["wall"])
-        return [(seconds[1] - seconds[0]) / SHELL_STEPS * 1000]
+        return [(seconds[2] - seconds[1]) / SHELL_STEPS * 1000]
 
     own = "floor" if arena.vendor == "codex" else "floor-shell"
     return arena.interleaved(measure, ["ours", own], fresh=False)

@@ -20,11 +20,13 @@ if who.startswith("floor"):
 else:
     from agent_runtime_kit import AgentTask, adapters
 
+    Runtime = getattr(adapters, f"{vendor.capitalize()}AgentRuntime")
+
 
 @asynccontextmanager
 async def runtime():
     keywords = {"ours": options, "baseline": {}, "baseline-reuse": {"reuse_process": True}}[who]
-    async with getattr(adapters, f"{vendor.capitalize()}AgentRuntime")(**keywords) as agent:
+    async with Runtime(**keywords) as agent:
 
         async def run(goal):
             # The baseline marks good Antigravity runs as failed, so only the output is judged.

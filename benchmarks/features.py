@@ -40,6 +40,8 @@ def add(a: int, b: int) -> int:
 
 
 def script(request):
+    if "Wait." in request.user_text:
+        return Reply("ok", delay=3)
     if not request.tool_results and "Use the shell" in request.user_text:
         return Shell("true")
     if not request.tool_results and "Use a function" in request.user_text:
@@ -84,14 +86,14 @@ def command_line(model, vendor, folder):
 
 
 async def megabytes(model, vendor, folder):
-    """The proportional set size of each of four warm processes, which share their program."""
+    """The proportional set size of each of four processes in a task, which share their program."""
+    # No two are alike, so the pool starts no spare.
+    tasks = [AgentTask("Wait.", working_directory=folder, system=f"{n}") for n in range(4)]
     async with model.runtime(vendor) as runtime:
-        task = AgentTask("Say ok.", working_directory=folder)
-        await asyncio.gather(*(runtime.run(task) for _ in range(4)))
-        await runtime.aclose()
-        await asyncio.gather(*(runtime.warm(task) for _ in range(4)))
-        running = asyncio.gather(*(runtime.run(task) for _ in range(4)))
-        await asyncio.sleep(MODEL_SECONDS / 6)
+        asked = len(model.requests)
+        running = asyncio.gather(*map(runtime.run, tasks))
+        while len(model.requests) < asked + len(tasks):
+            await asyncio.sleep(0.05)
         children = psutil.Process().children(recursive=True)
         total = sum(child.memory_full_info().pss for child in children)
         await running

@@ -7,9 +7,10 @@ from typing import Any
 
 from .._interface.job import Plan
 from .._interface.protocols import Adapter, Connection
+from .loading import load_in_thread
 from .options import Settings
 from .slot import Context, Slot
-from .threads import in_thread, spawn
+from .threads import spawn
 
 ORDERLY = 5.0  # Seconds for a process to end by itself: after a run, and after a stop.
 HURRIED = 0.3
@@ -162,7 +163,7 @@ class Pool:
 
     def _load(self) -> asyncio.Future[None]:
         if self._loading is None or (self._loading.done() and self._loading.exception()):
-            self._loading = in_thread(self._adapter.load)
+            self._loading = load_in_thread(self._adapter.load)
         return self._loading
 
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from importlib import import_module
 
 from .._values.usage import ModelPrice, Usage
-from .threads import in_thread
+from .loading import load_in_thread
 
 _TABLE = "genai_prices"
 
@@ -21,7 +21,7 @@ class PriceList:
     def preload(self, model: str | None) -> None:
         """Load the table, which takes a while, in the time that the model takes to answer."""
         if self._provider and model not in self._prices and _TABLE not in sys.modules:
-            in_thread(self.knows, model)
+            load_in_thread(self.knows, model)
 
     def knows(self, model: str | None) -> bool:
         return self.priced(Usage(input_tokens=1), model).cost_usd is not None

@@ -12,6 +12,7 @@ from openai_codex import client
 from openai_codex.errors import JsonRpcError
 from openai_codex.generated import v2_all as v2
 
+from ..._core.loading import load_in_thread
 from ..._values.availability import AvailabilityReason
 from ..._values.errors import AgentRuntimeUnavailableError
 from ...adapter import Scratch, Session, VendorError
@@ -100,7 +101,7 @@ class CodexProcess:
         )
         kit = None
         if plan.tools:
-            await asyncio.to_thread(import_module, ".kit_server", __package__)
+            await load_in_thread(import_module, ".kit_server", __package__)
             from .kit_server import kit_server
 
             kit = await stack.enter_async_context(kit_server(plan.tools, connection.call_tool))
