@@ -133,3 +133,9 @@ async def test_the_kits_server_answers_only_with_its_secret():
         tries = [{}, {"Authorization": "Bearer guess"}, server["http_headers"]]
         found = [await asyncio.to_thread(status, server["url"], headers) for headers in tries]
     assert found == [403, 403, 200]
+
+
+@pytest.mark.parametrize("network", [False, True])
+async def test_the_model_is_told_when_it_is_offline(codex, network):
+    await codex.done(Reply(), permissions=PermissionProfile(network=network))
+    assert ("cannot reach the network" in codex.request.system) != network

@@ -15,6 +15,7 @@ from .failures import request_failure
 from .hooks import BEFORE_TOOL, Hooks
 from .mcp_servers import McpServers
 from .mount_points import MountPoints
+from .plan import instructions
 from .server import AppServer, Untyped
 from .turn import Turn
 
@@ -126,7 +127,7 @@ class CodexConnection:
     async def _replace_system(self) -> None:
         """Codex 0.173 keeps a session's first developer message, whatever a resume passes."""
         if self._has_old_system:
-            text = "\n\n".join(filter(None, (_NEW_SYSTEM, self._job.system)))
+            text = "\n\n".join(filter(None, (_NEW_SYSTEM, instructions(self._job))))
             content = [{"type": "input_text", "text": text}]
             items = [{"type": "message", "role": "developer", "content": content}]
             params = {"threadId": self._thread_id, "items": items}

@@ -42,6 +42,8 @@ _ONE_ATTEMPT = {
     "stream_idle_timeout_ms": 24 * 3600 * 1000,
     "supports_websockets": False,
 }
+# Offline is a proxy that allows no host, which Codex 0.173 tells the model is network access.
+_OFFLINE = "Commands cannot reach the network, whatever the description of the sandbox says."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +53,11 @@ class CodexPlan(Plan):
     """The thread's own feature switches."""
     settings: Mapping[str, Any] = field(repr=False)
     needs_sandbox: bool
+
+
+def instructions(job: Job) -> str | None:
+    note = None if job.boundary.network else _OFFLINE
+    return "\n\n".join(filter(None, (note, job.system))) or None
 
 
 def plan_job(job: Job) -> CodexPlan:

@@ -24,7 +24,7 @@ from .hooks import Hooks
 from .login import CodexLogin
 from .mcp_servers import McpServers
 from .mount_points import MountPoints
-from .plan import FIXED_FEATURES, PROCESS_SETTINGS, CodexPlan
+from .plan import FIXED_FEATURES, PROCESS_SETTINGS, CodexPlan, instructions
 from .profile import KIND
 from .proof import proving_sandbox
 from .server import AppServer, Untyped, app_server
@@ -161,7 +161,7 @@ class CodexProcess:
             "config": settings,
             "model": job.model,
             "modelProvider": plan.login.provider_id,
-            "developerInstructions": job.system,
+            "developerInstructions": instructions(job),
         }
         if job.session_id is None:
             method, params["experimentalRawEvents"] = "thread/start", True
