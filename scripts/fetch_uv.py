@@ -12,7 +12,12 @@ from urllib.parse import urljoin
 from urllib.request import urlopen
 
 version = re.findall(r"(?m)^uv==(\S+)", Path("constraints.txt").read_text())[0]
-page = os.environ.get("PIP_INDEX_URL", "https://pypi.org/simple").rstrip("/") + "/uv/"
+if not (index := os.environ.get("PIP_INDEX_URL")):
+    sys.exit(
+        "This Python comes without pip. Install uv or Debian's python3-venv, or set PIP_INDEX_URL "
+        "to your package index, and try again."
+    )
+page = index.rstrip("/") + "/uv/"
 wheel = rf"uv-{re.escape(version)}-[^\"#]*manylinux[^\"#]*{platform.machine()}\.whl"
 links = re.findall(rf'href="([^"#]*{wheel})#sha256=(\w+)"', urlopen(page).read().decode())
 if not links:
