@@ -79,7 +79,7 @@ def _check_gate(check: Check) -> Gate:
     causes = Counter(failure.cause for failure in result.failures)
     counts = [f"{result.passed} passed", *(f"{n} failed ({cause})" for cause, n in causes.items())]
     if result.skipped:
-        counts.append(f"{result.skipped} skipped, as on the pinned release")
+        counts.append(f"{result.skipped} skipped or expected to fail, as on the pinned release")
     if Cause.REGRESSION in causes:
         status = Status.BLOCKED
     else:
