@@ -61,9 +61,12 @@ def request_failure(error: JsonRpcError) -> VendorError:
     return VendorError(_kind_of_text(error.message), error.message)
 
 
-def opening_failure(error: JsonRpcError) -> Exception:
+def opening_failure(error: JsonRpcError, session_id: str | None) -> Exception:
     """A missing session or MCP server is the task's result. All else is Codex's set-up."""
     failure = request_failure(error)
+    if failure.kind is ErrorKind.SESSION_NOT_FOUND:
+        message = f"Codex has no session {session_id!r}. Check the id and the runtime's data_dir."
+        return VendorError(failure.kind, message)
     if failure.kind is not ErrorKind.UNKNOWN:
         return failure
     return AgentRuntimeUnavailableError(

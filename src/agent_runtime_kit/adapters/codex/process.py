@@ -76,7 +76,7 @@ class CodexProcess:
                 async with proving_sandbox(self._server, plan):
                     connection = await self._open(plan, temp, stack)
             except JsonRpcError as error:
-                raise opening_failure(error) from error
+                raise opening_failure(error, plan.job.session_id) from error
             yield connection
 
     async def _open(self, plan: CodexPlan, temp: Scratch, stack: AsyncExitStack) -> CodexConnection:
