@@ -1,5 +1,7 @@
 import asyncio
 import gc
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -38,3 +40,17 @@ def test_a_programs_own_choice_for_the_collector_stays(choose, undo):
         assert state() == before
     finally:
         undo()
+
+
+def test_a_program_does_not_exit_in_the_middle_of_a_load():
+    program = """
+import asyncio, time
+from agent_runtime_kit._core.loading import load_in_thread
+
+async def abandon():
+    load_in_thread(lambda: (time.sleep(0.3), print("loaded")))
+
+asyncio.run(abandon())
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (run.stdout, run.stderr) == ("loaded\n", "")
