@@ -9,7 +9,7 @@ from typing import Self
 
 from packaging.version import Version
 
-from .programs import MINUTE, Finished, git, installer_environment, run, uv
+from .programs import MINUTE, Finished, git, installer_environment, run
 from .sdks import Release, Sdk
 from .stage import StageError
 
@@ -49,9 +49,8 @@ class Checkout:
         run(*pin, cwd=self.root, env=installer_environment()).unwrap()
 
     def install(self) -> None:
-        uv("venv", ".venv", cwd=self.root)
-        packages = ("--constraint", "constraints.txt", "--editable", ".[all]", "--group", "dev")
-        uv("pip", "install", "--python", self.python, *packages, cwd=self.root)
+        """By the project's own script, so that `scripts/check` later needs no index."""
+        run(self.root / "scripts/setup", cwd=self.root, env=installer_environment()).unwrap()
 
     def run(self, *command: str | Path) -> Finished:
         """Run downloaded code: with an empty home, and none of the user's keys or tokens."""

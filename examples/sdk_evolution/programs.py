@@ -80,6 +80,7 @@ def installer_environment() -> dict[str, str]:
     return {
         **os.environ,
         "PATH": os.pathsep.join([str(Path(find_uv_bin()).parent), *os.get_exec_path()]),
+        "PYTHON": sys.executable,
         "UV_PYTHON": sys.executable,
         # Building an sdist runs its code, and compiling runs every installed .pth file.
         "UV_NO_BUILD": "1",

@@ -15,7 +15,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "third_party_adapter"
 def test_the_example_is_found_by_its_entry_point_and_passes_the_suite(tmp_path):
     site = tmp_path / "site"
     install = [sys.executable, "-m", "uv", "pip", "install", "--python", sys.executable]
-    subprocess.run([*install, "--no-deps", "--no-sources", "--target", site, EXAMPLE], check=True)
+    offline = ["--offline", "--no-build-isolation", "--no-deps", "--no-sources"]
+    subprocess.run([*install, *offline, "--target", site, EXAMPLE], check=True)
     # An empty config keeps this project's pytest settings out, as they are for a third party.
     (tmp_path / "pytest.ini").touch()
     ran = subprocess.run(

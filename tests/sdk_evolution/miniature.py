@@ -54,7 +54,7 @@ addopts = ["--import-mode=importlib", "--disable-plugin-autoload"]
 
 FILES = {
     ".gitignore": ".venv/\n__pycache__/\nreports/\n",
-    "scripts/check": "#!/bin/sh\nexec .venv/bin/python -m pytest -q -k claude\n",
+    "scripts/check": "#!/bin/sh\nscripts/setup && .venv/bin/python -m pytest -q -k claude\n",
     "src/agent_runtime_kit/__init__.py": "",
     f"{ADAPTERS}/__init__.py": "",
     f"{ADAPTERS}/claude/__init__.py": """
@@ -164,7 +164,8 @@ def build_project(root: Path, mypy_cache: Path) -> None:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(dedent(text).rstrip(" "))
     (root / "scripts/check").chmod(0o755)
-    shutil.copy(ROOT / "scripts/pin", root / "scripts")
+    for script in ("pin", "setup"):
+        shutil.copy(ROOT / "scripts" / script, root / "scripts")
     path = os.pathsep.join([str(Path(find_uv_bin()).parent), os.environ["PATH"]])
     subprocess.run([root / "scripts/pin"], env={**os.environ, "PATH": path}, check=True)
     git(root, "init", "--initial-branch=main")
