@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from agent_runtime_kit._core.loading import load_in_thread
+from agent_runtime_kit._core.loading import import_in_thread, load_in_thread
 
 
 def test_the_collector_rests_until_the_last_load_has_ended_even_badly():
@@ -40,6 +40,14 @@ def test_a_programs_own_choice_for_the_collector_stays(choose, undo):
         assert state() == before
     finally:
         undo()
+
+
+def test_an_import_that_is_done_leaves_the_collector_alone(monkeypatch):
+    asyncio.run(import_in_thread("json"))
+    pauses = []
+    monkeypatch.setattr(gc, "disable", lambda: pauses.append(1))
+    asyncio.run(import_in_thread("json"))
+    assert pauses == []
 
 
 def test_a_program_does_not_exit_in_the_middle_of_a_load():

@@ -8,12 +8,14 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
-from .threads import in_thread
+from .threads import hush, in_thread
 
 T = TypeVar("T")
 
+_imported: set[str] = set()
 _loads: set[threading.Event] = set()
 _pauses: set[object] = set()
 _PATIENCE_AT_EXIT = 10.0
@@ -34,8 +36,15 @@ def load_in_thread(load: Callable[..., T], *args: Any) -> asyncio.Future[T]:
 
     loading = in_thread(work)
     # An import can fail because the program is ending, and then nobody waits for it.
-    loading.add_done_callback(lambda _: loading.cancelled() or loading.exception())
+    loading.add_done_callback(hush)
     return loading
+
+
+async def import_in_thread(module: str) -> None:
+    # Not `sys.modules`, which also lists a module that another thread has only begun.
+    if module not in _imported:
+        await load_in_thread(import_module, module)
+        _imported.add(module)
 
 
 @contextmanager

@@ -77,11 +77,12 @@ def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     """Start a task that may be abandoned: it is kept alive, and its failure makes no noise."""
     task = asyncio.create_task(work)
     _background.add(task)
-    task.add_done_callback(_forget)
+    task.add_done_callback(_background.discard)
+    task.add_done_callback(hush)
     return task
 
 
-def _forget(task: asyncio.Task[Any]) -> None:
-    _background.discard(task)
-    if not task.cancelled():
-        task.exception()
+def hush(done: asyncio.Future[Any]) -> None:
+    """Keep asyncio from logging a failure that nobody awaits."""
+    if not done.cancelled():
+        done.exception()

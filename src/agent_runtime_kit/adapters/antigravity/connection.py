@@ -4,13 +4,12 @@ import re
 import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from importlib import import_module
 from typing import Any
 
 from google.antigravity import hooks, types
 from google.antigravity.connections.connection import Connection
 
-from ..._core.loading import load_in_thread
+from ..._core.loading import import_in_thread
 from ..._values.errors import AgentRuntimeUnavailableError
 from ..._values.result import ErrorKind
 from ...adapter import Answer, Host, Prompt, Scratch, Session, ToolSpec, VendorError
@@ -50,7 +49,7 @@ class Launcher:
         async with AsyncExitStack() as stack:
             files = stack.enter_context(session_files(job))
             if job.mcp_servers:
-                await load_in_thread(import_module, ".mcp", __package__)
+                await import_in_thread(f"{__package__}.mcp")
                 from .mcp import mcp_tools
 
                 found = await stack.enter_async_context(

@@ -5,14 +5,13 @@ import json
 import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from importlib import import_module
 from typing import Any
 
 from openai_codex import client
 from openai_codex.errors import JsonRpcError
 from openai_codex.generated import v2_all as v2
 
-from ..._core.loading import load_in_thread
+from ..._core.loading import import_in_thread
 from ..._values.availability import AvailabilityReason
 from ..._values.errors import AgentRuntimeUnavailableError
 from ...adapter import Scratch, Session, VendorError
@@ -101,7 +100,7 @@ class CodexProcess:
         )
         kit = None
         if plan.tools:
-            await load_in_thread(import_module, ".kit_server", __package__)
+            await import_in_thread(f"{__package__}.kit_server")
             from .kit_server import kit_server
 
             kit = await stack.enter_async_context(kit_server(plan.tools, connection.call_tool))
