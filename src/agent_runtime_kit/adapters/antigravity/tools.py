@@ -7,13 +7,13 @@ from typing import Any
 
 from google.antigravity.tools.tool_runner import ToolWithSchema
 
+from ..._core.output.decode import EXACT_FLOATS
 from ..._values.permissions import ToolCall, ToolKind
 from ...adapter import READ_TOOL, SEARCH_TOOL, SHELL_TOOL, Host, ToolSpec
 from .names import rename_arguments, rename_parameters
 from .profile import PROFILE, SDK_NAMES
 
 _KINDS = {**PROFILE.tools, **{t.name: t.kind for t in (SHELL_TOOL, READ_TOOL, SEARCH_TOOL)}}
-_EXACT_BELOW = 2**53
 
 
 class ToolFailed(Exception):
@@ -53,7 +53,7 @@ def restore_integers(value: Any) -> Any:
         return {key: restore_integers(item) for key, item in value.items()}
     if isinstance(value, list):
         return [restore_integers(item) for item in value]
-    exact = isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_BELOW
+    exact = isinstance(value, float) and value.is_integer() and abs(value) < EXACT_FLOATS
     return int(value) if exact else value
 
 
@@ -62,7 +62,7 @@ def may_be_rounded(value: Any) -> bool:
         return any(map(may_be_rounded, value.values()))
     if isinstance(value, list):
         return any(map(may_be_rounded, value))
-    return isinstance(value, float) and abs(value) >= _EXACT_BELOW
+    return isinstance(value, float) and abs(value) >= EXACT_FLOATS
 
 
 def unknown_call(call_id: str, wire_name: str) -> ToolCall:

@@ -154,16 +154,15 @@ class Turn:
         self._calls.update()
         if failures.BAD_OUTPUT not in text or self.stopping:
             return
-        failure = failures.final_output_error(text)
-        if not failure and failures.INVALID_CALL in text:
+        if failure := failures.final_output_error(text):
+            await self.stop(failure)
+        elif failures.INVALID_CALL in text:
             self._report_invalid_call(text)
-        elif not failure and failures.EMPTY_REPLY in text:
+        elif failures.EMPTY_REPLY in text:
             self._empty_replies += 1
             if self._empty_replies >= self._limits.repeats:
                 message = f"The model sent {self._empty_replies} empty replies in a row."
-                failure = VendorError(ErrorKind.LOOP, message)
-        if failure:
-            await self.stop(failure)
+                await self.stop(VendorError(ErrorKind.LOOP, message))
         await self._usage_since(self._calls_before_reply, _PATIENCE)
         self._begin_reply()
         if not (self.stopping or self._open or await self._host.may_continue()):
