@@ -265,6 +265,7 @@ async def test_a_hundred_tasks_finish_once_on_two_workers_with_one_killed_midway
     assert len(retried) == slots
     calls = Counter(map(number_of, model.requests))
     assert {calls[n] for n in range(100) if n not in retried} == {2}
+    assert len({event.identity for event in await events(handle, "activity_task_started")}) == 2
     await until(lambda: not processes.all(), 10)
 
 

@@ -63,6 +63,8 @@ def check_thread(thread: OpenedThread, job: Job, profile: str, rules: Rules) -> 
         )
         if wider := {root.root for root in roots or ()} - set(map(str, rules)):
             _refuse("permissions", f"{min(wider)} as writable")
+    if thread.cwd.root != str(ROOT):
+        _refuse("permissions", f"the starting folder {thread.cwd.root}")
     if job.model and thread.model != job.model:
         _refuse("model", f"the model {thread.model}")
     return f"{'permission profile' if rules else sandbox.type}, approval never"
