@@ -15,8 +15,8 @@ from statistics import median
 from typing import TypeVar
 
 from agent_runtime_kit import PermissionProfile
-from agent_runtime_kit._core.changes import Snapshot
 from agent_runtime_kit._sandbox.boundary import draw_boundary
+from agent_runtime_kit._workspace.changes import Snapshot
 
 T = TypeVar("T")
 EDITS = 100

@@ -11,7 +11,7 @@ import pytest
 
 import agent_runtime_kit as kit
 from agent_runtime_kit import AgentTask, FakeAgentRuntime, PermissionProfile, Usage
-from agent_runtime_kit._core import delivery
+from agent_runtime_kit._core.bridge import delivery
 from agent_runtime_kit.testing import (
     CallTool,
     Empty,

@@ -67,7 +67,7 @@ def check_behaviour(
     runners: dict[str, _Runner] = {
         "types": partial(_mypy, sdk.adapter),
         "contract": partial(_pytest, [str(sdk.tests / "test_contract.py")]),
-        "conformance": partial(_pytest, ["tests/conformance", "-k", sdk.vendor]),
+        "conformance": partial(_pytest, ["tests/testing/conformance", "-k", sdk.vendor]),
     }
     logs.mkdir(parents=True, exist_ok=True)
     return [

@@ -5,18 +5,18 @@ import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar, assert_never
 
-from .._interface import updates
+from .._concurrency.tasks import spawn
 from .._interface.tools import ToolOutput
+from .._values import updates
 from .._values.events import OutputDelta, ReasoningDelta
 from .._values.permissions import ToolCall
 from .._values.result import TRANSIENT, ErrorKind, ToolStatus
-from .gate import Gate
-from .ledger import Ledger, failure
-from .meter import Meter
-from .pricing import PriceList
+from .accounting.ledger import Ledger, failure
+from .accounting.meter import Meter
+from .accounting.pricing import PriceList
 from .stopping import Stop
-from .threads import spawn
-from .toolbox import Toolbox
+from .tools.gate import Gate
+from .tools.toolbox import Toolbox
 
 T = TypeVar("T")
 

@@ -5,7 +5,6 @@ import dataclasses
 import tempfile
 from typing import Any
 
-from .._interface.updates import VendorError
 from .._values.availability import AvailabilityReason, RuntimeAvailability
 from .._values.errors import (
     AgentRuntimeError,
@@ -13,9 +12,10 @@ from .._values.errors import (
     UnsupportedTaskInputError,
 )
 from .._values.task import AgentTask
-from .admission import unpriced
-from .pool import HURRIED
-from .redaction import Redactor, known_secrets
+from .._values.updates import VendorError
+from .accounting.redaction import Redactor, known_secrets
+from .admission.admit import unpriced
+from .processes.pool import HURRIED
 from .service import Service
 
 _PATIENCE = 30

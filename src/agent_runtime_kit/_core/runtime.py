@@ -12,6 +12,7 @@ import anyio
 import anyio.from_thread
 import anyio.lowlevel
 
+from .._concurrency.engine import engine
 from .._interface.profile import CORE_FIELDS
 from .._interface.protocols import Adapter
 from .._values.availability import AgentCapabilities, RuntimeAvailability
@@ -19,13 +20,12 @@ from .._values.errors import UnsupportedTaskInputError
 from .._values.kinds import AgentRuntimeKind
 from .._values.result import AgentResult, OutputT
 from .._values.task import AgentTask
-from .caller import Caller
+from .bridge.agent_run import AgentRun
+from .bridge.caller import Caller
+from .execution import CANCELLED
 from .options import RuntimeOptions, Settings
 from .readiness import check, warm
-from .run import CANCELLED
 from .service import Service
-from .stream import AgentRun
-from .threads import engine
 
 T = TypeVar("T")
 

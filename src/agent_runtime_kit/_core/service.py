@@ -12,15 +12,15 @@ from .._sandbox.shell import Sandbox
 from .._values.availability import RuntimeAvailability
 from .._values.errors import AgentRuntimeUnavailableError, UnsupportedTaskInputError
 from .._values.task import AgentTask
-from .admission import Admitted, admit, unpriced
-from .diagnostics import diagnose, installed_version, make_data_dir
-from .meter import counts_dollars
+from .accounting.meter import counts_dollars
+from .accounting.pricing import PriceList
+from .admission.admit import Admitted, admit, unpriced
+from .admission.diagnostics import diagnose, installed_version, make_data_dir
 from .options import Settings
-from .pool import Pool
-from .pricing import PriceList
+from .processes.pool import Pool
 
 if TYPE_CHECKING:
-    from .run import Run
+    from .execution import Run
 
 
 class Service:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from .ledger import Ending
+from .accounting.ledger import Ending
 
 
 class Stop:

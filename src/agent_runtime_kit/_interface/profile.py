@@ -69,3 +69,10 @@ class Login:
     """Where sessions live. The core makes it, locks sessions in it and hides it from the agent."""
     private_paths: tuple[Path, ...] = ()
     """Further files and folders to hide from the agent."""
+
+
+class LoginProblem(ValueError):
+    """A key or a vendor's settings file is unusable. The message gives the way out.
+
+    Raised from `Adapter.login`, it makes the runtime unavailable, as `missing-credentials`.
+    """

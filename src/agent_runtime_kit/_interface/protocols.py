@@ -20,10 +20,10 @@ from typing import Protocol, TypeVar
 
 from .._sandbox.scratch import Scratch
 from .._values.permissions import ToolCall
+from .._values.updates import Answer, Update
 from .job import Job, Plan, Prompt
 from .profile import AdapterProfile, Login
 from .tools import ToolOutput
-from .updates import Answer, Update
 
 PlanT = TypeVar("PlanT", bound=Plan)
 PlanT_contra = TypeVar("PlanT_contra", bound=Plan, contravariant=True)

@@ -60,7 +60,8 @@ class Probe:
 
 
 @contextmanager
-def probe() -> Iterator[Probe]:
+def sandbox_probe() -> Iterator[Probe]:
+    """Yield a self-test for a sandbox: run its `command` inside, then ask for its `problem`."""
     with tempfile.TemporaryDirectory() as top, socket.create_server(("127.0.0.1", 0)) as listener:
         workspace = Path(top).resolve() / "workspace"
         workspace.mkdir()
@@ -90,7 +91,7 @@ async def proven_sandbox() -> Sandbox:
 
 
 async def _try(sandbox: Sandbox) -> str | None:
-    with probe() as trial:
+    with sandbox_probe() as trial:
         try:
             result = await run_command(trial.command, sandbox, trial.boundary, {}, _PATIENCE)
         except OSError as error:

@@ -28,6 +28,7 @@ class FinishReason(StrEnum):
 class ErrorKind(StrEnum):
     AUTHENTICATION = "authentication"
     RATE_LIMIT = "rate_limit"
+    QUOTA = "quota"
     MODEL_NOT_FOUND = "model_not_found"
     CONTEXT_OVERFLOW = "context_overflow"
     SERVER = "server"
@@ -103,6 +104,8 @@ class AgentResult(Generic[OutputT]):
     """Seconds."""
     retryable: bool = False
     metadata: Data = EMPTY
+    retry_after: float | None = None
+    """The seconds after which the API said to try again, if it named any."""
 
     @property
     def is_success(self) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._core.threads import spawn
+from .._concurrency.tasks import spawn
 
 _PATIENCE = 1.0
 

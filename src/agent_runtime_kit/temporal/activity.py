@@ -12,8 +12,8 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from .._core.accounting.redaction import Redactor, known_secrets
 from .._core.protocol import AgentRuntime
-from .._core.redaction import Redactor, known_secrets
 from .._sandbox.environment import hidden_by_default
 from .._values.errors import (
     AgentRuntimeUnavailableError,

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .._core.redaction import is_secret_key, known_secrets
+from .._core.accounting.redaction import is_secret_key, known_secrets
 from .._values.errors import UnsupportedTaskInputError
 from .._values.mcp import McpServerConfig
 from .._values.task import LOCAL_FIELDS, AgentTask

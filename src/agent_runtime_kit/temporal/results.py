@@ -8,7 +8,7 @@ from typing import Any
 
 from temporalio import activity
 
-from .._core.redaction import Redactor
+from .._core.accounting.redaction import Redactor
 from .._values.result import AgentResult, ErrorKind, FinishReason
 from .messages import Json, as_data, payload_size
 

@@ -12,8 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
-from .._core.output.problems import from_pydantic
-from .._core.output.source import first_sentence, source_of_type
+from .._schema.problems import from_pydantic
+from .._schema.source import first_sentence, source_of_type
 from .._values.errors import UnsupportedTaskInputError
 from .._values.kinds import runtime_kind_value
 from .._values.result import AgentResult, ErrorKind, FinishReason, OutputT

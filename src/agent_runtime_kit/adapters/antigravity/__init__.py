@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
-from ...adapter import AdapterRuntime, RuntimeOptions
+from agent_runtime_kit.adapter import AdapterRuntime, RuntimeOptions
+
 from .adapter import AntigravityAdapter
 from .login import LoginOptions
 

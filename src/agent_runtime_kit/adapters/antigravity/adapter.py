@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from importlib import import_module
 
-from ..._values.errors import UnsupportedTaskInputError
-from ...adapter import (
+from agent_runtime_kit import UnsupportedTaskInputError
+from agent_runtime_kit.adapter import (
     READ_TOOL,
     SEARCH_TOOL,
     SHELL_TOOL,
@@ -18,6 +18,7 @@ from ...adapter import (
     Scratch,
     ToolSpec,
 )
+
 from .login import LoginOptions
 from .names import ANSWER_TOOL
 from .profile import KIND, OFFERED_TOOLS, PROFILE, SDK_NAMES

@@ -9,8 +9,9 @@ from google import antigravity
 from google.antigravity import hooks, models, types
 from google.antigravity.hooks import policy
 
-from ..._values.errors import AgentRuntimeUnavailableError
-from ...adapter import Job, Scratch, vet_options
+from agent_runtime_kit import AgentRuntimeUnavailableError
+from agent_runtime_kit.adapter import Job, Scratch, vet_options
+
 from . import login
 from .adapter import AntigravityPlan
 from .names import ANSWER_TOOL

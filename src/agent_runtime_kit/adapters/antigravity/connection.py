@@ -9,10 +9,18 @@ from typing import Any
 from google.antigravity import hooks, types
 from google.antigravity.connections.connection import Connection
 
-from ..._core.loading import import_in_thread
-from ..._values.errors import AgentRuntimeUnavailableError
-from ..._values.result import ErrorKind
-from ...adapter import Answer, Host, Prompt, Scratch, Session, ToolSpec, VendorError
+from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind
+from agent_runtime_kit.adapter import (
+    Answer,
+    Host,
+    Prompt,
+    Scratch,
+    Session,
+    ToolSpec,
+    VendorError,
+    import_in_thread,
+)
+
 from . import config
 from .adapter import AntigravityPlan
 from .failures import HarnessGone

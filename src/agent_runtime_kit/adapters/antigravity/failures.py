@@ -2,8 +2,8 @@
 
 import re
 
-from ..._values.result import ErrorKind, FinishReason
-from ...adapter import VendorError, error_kind_of_status
+from agent_runtime_kit import ErrorKind, FinishReason
+from agent_runtime_kit.adapter import VendorError, error_kind_of_status
 
 # The harness answers these by asking the model again.
 INVALID_CALL = "model output error: invalid tool call error"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ...adapter import Login, cache_folder
+from agent_runtime_kit.adapter import Login, cache_folder
 
 KEY = "GEMINI_API_KEY"
 VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"

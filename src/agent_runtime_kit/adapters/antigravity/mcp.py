@@ -20,10 +20,9 @@ from mcp import types as mcp_types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from ..._values.mcp import McpServerConfig
-from ..._values.permissions import ToolCall, ToolKind
-from ..._values.result import ErrorKind
-from ...adapter import Host, Scratch, ToolEnded, ToolSpec, VendorError, stdio_command
+from agent_runtime_kit import ErrorKind, McpServerConfig, ToolCall, ToolKind
+from agent_runtime_kit.adapter import Host, Scratch, ToolEnded, ToolSpec, VendorError, stdio_command
+
 from .names import mcp_tool_name
 from .tools import PythonTool, ToolFailed, may_be_rounded
 

@@ -17,9 +17,9 @@ from pathlib import Path
 from google.protobuf import unknown_fields
 from google.protobuf.empty_pb2 import Empty  # type: ignore[attr-defined]
 
-from ..._values.errors import AgentRuntimeUnavailableError
-from ..._values.result import ErrorKind
-from ...adapter import Job, VendorError
+from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind
+from agent_runtime_kit.adapter import Job, VendorError
+
 from .profile import KIND
 
 # The harness's numbers for a model's reply, in google-antigravity 0.1.

@@ -7,9 +7,16 @@ from typing import Any
 
 from google.antigravity.tools.tool_runner import ToolWithSchema
 
-from ..._core.output.decode import EXACT_FLOATS
-from ..._values.permissions import ToolCall, ToolKind
-from ...adapter import READ_TOOL, SEARCH_TOOL, SHELL_TOOL, Host, ToolSpec
+from agent_runtime_kit import ToolCall, ToolKind
+from agent_runtime_kit.adapter import (
+    EXACT_FLOATS,
+    READ_TOOL,
+    SEARCH_TOOL,
+    SHELL_TOOL,
+    Host,
+    ToolSpec,
+)
+
 from .names import rename_arguments, rename_parameters
 from .profile import PROFILE, SDK_NAMES
 

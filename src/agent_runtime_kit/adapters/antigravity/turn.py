@@ -19,8 +19,8 @@ from google.antigravity import types
 from google.antigravity.connections.connection import Connection
 from websockets import ConnectionClosed
 
-from ..._values.result import ErrorKind
-from ...adapter import (
+from agent_runtime_kit import ErrorKind
+from agent_runtime_kit.adapter import (
     Alive,
     Host,
     Limits,
@@ -31,6 +31,7 @@ from ...adapter import (
     ToolStarted,
     VendorError,
 )
+
 from . import failures
 from .names import ANSWER_TOOL
 from .tools import PythonTool, restore_integers, unknown_call

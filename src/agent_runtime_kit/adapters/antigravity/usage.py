@@ -2,8 +2,8 @@
 
 from google.antigravity.connections.connection import Connection
 
-from ..._values.usage import Usage
-from ...adapter import Host, ModelCall
+from agent_runtime_kit import Usage
+from agent_runtime_kit.adapter import Host, ModelCall
 
 
 class CallCounter:

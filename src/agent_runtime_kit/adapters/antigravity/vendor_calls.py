@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..._values.permissions import ToolCall, ToolKind
+from agent_runtime_kit import ToolCall, ToolKind
+
 from .profile import PROFILE
 
 _PATH_ARGUMENTS = {

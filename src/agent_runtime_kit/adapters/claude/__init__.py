@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
-from ...adapter import AdapterRuntime, RuntimeOptions
+from agent_runtime_kit.adapter import AdapterRuntime, RuntimeOptions
+
 from .adapter import ClaudeAdapter
 
 

@@ -5,7 +5,8 @@ from contextlib import AbstractAsyncContextManager
 from importlib import import_module
 from pathlib import Path
 
-from ...adapter import Job, Login, Process, Scratch
+from agent_runtime_kit.adapter import Job, Login, Process, Scratch
+
 from .login import find_login
 from .plan import ClaudePlan, make_plan
 from .profile import PROFILE

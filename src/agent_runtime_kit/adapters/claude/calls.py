@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..._values.permissions import ToolCall, ToolKind
-from ...adapter import KIT_SERVER, SHELL_TOOL
+from agent_runtime_kit import ToolCall, ToolKind
+from agent_runtime_kit.adapter import KIT_SERVER, SHELL_TOOL
+
 from .hiding import Hiding
 from .plan import ClaudePlan
 from .profile import PROFILE

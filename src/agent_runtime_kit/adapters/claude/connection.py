@@ -11,9 +11,9 @@ from typing import Any
 
 from claude_agent_sdk import Message, ResultMessage, SystemMessage
 
-from ..._values.result import ErrorKind, FinishReason
-from ..._values.usage import Usage
-from ...adapter import Answer, Host, ModelCall, Prompt, Session, VendorError
+from agent_runtime_kit import ErrorKind, FinishReason, Usage
+from agent_runtime_kit.adapter import Answer, Host, ModelCall, Prompt, Session, VendorError
+
 from .binary import Binary
 from .calls import Calls
 from .failures import step_failure

@@ -4,9 +4,14 @@ from collections.abc import Sequence
 
 from claude_agent_sdk import CLINotFoundError, ResultMessage
 
-from ..._values.errors import AgentRuntimeUnavailableError, UnsupportedTaskInputError
-from ..._values.result import ErrorKind, FinishReason
-from ...adapter import VendorError, error_kind_of_status
+from agent_runtime_kit import (
+    AgentRuntimeUnavailableError,
+    ErrorKind,
+    FinishReason,
+    UnsupportedTaskInputError,
+)
+from agent_runtime_kit.adapter import VendorError, error_kind_of_status
+
 from .profile import KIND
 
 _GOOD_STOPS = ("end_turn", "stop_sequence", "tool_use")

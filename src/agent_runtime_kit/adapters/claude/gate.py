@@ -25,8 +25,9 @@ from mcp.types import (
     Tool,
 )
 
-from ..._values.permissions import ToolKind
-from ...adapter import KIT_SERVER, ToolSpec
+from agent_runtime_kit import ToolKind
+from agent_runtime_kit.adapter import KIT_SERVER, ToolSpec
+
 from .calls import KIT_PREFIX, SEARCHES
 from .profile import ANSWER_TOOL
 from .step import Step

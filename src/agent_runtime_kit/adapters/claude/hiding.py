@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from ...adapter import Access, Boundary, Scratch
+from agent_runtime_kit.adapter import Access, Boundary, Scratch
 
 # A rule is a pattern. Any other character might not stand for itself.
 _PLAIN = re.compile(r"[\w./@+=~-]+( [\w./@+=~-]+)*")

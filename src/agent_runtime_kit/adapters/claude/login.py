@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..._values.base import EMPTY
-from ...adapter import Login
+from agent_runtime_kit.adapter import Login
 
 _KEY = "ANTHROPIC_API_KEY"
 # Both lists are in the binary's order of preference.
@@ -35,7 +34,7 @@ _FOR_LOGIN = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class ClaudeLogin(Login):
-    settings: Mapping[str, str] = field(default=EMPTY, repr=False)
+    settings: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The commands in the user's settings that fetch a credential."""
 
 

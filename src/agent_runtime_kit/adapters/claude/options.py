@@ -7,7 +7,8 @@ from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, HookCallback, HookMatcher
 
-from ...adapter import KIT_SERVER, Scratch, stdio_command, vet_options
+from agent_runtime_kit.adapter import KIT_SERVER, Scratch, stdio_command, vet_options
+
 from .calls import wire_name
 from .gate import MAX_RESULT_CHARACTERS, Gate
 from .hiding import Hiding

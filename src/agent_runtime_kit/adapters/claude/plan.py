@@ -3,8 +3,9 @@
 import json
 from dataclasses import dataclass, replace
 
-from ..._values.errors import UnsupportedTaskInputError
-from ...adapter import SEARCH_TOOL, SHELL_TOOL, Job, Limits, Plan
+from agent_runtime_kit import UnsupportedTaskInputError
+from agent_runtime_kit.adapter import SEARCH_TOOL, SHELL_TOOL, Job, Limits, Plan
+
 from .profile import KIND, MAX_SCHEMA_BYTES, OFFERED_TOOLS
 
 

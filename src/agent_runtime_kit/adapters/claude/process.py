@@ -8,11 +8,15 @@ from typing import Any
 
 from claude_agent_sdk import Message, SystemMessage
 
-from ..._values.availability import AvailabilityReason
-from ..._values.errors import AgentRuntimeUnavailableError, UnsupportedTaskInputError
-from ..._values.permissions import ToolKind
-from ..._values.result import ErrorKind
-from ...adapter import Scratch, Session, VendorError
+from agent_runtime_kit import (
+    AgentRuntimeUnavailableError,
+    AvailabilityReason,
+    ErrorKind,
+    ToolKind,
+    UnsupportedTaskInputError,
+)
+from agent_runtime_kit.adapter import Scratch, Session, VendorError
+
 from .binary import Binary
 from .calls import Calls, wire_name
 from .connection import ClaudeConnection, Totals

@@ -19,8 +19,18 @@ from claude_agent_sdk import (
     UserMessage,
 )
 
-from ..._values.usage import Usage
-from ...adapter import Alive, Host, ModelCall, Notice, Reasoning, Text, ToolEnded, ToolStarted
+from agent_runtime_kit import Usage
+from agent_runtime_kit.adapter import (
+    Alive,
+    Host,
+    ModelCall,
+    Notice,
+    Reasoning,
+    Text,
+    ToolEnded,
+    ToolStarted,
+)
+
 from .calls import Calls
 from .profile import ANSWER_TOOL
 

@@ -13,8 +13,9 @@ from typing import Any
 
 from openai_codex.generated import v2_all as v2
 
-from ..._values.permissions import ToolCall, ToolKind
-from ...adapter import READ_TOOL, SEARCH_TOOL, Host, ToolEnded, ToolStarted
+from agent_runtime_kit import ToolCall, ToolKind
+from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, Host, ToolEnded, ToolStarted
+
 from .mcp_servers import McpServers
 from .profile import PROFILE
 

@@ -9,8 +9,9 @@ from typing import Any
 from openai_codex.errors import JsonRpcError
 from openai_codex.models import JsonObject
 
-from ..._values.permissions import ToolCall
-from ...adapter import Answer, Host, Job, Prompt, Session, ToolOutput, VendorError
+from agent_runtime_kit import ToolCall
+from agent_runtime_kit.adapter import Answer, Host, Job, Prompt, Session, ToolOutput, VendorError
+
 from .failures import request_failure
 from .hooks import BEFORE_TOOL, Hooks
 from .mcp_servers import McpServers

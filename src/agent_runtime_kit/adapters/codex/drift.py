@@ -7,8 +7,9 @@ from openai_codex import client
 from openai_codex.generated import v2_all as v2
 from pydantic import BaseModel, Field
 
-from ..._values.errors import UnsupportedTaskInputError
-from ...adapter import Access, Job, vet_options
+from agent_runtime_kit import UnsupportedTaskInputError
+from agent_runtime_kit.adapter import Access, Job, vet_options
+
 from .profile import KIND
 from .sandbox import ROOT, Rules
 from .server import AppServer

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from ...adapter import Job, Login, Scratch
+from agent_runtime_kit.adapter import Job, Login, Scratch
 
 # With these, bash and zsh skip the user's start-up files before each command and hook.
 _NO_STARTUP_FILES = {"SHLVL": "1", "BASH_ENV": "", "ZDOTDIR": "/dev/null"}

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from openai_codex.errors import JsonRpcError
 from openai_codex.generated.v2_all import TurnError
 
-from ..._values.errors import AgentRuntimeUnavailableError
-from ..._values.result import ErrorKind, FinishReason
-from ...adapter import VendorError, error_kind_of_status
+from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind, FinishReason
+from agent_runtime_kit.adapter import VendorError, error_kind_of_status
+
 from .profile import KIND
 
 _BY_CODE: Mapping[str, ErrorKind] = {

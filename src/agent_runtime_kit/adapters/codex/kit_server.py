@@ -18,8 +18,8 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from ..._values.permissions import ToolCall
-from ...adapter import KIT_SERVER, ToolOutput, ToolSpec
+from agent_runtime_kit import ToolCall
+from agent_runtime_kit.adapter import KIT_SERVER, ToolOutput, ToolSpec
 
 _MAX_REQUEST = 64 << 20
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...adapter import Login
+from agent_runtime_kit.adapter import Login
 
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _OPENAI_KEY = "OPENAI_API_KEY"

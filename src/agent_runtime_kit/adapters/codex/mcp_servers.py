@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from ...adapter import KIT_SERVER, Job, Scratch, stdio_command
+from agent_runtime_kit.adapter import KIT_SERVER, Job, Scratch, stdio_command
+
 from .hooks import FOREVER
 
 _EVERY_SERVER = {

@@ -8,13 +8,12 @@ fails. It does neither to a folder that was there before.
 import asyncio
 import fcntl
 import os
-import secrets
 import stat
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ..._sandbox.reaper import PLACEHOLDER
-from ...adapter import Scratch
+from agent_runtime_kit.adapter import Scratch
+
 from .sandbox import PROTECTED
 
 
@@ -54,9 +53,7 @@ class MountPoints:
                 # The sticky bit tells ours from an empty folder of the user's.
                 path.mkdir(0o777 | stat.S_ISVTX)
             if _is_ours(path):
-                link = self._scratch.path / f"{PLACEHOLDER}{secrets.token_hex(8)}"
-                link.symlink_to(path)
-                held.callback(link.unlink, missing_ok=True)
+                held.callback(self._scratch.remove_with_me(path).unlink, missing_ok=True)
 
 
 def _tidy_up(lock: int, paths: list[Path]) -> None:

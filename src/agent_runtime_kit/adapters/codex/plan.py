@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._values.permissions import ToolKind
-from ...adapter import READ_TOOL, SEARCH_TOOL, Job, Plan
+from agent_runtime_kit import ToolKind
+from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, Job, Plan
+
 from .login import CodexLogin
 from .profile import PROFILE
 from .sandbox import filesystem_table

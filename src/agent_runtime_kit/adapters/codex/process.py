@@ -11,10 +11,9 @@ from openai_codex import client
 from openai_codex.errors import JsonRpcError
 from openai_codex.generated import v2_all as v2
 
-from ..._core.loading import import_in_thread
-from ..._values.availability import AvailabilityReason
-from ..._values.errors import AgentRuntimeUnavailableError
-from ...adapter import Scratch, Session, VendorError
+from agent_runtime_kit import AgentRuntimeUnavailableError, AvailabilityReason
+from agent_runtime_kit.adapter import Scratch, Session, VendorError, import_in_thread
+
 from . import drift, sandbox
 from .connection import CodexConnection
 from .environment import process_environment, shell_policy

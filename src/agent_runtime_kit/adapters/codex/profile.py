@@ -1,8 +1,7 @@
 """What Codex can keep, as data."""
 
-from ..._values.kinds import AgentRuntimeKind
-from ..._values.permissions import ToolKind
-from ...adapter import ADAPTER_FIELDS, AdapterProfile
+from agent_runtime_kit import AgentRuntimeKind, ToolKind
+from agent_runtime_kit.adapter import ADAPTER_FIELDS, AdapterProfile
 
 KIND = AgentRuntimeKind.CODEX_AGENT_SDK
 

@@ -10,8 +10,9 @@ from contextlib import asynccontextmanager
 from openai_codex.errors import JsonRpcError
 from openai_codex.generated import v2_all as v2
 
-from ..._sandbox.proof import probe
-from ..._values.errors import AgentRuntimeUnavailableError
+from agent_runtime_kit import AgentRuntimeUnavailableError
+from agent_runtime_kit.adapter import sandbox_probe
+
 from .plan import CodexPlan
 from .profile import KIND
 from .server import AppServer
@@ -46,7 +47,7 @@ async def proving_sandbox(server: AppServer, plan: CodexPlan) -> AsyncIterator[N
 
 
 async def _find_problem(server: AppServer) -> str | None:
-    with probe() as trial:
+    with sandbox_probe() as trial:
         params = {
             "command": ["/bin/bash", "-c", trial.command],
             "cwd": str(trial.boundary.workspace),

@@ -6,7 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Unpack
 
-from ...adapter import AdapterRuntime, Job, Login, Process, RuntimeOptions, Scratch
+from agent_runtime_kit.adapter import AdapterRuntime, Job, Login, Process, RuntimeOptions, Scratch
+
 from .login import find_login
 from .plan import CodexPlan, plan_job
 from .profile import PROFILE

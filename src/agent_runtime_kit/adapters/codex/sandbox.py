@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..._values.errors import UnsupportedTaskInputError
-from ...adapter import Access, Boundary, Scratch
+from agent_runtime_kit import UnsupportedTaskInputError
+from agent_runtime_kit.adapter import Access, Boundary, Scratch
+
 from .profile import KIND
 
 Rules = dict[Path, Access]

@@ -15,9 +15,9 @@ from openai_codex.errors import CodexError, JsonRpcError
 from openai_codex.models import JsonObject, Notification
 from pydantic import BaseModel, RootModel
 
-from ..._values.errors import AgentRuntimeUnavailableError
-from ..._values.result import ErrorKind
-from ...adapter import VendorError
+from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind
+from agent_runtime_kit.adapter import VendorError
+
 from .profile import KIND
 
 T = TypeVar("T")

@@ -7,9 +7,8 @@ from typing import Any
 from openai_codex.generated import v2_all as v2
 from openai_codex.models import Notification, UnknownNotification
 
-from ..._values.result import ErrorKind
-from ..._values.usage import Usage
-from ...adapter import (
+from agent_runtime_kit import ErrorKind, Usage
+from agent_runtime_kit.adapter import (
     Alive,
     Answer,
     Host,
@@ -20,6 +19,7 @@ from ...adapter import (
     VendorError,
     VendorRetry,
 )
+
 from . import hooks
 from .calls import Calls
 from .failures import turn_failure

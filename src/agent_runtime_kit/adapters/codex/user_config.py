@@ -10,8 +10,9 @@ from typing import Any
 
 from openai_codex.generated import v2_all as v2
 
-from ..._values.errors import UnsupportedTaskInputError
-from ...adapter import Job
+from agent_runtime_kit import UnsupportedTaskInputError
+from agent_runtime_kit.adapter import Job
+
 from . import hooks
 from .profile import KIND
 from .server import AppServer, Untyped

@@ -1,20 +1,22 @@
 """A runtime for tests: the real core, with a script in place of a vendor."""
 
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
-from ..._core.options import RuntimeOptions
-from ..._core.runtime import AdapterRuntime
-from ..._core.stream import AgentRun
-from ..._registry import create_default_registry
-from ..._values.availability import RuntimeAvailability
-from ..._values.errors import AgentRuntimeUnavailableError
-from ..._values.result import OutputT
-from ..._values.task import AgentTask
+from agent_runtime_kit import (
+    AgentRun,
+    AgentRuntimeUnavailableError,
+    AgentTask,
+    RuntimeAvailability,
+    create_default_registry,
+)
+from agent_runtime_kit.adapter import AdapterRuntime, RuntimeOptions
+
 from .adapter import FakeAdapter
 from .steps import ModelRequest, Script
 
 __all__ = ["FakeAgentRuntime"]
 
+OutputT = TypeVar("OutputT")
 _UNSET: Any = object()
 
 

@@ -9,11 +9,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Self, assert_never
 
-from ..._core.output import encode_answer, sample_answer
-from ..._values.kinds import AgentRuntimeKind
-from ..._values.permissions import ToolCall, ToolKind
-from ..._values.result import ErrorKind, FinishReason
-from ...adapter import (
+from agent_runtime_kit import AgentRuntimeKind, ErrorKind, FinishReason, ToolCall, ToolKind
+from agent_runtime_kit.adapter import (
     ADAPTER_FIELDS,
     READ_TOOL,
     SEARCH_TOOL,
@@ -33,7 +30,10 @@ from ...adapter import (
     Text,
     ToolEnded,
     VendorError,
+    encode_answer,
+    sample_answer,
 )
+
 from . import steps
 
 _PROFILE = AdapterProfile(

@@ -6,9 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..._values.base import EMPTY
-from ..._values.result import ErrorKind
-from ..._values.usage import Usage
+from agent_runtime_kit import ErrorKind, Usage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +36,7 @@ class CallTool(_Call):
     """Call a function tool, an MCP tool as `server/tool`, or a vendor's tool by its wire name."""
 
     name: str
-    arguments: Mapping[str, Any] = EMPTY
+    arguments: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -154,8 +152,8 @@ class ModelRequest:
     reasoning_effort: str | None = None
     api_key: str | None = field(default=None, repr=False)
     path: str = ""
-    headers: Mapping[str, str] = field(default=EMPTY, repr=False)
-    body: Mapping[str, Any] = field(default=EMPTY, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    body: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def user_text(self) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, assert_never
 
-from ..._core.output import encode_answer
+from ..._schema import encode_answer
 from ..._values.mcp import KIT_SERVER
 from ..._values.result import ErrorKind
 from ...adapters.fake.steps import (

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, assert_never
 
-from ..._core.output import encode_answer
+from ..._schema import encode_answer
 from ..._values.result import ErrorKind
 from ..._values.usage import Usage
 from ...adapters.antigravity import names

@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, assert_never
 
-from ..._core.output import encode_answer
 from ..._interface.tools import READ_TOOL, SEARCH_TOOL
+from ..._schema import encode_answer
 from ..._values.mcp import KIT_SERVER
 from ..._values.result import ErrorKind
 from ..._values.usage import Usage

@@ -1,0 +1,1 @@
+"""The kit's own loop and threads, task ownership, states and file locks."""

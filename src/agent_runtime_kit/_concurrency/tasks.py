@@ -1,0 +1,71 @@
+"""Every asyncio task of the kit has an owner, which sees its failure."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+logger = logging.getLogger("agent_runtime_kit")
+
+# asyncio holds tasks weakly, and one that ignores its cancellation outlives its owner.
+_unfinished: set[asyncio.Task[Any]] = set()
+
+
+def _log(error: BaseException) -> None:
+    logger.error("A background task failed.", exc_info=error)
+
+
+class TaskOwner:
+    """Starts tasks and passes each failure to `on_failure`, which by default logs it.
+
+    Unlike a task group, it lets the other tasks go on, and waits for none without a limit.
+    """
+
+    def __init__(self, on_failure: Callable[[BaseException], None] = _log) -> None:
+        self._on_failure = on_failure
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        _unfinished.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def wait(self, timeout: float) -> None:
+        """Return when the present tasks have ended, or after `timeout` seconds."""
+        if pending := [task for task in self._tasks if not task.done()]:
+            await asyncio.wait(pending, timeout=timeout)
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        _unfinished.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._on_failure(error)
+
+
+async def contained(work: Awaitable[T]) -> T:
+    """Await an adapter's code. Its SystemExit, or a cancellation of its own making, is an error."""
+    try:
+        return await work
+    except (asyncio.CancelledError, SystemExit, KeyboardInterrupt) as error:
+        task = asyncio.current_task()
+        if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            raise
+        raise as_plain_error(error) from error
+
+
+def as_plain_error(error: BaseException) -> Exception:
+    """SystemExit, StopIteration and the like would break the loop that awaits them."""
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    return RuntimeError(repr(error))
+
+
+spawn = TaskOwner(lambda error: logger.debug("A task failed.", exc_info=error)).start

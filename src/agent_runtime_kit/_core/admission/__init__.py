@@ -1,0 +1,1 @@
+"""What is decided before anything starts: refusals, availability and the first prompt."""

@@ -1,0 +1,1 @@
+"""The vendors' processes: leased, kept warm and ended."""

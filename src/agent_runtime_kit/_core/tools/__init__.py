@@ -1,0 +1,1 @@
+"""Tool calls: the gate, and the tools that run in the kit."""
