@@ -73,7 +73,7 @@ def test_a_tool_in_a_stream_that_breaks_off_is_not_run_twice(run, model, workspa
 
     def cut_after_the_tool(step, request):
         whole = render(step, request)
-        return replace(whole, chunks=whole.chunks[:-2]) if isinstance(step, Shell) else whole
+        return replace(whole, events=whole.events[:-2]) if isinstance(step, Shell) else whole
 
     monkeypatch.setattr(anthropic, "render", cut_after_the_tool)
     result = run(Shell("echo x >> tally"), Reply("fine"), options={"retry_delay": 0})

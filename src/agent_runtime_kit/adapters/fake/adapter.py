@@ -58,6 +58,8 @@ class FakeAdapter:
                 like.profile, kind=_PROFILE.kind, package=None, provider=None, simulated=True
             )
         steps.Playhead(script)  # A bad script fails here, not in a run.
+        if not callable(script) and any(isinstance(step, steps.Raw) for step in script):
+            raise TypeError(steps.RAW_NEEDS_HTTP)
 
     def login(self) -> Login:
         return _LOGIN
@@ -137,7 +139,11 @@ class _Conversation:
             host.report(Reasoning(step.reasoning))
         match step:
             case steps.Fail(kind, message):
-                raise VendorError(ErrorKind(kind), message)
+                raise VendorError(ErrorKind(kind), message, retry_after=step.retry_after)
+            case steps.Raw():
+                raise TypeError(steps.RAW_NEEDS_HTTP)
+            case steps.Poll():
+                raise ValueError(steps.NOTHING_TO_POLL)
             case steps.Cut(text):
                 host.report(Text(text))
                 raise VendorError(ErrorKind.CONNECTION, "The stream ended early.")
@@ -176,7 +182,7 @@ class _Conversation:
         return str(reply.value) if encoded is None else encoded
 
     async def _use(self, step: steps.ToolStep, host: Host) -> str:
-        call = self._call(f"call-{next(self._call_numbers)}", step)
+        call = self._call(step.call_id or f"call-{next(self._call_numbers)}", step)
         if call.kind in (ToolKind.FUNCTION, ToolKind.READ):
             return (await host.call_tool(call)).text
         if refusal := await host.permit(call):

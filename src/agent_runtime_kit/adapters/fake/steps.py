@@ -4,9 +4,12 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from agent_runtime_kit import ErrorKind, Usage
+
+RAW_NEEDS_HTTP = "The fake speaks no HTTP, so it cannot play a Raw step. Use ScriptedModel."
+NOTHING_TO_POLL = "No command is running. Return Poll() only if request.command_running is true."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +18,12 @@ class _Call:
     reasoning: str = ""
     delay: float = 0.0
     """Seconds before the model begins to answer."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ToolCall(_Call):
+    call_id: str | None = None
+    """The id that the model gives this call. By default each call gets a new one."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class Reply(_Call):
 
 
 @dataclass(frozen=True)
-class CallTool(_Call):
+class CallTool(_ToolCall):
     """Call a function tool, an MCP tool as `server/tool`, or a vendor's tool by its wire name."""
 
     name: str
@@ -40,14 +49,38 @@ class CallTool(_Call):
 
 
 @dataclass(frozen=True)
-class Shell(_Call):
+class Shell(_ToolCall):
     """Run a command in whichever shell the agent has. The fake runs nothing."""
 
     command: str
+    _: KW_ONLY
+    yield_after: float | None = None
+    """Seconds after which a shell that can do so hands back the running command, for `Poll`."""
+    background: bool = False
+    """Leave the command running and go on, as a model does with a development server."""
+
+    def __post_init__(self) -> None:
+        if self.background and self.yield_after is not None:
+            raise ValueError("A background command is not waited for, so leave out yield_after.")
+
+    @property
+    def blocking_command(self) -> str:
+        """The line for a shell tool that returns only when its command has ended."""
+        return f"(\n{self.command}\n) >/dev/null 2>&1 &" if self.background else self.command
 
 
 @dataclass(frozen=True)
-class Write(_Call):
+class Poll(_ToolCall):
+    """Wait once more for the command that the last tool call handed back.
+
+    In a list it repeats until the command has ended, and is skipped if none is running.
+    """
+
+    seconds: float = 5.0
+
+
+@dataclass(frozen=True)
+class Write(_ToolCall):
     """Create a file with the vendor's file tool. A relative path starts at the workspace."""
 
     path: str | Path
@@ -55,7 +88,7 @@ class Write(_Call):
 
 
 @dataclass(frozen=True)
-class Edit(_Call):
+class Edit(_ToolCall):
     """Replace whole lines of a file with the vendor's file tool. `Read` the file first."""
 
     path: str | Path
@@ -64,14 +97,14 @@ class Edit(_Call):
 
 
 @dataclass(frozen=True)
-class Read(_Call):
+class Read(_ToolCall):
     """Read a file the way this vendor's model would."""
 
     path: str | Path
 
 
 @dataclass(frozen=True)
-class Search(_Call):
+class Search(_ToolCall):
     """Look for text below a folder the way this vendor's model would."""
 
     text: str
@@ -97,6 +130,8 @@ class Fail(_Call):
     _: KW_ONLY
     status: int | None = None
     """Another HTTP status than the usual one for this kind, such as 503."""
+    retry_after: float | None = None
+    """The seconds that the API asks its client to wait."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "error_kind", ErrorKind(self.error_kind))
@@ -130,7 +165,35 @@ class Hang(_Call):
     text: str = ""
 
 
-Step = Reply | ToolStep | Together | Fail | Cut | OutputLimit | Empty | Hang
+@dataclass(frozen=True)
+class Pause:
+    """A silence between two events of a `Raw` stream."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Raw(_Call):
+    """Send exactly this HTTP response. Only the scripted model can play it."""
+
+    body: Mapping[str, Any] | bytes | None = None
+    """JSON data, or bytes that are sent as they are."""
+    _: KW_ONLY
+    events: Sequence[Mapping[str, Any] | bytes | Pause] = ()
+    """A stream in place of a body. JSON data is framed as the API does, and bytes are not."""
+    status: int | None = 200
+    """None sends not even headers."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    ending: Literal["finish", "drop", "hang"] = "finish"
+
+    def __post_init__(self) -> None:
+        if self.body is not None and self.events:
+            raise ValueError("A raw reply has a body or events, not both.")
+        if self.ending not in ("finish", "drop", "hang"):
+            raise ValueError(f"ending is 'finish', 'drop' or 'hang', not {self.ending!r}.")
+
+
+Step = Reply | ToolStep | Poll | Together | Fail | Cut | OutputLimit | Empty | Hang | Raw
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +207,8 @@ class ModelRequest:
     """Every piece of user text in the conversation, oldest first. Vendors add some of their own."""
     tool_results: tuple[str, ...] = ()
     """Every tool result in the conversation, oldest first."""
+    command_running: bool = False
+    """Whether the last tool result hands back a command that has not ended."""
     tools: tuple[str, ...] = ()
     """The tools on offer, by their wire names."""
     images: tuple[bytes, ...] = field(default=(), repr=False)
@@ -151,9 +216,13 @@ class ModelRequest:
     """The schema that the answer must meet, as it is on the wire."""
     reasoning_effort: str | None = None
     api_key: str | None = field(default=None, repr=False)
+    method: str = "POST"
     path: str = ""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     body: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    raw_body: bytes = field(default=b"", repr=False)
+    client_port: int | None = None
+    """Requests that came over one connection have the same port."""
 
     @property
     def user_text(self) -> str:
@@ -174,12 +243,16 @@ class Playhead:
             for step in steps:
                 if not isinstance(step, Step):
                     raise TypeError(f"A script holds steps such as Reply('text'), not {step!r}.")
-            if not steps or isinstance(steps[-1], ToolStep | Together):
+            if not steps or isinstance(steps[-1], ToolStep | Poll | Together):
                 steps.append(ending or Reply())
 
     def next(self, request: ModelRequest) -> Step:
         if callable(self._script):
             return self._script(request)
         with self._lock:
-            self._position += 1
-            return self._script[min(self._position, len(self._script)) - 1]
+            while isinstance(step := self._script[self._position], Poll):
+                if request.command_running:
+                    return step
+                self._position += 1
+            self._position = min(self._position + 1, len(self._script) - 1)
+            return step

@@ -1,17 +1,20 @@
-"""The Anthropic Messages format, as Claude's binary speaks it."""
+"""The Anthropic Messages format, on Anthropic's own paths and on those of the clouds."""
 
 import base64
 import json
 import re
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, assert_never
+from typing import Any, Literal, assert_never
+from urllib.parse import unquote
 
 from ..._schema import encode_answer
 from ..._values.mcp import KIT_SERVER
 from ..._values.result import ErrorKind
 from ...adapters.fake.steps import (
+    NOTHING_TO_POLL,
     CallTool,
     Cut,
     Edit,
@@ -20,6 +23,8 @@ from ...adapters.fake.steps import (
     Hang,
     ModelRequest,
     OutputLimit,
+    Poll,
+    Raw,
     Read,
     Reply,
     Search,
@@ -29,7 +34,7 @@ from ...adapters.fake.steps import (
     ToolStep,
     Write,
 )
-from . import Response, json_response, sse, status_of
+from . import retry_header, status_of
 
 Json = dict[str, Any]
 Block = tuple[Json, list[Json]]
@@ -45,6 +50,15 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
+_BEDROCK_ERRORS = {
+    400: "ValidationException",
+    401: "UnrecognizedClientException",
+    403: "AccessDeniedException",
+    404: "ResourceNotFoundException",
+    429: "ThrottlingException",
+    503: "ServiceUnavailableException",
+}
+_MODEL_IN_PATH = re.compile(r"/models?/(.+)(?::\w*[rR]awPredict|/invoke)")
 
 
 def runtime_options(url: str, home: Path) -> dict[str, Any]:
@@ -61,16 +75,14 @@ def runtime_options(url: str, home: Path) -> dict[str, Any]:
     }
 
 
-def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> ModelRequest | None:
-    if not path.partition("?")[0].endswith("/messages"):
-        return None
+def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> ModelRequest:
     said = {"system": _blocks(body.get("system", [])), "user": [], "assistant": []}
     for message in body["messages"]:
         said[message["role"]] += _blocks(message["content"])
     results = [block for block in said["user"] if block["type"] == "tool_result"]
     tools = {tool["name"]: tool.get("input_schema") for tool in body.get("tools", ())}
     return ModelRequest(
-        model=body["model"],
+        model=unquote(named[1]) if (named := _MODEL_IN_PATH.search(path)) else body["model"],
         system="\n".join(_texts(said["system"])),
         user_texts=_texts(said["user"]),
         tool_results=tuple("\n".join(_texts(_blocks(r.get("content", [])))) for r in results),
@@ -99,8 +111,12 @@ def _texts(blocks: list[Json]) -> tuple[str, ...]:
     return tuple(block["text"] for block in blocks if block["type"] == "text")
 
 
-def render(step: Step, request: ModelRequest) -> Response:
+def render(step: Step, request: ModelRequest) -> Raw:
     match step:
+        case Raw():
+            return step
+        case Poll():
+            raise ValueError(NOTHING_TO_POLL)
         case Reply():
             answer = encode_answer(step.value, request.schema)
             if answer is not None and request.schema is not None:
@@ -114,15 +130,24 @@ def render(step: Step, request: ModelRequest) -> Response:
         case Fail(error_kind=ErrorKind.REFUSAL):
             return _message(step, request, [], "refusal")
         case Fail():
-            return _error(step)
-        case Cut() | Hang():
-            events = [*_opening(step, request, [_text(step.text)])][:-1]
-            if isinstance(step, Hang):
-                return Response(events, ending="hang")
-            return Response(events, ending="finish" if step.cleanly else "drop")
-    calls = [_call(s, request) for s in (step.steps if isinstance(step, Together) else [step])]
-    blocks = [_tool_use(name, json.dumps(arguments)) for name, arguments in calls]
+            return _bedrock_error(step) if _on_bedrock(request) else _error(step)
+        case Cut():
+            return _half(step, request, "finish" if step.cleanly else "drop")
+        case Hang():
+            return _half(step, request, "hang")
+    blocks = []
+    for tool in step.steps if isinstance(step, Together) else [step]:
+        name, arguments = _call(tool, request)
+        blocks.append(_tool_use(name, json.dumps(arguments), tool.call_id))
     return _message(step, request, blocks, "tool_use")
+
+
+def _on_bedrock(request: ModelRequest) -> bool:
+    return "/invoke" in request.path
+
+
+def _is_streamed(request: ModelRequest) -> bool:
+    return bool(request.body.get("stream")) or "/invoke-with-response-stream" in request.path
 
 
 def _call(step: ToolStep, request: ModelRequest) -> tuple[str, Json]:
@@ -130,7 +155,7 @@ def _call(step: ToolStep, request: ModelRequest) -> tuple[str, Json]:
         case CallTool():
             return _wire_name(step.name, request), dict(step.arguments)
         case Shell():
-            return f"{_KIT}shell", {"command": step.command}
+            return f"{_KIT}shell", {"command": step.blocking_command}
         case Write():
             return "Write", {"file_path": _absolute(step.path, request), "content": step.content}
         case Edit():
@@ -172,42 +197,98 @@ def _thinking(text: str) -> Block:
     ]
 
 
-def _tool_use(name: str, arguments: str) -> Block:
-    start = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": name, "input": {}}
+def _tool_use(name: str, arguments: str, call_id: str | None = None) -> Block:
+    call_id = call_id or f"toolu_{uuid.uuid4().hex}"
+    start = {"type": "tool_use", "id": call_id, "name": name, "input": {}}
     return start, [{"type": "input_json_delta", "partial_json": arguments}]
 
 
-def _event(name: str, **fields: object) -> bytes:
-    return sse({"type": name, **fields}, name)
-
-
-def _opening(step: Step, request: ModelRequest, blocks: list[Block]) -> Iterator[bytes]:
-    usage = {
-        "input_tokens": step.usage.input_tokens or 0,
-        "cache_read_input_tokens": step.usage.cache_read_tokens or 0,
-        "cache_creation_input_tokens": step.usage.cache_creation_tokens or 0,
-        "output_tokens": 0,
+def _envelope(step: Step, request: ModelRequest, output_tokens: int) -> Json:
+    # A cloud's reply has Anthropic's own name for the model, not the id that was asked for.
+    model = re.sub(r"^.*anthropic\.|-v\d+(:\d+)?$", "", request.model or "").replace("@", "-")
+    return {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [],
+        "usage": {
+            "input_tokens": step.usage.input_tokens or 0,
+            "cache_read_input_tokens": step.usage.cache_read_tokens or 0,
+            "cache_creation_input_tokens": step.usage.cache_creation_tokens or 0,
+            "output_tokens": output_tokens,
+        },
     }
-    message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
-    yield _event(
-        "message_start", message={**message, "model": request.model, "content": [], "usage": usage}
-    )
-    thoughts = [_thinking(step.reasoning)] if step.reasoning else []
-    for index, (start, deltas) in enumerate(thoughts + blocks):
-        yield _event("content_block_start", index=index, content_block=start)
-        yield from (_event("content_block_delta", index=index, delta=delta) for delta in deltas)
-        yield _event("content_block_stop", index=index)
 
 
-def _message(step: Step, request: ModelRequest, blocks: list[Block], reason: str) -> Response:
-    usage = {"output_tokens": step.usage.output_tokens or 0}
-    ending = _event("message_delta", delta={"stop_reason": reason}, usage=usage)
-    return Response([*_opening(step, request, blocks), ending, _event("message_stop")])
+def _opening(step: Step, request: ModelRequest, blocks: list[Block]) -> Iterator[Json]:
+    yield {"type": "message_start", "message": _envelope(step, request, 0)}
+    for index, (start, deltas) in enumerate(blocks):
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        yield from ({"type": "content_block_delta", "index": index, "delta": d} for d in deltas)
+        yield {"type": "content_block_stop", "index": index}
 
 
-def _error(step: Fail) -> Response:
-    status, message = status_of(step), step.message
+def _thoughts(step: Step) -> list[Block]:
+    return [_thinking(step.reasoning)] if step.reasoning else []
+
+
+def _joined(block: Block) -> Json:
+    whole, deltas = dict(block[0]), block[1]
+    for delta in deltas:
+        if delta["type"] == "input_json_delta":
+            whole["input"] = json.loads(delta["partial_json"])
+        else:
+            part = delta["type"].removesuffix("_delta")
+            whole[part] += delta[part]
+    return whole
+
+
+def _message(step: Step, request: ModelRequest, blocks: list[Block], reason: str) -> Raw:
+    blocks, written = _thoughts(step) + blocks, step.usage.output_tokens or 0
+    if not _is_streamed(request):
+        content = [_joined(block) for block in blocks]
+        return Raw(_envelope(step, request, written) | {"content": content, "stop_reason": reason})
+    ending = {"delta": {"stop_reason": reason}, "usage": {"output_tokens": written}}
+    closing: list[Json] = [{"type": "message_delta", **ending}, {"type": "message_stop"}]
+    return Raw(events=[*_opening(step, request, blocks), *closing])
+
+
+def _half(
+    step: Cut | Hang, request: ModelRequest, ending: Literal["finish", "drop", "hang"]
+) -> Raw:
+    blocks = [*_thoughts(step), _text(step.text)]
+    if _is_streamed(request):
+        return Raw(events=[*_opening(step, request, blocks)][:-1], ending=ending)
+    message = _envelope(step, request, 0) | {"content": [_joined(block) for block in blocks]}
+    return Raw(json.dumps(message).encode()[:-1], ending=ending)
+
+
+def _wording(step: Fail) -> str:
     if step.error_kind is ErrorKind.CONTEXT_OVERFLOW:
-        message = f"prompt is too long: 1200000 tokens > 1000000 maximum. {message}"
+        return f"prompt is too long: 1200000 tokens > 1000000 maximum. {step.message}"
+    return step.message
+
+
+def _error(step: Fail) -> Raw:
+    status, message, headers = status_of(step), _wording(step), retry_header(step)
+    if step.error_kind is ErrorKind.QUOTA and step.retry_after is None:
+        status = step.status or 400
+        message = f"Your credit balance is too low to access the Anthropic API. {message}"
+    elif step.error_kind is ErrorKind.QUOTA:
+        # Only a subscription's limit has an end that the API can name.
+        headers["anthropic-ratelimit-unified-status"] = "rejected"
+        headers["anthropic-ratelimit-unified-representative-claim"] = "five_hour"
+        headers["anthropic-ratelimit-unified-reset"] = (
+            f"{time.time() + (step.retry_after or 0):.0f}"
+        )
     error = {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}
-    return json_response(status, {"type": "error", "error": error})
+    return Raw({"type": "error", "error": error}, status=status, headers=headers)
+
+
+def _bedrock_error(step: Fail) -> Raw:
+    status, message = status_of(step), _wording(step)
+    if step.error_kind is ErrorKind.QUOTA:
+        message = f"Too many tokens per day, please wait before trying again. {message}"
+    kind = {"x-amzn-errortype": _BEDROCK_ERRORS.get(status, "InternalServerException")}
+    return Raw({"message": message}, status=status, headers=kind | retry_header(step))

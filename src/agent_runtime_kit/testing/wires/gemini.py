@@ -1,9 +1,11 @@
-"""The Gemini API's `streamGenerateContent`, as Antigravity's harness speaks it."""
+"""The Gemini format, on the Gemini API's paths and on those of Vertex AI."""
 
 import base64
 import json
 import re
+import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, assert_never
 
@@ -12,6 +14,7 @@ from ..._values.result import ErrorKind
 from ..._values.usage import Usage
 from ...adapters.antigravity import names
 from ...adapters.fake.steps import (
+    NOTHING_TO_POLL,
     CallTool,
     Cut,
     Edit,
@@ -20,6 +23,8 @@ from ...adapters.fake.steps import (
     Hang,
     ModelRequest,
     OutputLimit,
+    Poll,
+    Raw,
     Read,
     Reply,
     Search,
@@ -29,11 +34,10 @@ from ...adapters.fake.steps import (
     ToolStep,
     Write,
 )
-from . import Response, json_response, sse, status_of
+from . import status_of
 
 Part = dict[str, Any]
 
-_ROUTE = re.compile(r"/models/(.+):streamGenerateContent")
 _WORKSPACE = re.compile(r"^Command Working Directory: (.+)$", re.MULTILINE)
 _USER_FRAME = re.compile(r"<USER_REQUEST>\n(.*)\n</USER_REQUEST>", re.DOTALL)
 _RESULT_FRAME = re.compile(r"\nTool response for [^\n]+:\n```json\n(\{.*\})\n```\Z", re.DOTALL)
@@ -41,6 +45,7 @@ _TIMES = re.compile(r"\A(?:(?:Created|Completed) At: .*\n)+")
 _OVERFLOW = (
     "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."
 )
+_DETAIL = "type.googleapis.com/google.rpc"
 _STATUS_NAMES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -60,24 +65,25 @@ def runtime_options(url: str, home: Path) -> dict[str, Any]:
     }
 
 
-def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> ModelRequest | None:
-    if not (route := _ROUTE.search(path)):
-        return None
+def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> ModelRequest:
     turns = body["contents"]
-    said = [part for turn in turns if turn["role"] == "user" for part in turn["parts"]]
+    said = [part for turn in turns if turn.get("role", "user") == "user" for part in turn["parts"]]
     responses = [part.get("functionResponse") for turn in turns for part in turn["parts"]]
+    system = body.get("systemInstruction", {}).get("parts", ())
     tools = _tools_on_offer(body)
     thinking = body.get("generationConfig", {}).get("thinkingConfig", {})
     return ModelRequest(
-        model=route[1],
-        system="\n".join(part["text"] for part in body["systemInstruction"]["parts"]),
+        model=path.rpartition("/models/")[2].partition(":")[0],
+        system="\n".join(part["text"] for part in system),
         user_texts=tuple(filter(None, map(_user_text, said))),
         tool_results=tuple(_tool_result(r["response"]["output"]) for r in responses if r),
         tools=tuple(tools),
         images=tuple(filter(None, (_attachment(part, "image/") for part in said))),
         schema=_without_labels(tools[names.ANSWER_TOOL]) if names.ANSWER_TOOL in tools else None,
         reasoning_effort=thinking.get("thinkingLevel", "").lower() or None,
-        api_key=headers.get("x-goog-api-key"),
+        api_key=headers.get("x-goog-api-key")
+        or headers.get("authorization", "").removeprefix("Bearer ")
+        or None,
         path=path,
         headers=headers,
         body=body,
@@ -90,7 +96,7 @@ def _tools_on_offer(body: Mapping[str, Any]) -> dict[str, Any]:
     return {
         function["name"]: function.get("parametersJsonSchema", {})
         for tool in body.get("tools", ())
-        for function in tool["functionDeclarations"]
+        for function in tool.get("functionDeclarations", ())
     }
 
 
@@ -122,12 +128,30 @@ def _tool_result(output: str) -> str:
         return output  # The harness has cut it.
 
 
-def render(step: Step, request: ModelRequest) -> Response:
+def render(step: Step, request: ModelRequest) -> Raw:
+    if isinstance(step, Raw):
+        return step
+    if isinstance(step, Poll):
+        raise ValueError(NOTHING_TO_POLL)
+    reply = _stream(step, request)
+    label = {"modelVersion": request.model, "responseId": uuid.uuid4().hex}
+    events = [{**event, **label} for event in reply.events if isinstance(event, Mapping)]
+    if ":streamGenerateContent" in request.path or not events:
+        return replace(reply, events=events)
+    parts = [part for event in events for part in event["candidates"][0]["content"]["parts"]]
+    events[-1]["candidates"][0]["content"]["parts"] = parts
+    return Raw(events[-1], ending=reply.ending)
+
+
+def _stream(
+    step: Reply | ToolStep | Together | Fail | Cut | OutputLimit | Empty | Hang,
+    request: ModelRequest,
+) -> Raw:
     thoughts = [_event([{"text": step.reasoning, "thought": True}])] if step.reasoning else []
 
-    def finish(parts: list[Part], reason: str = "STOP") -> Response:
+    def finish(parts: list[Part], reason: str = "STOP") -> Raw:
         opening = [_event([part]) for part in parts[:-1]]
-        return Response([*thoughts, *opening, _event(parts[-1:], reason, step.usage)])
+        return Raw(events=[*thoughts, *opening, _event(parts[-1:], reason, step.usage)])
 
     match step:
         case Reply():
@@ -145,18 +169,18 @@ def render(step: Step, request: ModelRequest) -> Response:
             return _error(step)
         case Cut():
             half = _event([{"text": step.text}])
-            return Response([*thoughts, half], ending="finish" if step.cleanly else "drop")
+            return Raw(events=[*thoughts, half], ending="finish" if step.cleanly else "drop")
         case OutputLimit():
             return finish([{"text": step.text}], "MAX_TOKENS")
         case Empty():
             return finish([{"text": ""}])
         case Hang():
-            return Response([*thoughts, _event([{"text": step.text}])], ending="hang")
+            return Raw(events=[*thoughts, _event([{"text": step.text}])], ending="hang")
         case _:
             assert_never(step)
 
 
-def _event(parts: list[Part], reason: str | None = None, usage: Usage | None = None) -> bytes:
+def _event(parts: list[Part], reason: str | None = None, usage: Usage | None = None) -> Part:
     candidate: dict[str, Any] = {"content": {"role": "model", "parts": parts}}
     event: dict[str, Any] = {"candidates": [candidate]}
     if reason:
@@ -170,21 +194,32 @@ def _event(parts: list[Part], reason: str | None = None, usage: Usage | None = N
             "candidatesTokenCount": usage.output_tokens or 0,
             "totalTokenCount": usage.total_tokens,
         }
-    return sse(event)
+    return event
 
 
-def _error(step: Fail) -> Response:
-    status = status_of(step)
-    overflow = step.error_kind == ErrorKind.CONTEXT_OVERFLOW
-    error = {
-        "code": status,
-        "message": f"{_OVERFLOW} {step.message}" if overflow else step.message,
-        "status": _STATUS_NAMES.get(status, "UNKNOWN"),
-    }
-    return json_response(status, {"error": error})
+def _error(step: Fail) -> Raw:
+    status, message = status_of(step), step.message
+    details: list[Part] = []
+    if step.error_kind is ErrorKind.CONTEXT_OVERFLOW:
+        message = f"{_OVERFLOW} {message}"
+    elif step.error_kind is ErrorKind.QUOTA:
+        message = f"You exceeded your current quota. {message}"
+        daily = {"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
+        details.append({"@type": f"{_DETAIL}.QuotaFailure", "violations": [daily]})
+    if step.retry_after is not None:
+        details.append({"@type": f"{_DETAIL}.RetryInfo", "retryDelay": f"{step.retry_after:g}s"})
+    error = {"code": status, "message": message, "status": _STATUS_NAMES.get(status, "UNKNOWN")}
+    return Raw({"error": error | ({"details": details} if details else {})}, status=status)
 
 
 def _tool_call(step: ToolStep, request: ModelRequest) -> Part:
+    part = _unnumbered_call(step, request)
+    if step.call_id:
+        part["functionCall"]["id"] = step.call_id
+    return part
+
+
+def _unnumbered_call(step: ToolStep, request: ModelRequest) -> Part:
     def absolute(path: str | Path) -> str:
         workspace = _WORKSPACE.search(request.system)
         assert workspace, "The system prompt names no workspace."
@@ -195,7 +230,7 @@ def _tool_call(step: ToolStep, request: ModelRequest) -> Part:
             server, slash, tool = step.name.partition("/")
             return _call(names.mcp_tool_name(server, tool) if slash else step.name, step.arguments)
         case Shell():
-            return _call("shell", {"command": step.command})
+            return _call("shell", {"command": step.blocking_command})
         case Write():
             arguments = {
                 "TargetFile": absolute(step.path),

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import shlex
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from ..._values.mcp import KIT_SERVER
 from ..._values.result import ErrorKind
 from ..._values.usage import Usage
 from ...adapters.fake.steps import (
+    NOTHING_TO_POLL,
     CallTool,
     Cut,
     Edit,
@@ -24,6 +26,8 @@ from ...adapters.fake.steps import (
     Hang,
     ModelRequest,
     OutputLimit,
+    Poll,
+    Raw,
     Read,
     Reply,
     Search,
@@ -33,7 +37,7 @@ from ...adapters.fake.steps import (
     ToolStep,
     Write,
 )
-from . import Response, json_response, sse, status_of
+from . import retry_header, status_of
 
 Json = dict[str, Any]
 
@@ -53,6 +57,13 @@ while (step.session_id) {
   output += step.output;
 }
 text(`Exit code: ${step.exit_code}\\n${output}`);"""
+_RUNNING_CELL = re.compile(r"Script running with cell ID (\S+)")
+_RUNNING_SESSION = re.compile(
+    r'(?:.*\n){2}(?:Process running with session ID |Output:\s+\{.*?"session_id":)(\d+)'
+)
+_SHORTEST_POLL = 5.0  # Codex 0.173 holds an empty `write_stdin` for at least this many seconds.
+_BACKGROUND_YIELD = 0.25
+_SCRIPT_WAIT = 3_600_000
 
 
 def runtime_options(url: str, home: Path) -> dict[str, Any]:
@@ -74,17 +85,18 @@ def runtime_options(url: str, home: Path) -> dict[str, Any]:
     return {"api_key": "sk-scripted-openai-key", "env": variables | direct}
 
 
-def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> ModelRequest | None:
-    if not path.partition("?")[0].endswith("/responses"):
-        return None
+def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> ModelRequest:
     items = body["input"]
     user = _parts(items, "user")
     system = [body.get("instructions"), *(part.get("text") for part in _parts(items, "developer"))]
+    results = tuple(_text(item["output"]) for item in items if "output" in item)
+    last = results[-1] if results else ""
     return ModelRequest(
         model=body.get("model"),
         system="\n".join(filter(None, system)),
         user_texts=tuple(part["text"] for part in user if "text" in part),
-        tool_results=tuple(_text(item["output"]) for item in items if "output" in item),
+        tool_results=results,
+        command_running=bool(_RUNNING_CELL.match(last) or _RUNNING_SESSION.match(last)),
         tools=tuple(dict.fromkeys(_offered(body))),
         images=tuple(
             base64.b64decode(part["image_url"].partition(",")[2])
@@ -131,11 +143,14 @@ def _by_name(entries: Iterable[Json]) -> Iterator[tuple[str, Json]]:
             yield prefix + tool.get("name", tool["type"]), tool
 
 
-def render(step: Step, request: ModelRequest) -> Response:
-    events = [{"type": "response.created", "response": {}}, *_reasoning(step.reasoning)]
-    summary = {"id": _id("resp"), "usage": _usage(step.usage)}
+def render(step: Step, request: ModelRequest) -> Raw:
+    label = {"id": _id("resp"), "model": request.model}
+    events = [{"type": "response.created", "response": label}, *_reasoning(step.reasoning)]
+    summary: Json = {**label, "usage": _usage(step.usage)}
     completed = {"type": "response.completed", "response": summary}
     match step:
+        case Raw():
+            return step
         case Reply():
             text = encode_answer(step.value, request.schema) or step.value
             return _stream(*events, *_message(step.chunks(text)), completed)
@@ -151,17 +166,34 @@ def render(step: Step, request: ModelRequest) -> Response:
                 return replace(begun, ending="hang")
             return begun if step.cleanly else replace(begun, ending="drop")
         case Fail():
-            error = {"code": _STREAM_ERRORS.get(step.error_kind), "message": step.message}
-            if error["code"] and not step.status:
-                return _stream({"type": "response.failed", "response": {"error": error}})
-            return json_response(status_of(step), {"error": error})
+            return _error(step)
         case _:
             calls = step.steps if isinstance(step, Together) else [step]
-            return _stream(*events, *(_done(_call(call, request)) for call in calls), completed)
+            items = [
+                {**_call(call, request), "call_id": call.call_id or _id("call")} for call in calls
+            ]
+            return _stream(*events, *map(_done, items), completed)
 
 
-def _stream(*events: Mapping[str, Any]) -> Response:
-    return Response([sse(event, event["type"]) for event in events])
+def _stream(*events: Mapping[str, Any]) -> Raw:
+    return Raw(events=events)
+
+
+def _error(step: Fail) -> Raw:
+    error: Json = {"code": _STREAM_ERRORS.get(step.error_kind), "message": step.message}
+    if error["code"] and not step.status:
+        return _stream({"type": "response.failed", "response": {"error": error}})
+    if step.error_kind is not ErrorKind.QUOTA:
+        if step.error_kind is ErrorKind.RATE_LIMIT:
+            error["code"] = "rate_limit_exceeded"
+        return Raw({"error": error}, status=status_of(step), headers=retry_header(step))
+    if step.retry_after is None:
+        error |= {"type": "insufficient_quota", "code": "insufficient_quota"}
+    else:
+        # Only a subscription's limit has an end that the API can name.
+        error |= {"type": "usage_limit_reached", "resets_in_seconds": step.retry_after}
+        error["resets_at"] = round(time.time() + step.retry_after)
+    return Raw({"error": error}, status=status_of(step))
 
 
 def _id(prefix: str) -> str:
@@ -203,10 +235,15 @@ def _usage(usage: Usage) -> Json | None:
     }
 
 
-def _call(step: ToolStep, request: ModelRequest) -> Json:
+def _call(step: ToolStep | Poll, request: ModelRequest) -> Json:
     match step:
-        case Shell():
+        case Shell(background=False, yield_after=None):
             return _shell(step.command, request)
+        case Shell():
+            wait = _milliseconds(step.yield_after or _BACKGROUND_YIELD)
+            return _own_tool("exec_command", {"cmd": step.command, "yield_time_ms": wait}, request)
+        case Poll():
+            return _poll(step, request)
         case Write():
             return _patch(f"*** Add File: {step.path}\n{_marked('+', step.content)}", request)
         case Edit():
@@ -240,6 +277,33 @@ def _named(step: CallTool, request: ModelRequest) -> Json:
     return _function(name, step.arguments, namespace or None)
 
 
+def _poll(step: Poll, request: ModelRequest) -> Json:
+    last, wait = "".join(request.tool_results[-1:]), _milliseconds(step.seconds)
+    if cell := _RUNNING_CELL.match(last):
+        return _function("wait", {"cell_id": cell[1], "yield_time_ms": wait})
+    if not (session := _RUNNING_SESSION.match(last)):
+        raise ValueError(NOTHING_TO_POLL)
+    arguments = {"session_id": int(session[1]), "yield_time_ms": wait}
+    # A script can yield sooner than the tool that it calls. The next poll then waits for its cell.
+    script_wait = wait if step.seconds < _SHORTEST_POLL else _SCRIPT_WAIT
+    return _own_tool("write_stdin", arguments, request, script_wait)
+
+
+def _own_tool(
+    name: str, arguments: Json, request: ModelRequest, script_wait: int = _SCRIPT_WAIT
+) -> Json:
+    if "exec" not in request.tools:
+        return _function(name, arguments)
+    pragma = json.dumps({"yield_time_ms": script_wait})
+    return _custom(
+        "exec", f"// @exec: {pragma}\ntext(await tools.{name}({json.dumps(arguments)}));"
+    )
+
+
+def _milliseconds(seconds: float) -> int:
+    return round(seconds * 1000)
+
+
 def _shell(command: str, request: ModelRequest) -> Json:
     arguments = {"cmd": command, "yield_time_ms": 30000}
     if "exec" in request.tools:
@@ -262,13 +326,12 @@ def _patch(change: str, request: ModelRequest) -> Json:
 
 
 def _custom(name: str, text: str) -> Json:
-    return {"type": "custom_tool_call", "call_id": _id("call"), "name": name, "input": text}
+    return {"type": "custom_tool_call", "name": name, "input": text}
 
 
 def _function(name: str, arguments: Mapping[str, Any], namespace: str | None = None) -> Json:
     return {
         "type": "function_call",
-        "call_id": _id("call"),
         "namespace": namespace,
         "name": name,
         "arguments": json.dumps(dict(arguments)),

@@ -1,0 +1,169 @@
+"""What the scripted model sends, seen by a plain HTTP client."""
+
+import base64
+import gzip
+import http.client
+import json
+import struct
+import zlib
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from agent_runtime_kit import AgentTask
+from agent_runtime_kit.testing import (
+    CallTool,
+    Fail,
+    FakeAgentRuntime,
+    Pause,
+    Poll,
+    Raw,
+    Reply,
+    ScriptedModel,
+    Shell,
+    Together,
+)
+
+MESSAGES = {"messages": [{"role": "user", "content": "hi"}]}
+CONTENTS = {"contents": [{"role": "user", "parts": [{"text": "hi"}]}]}
+ANTHROPIC = "/v1/messages?beta=true", {**MESSAGES, "model": "claude-x", "stream": True}
+OPENAI = "/v1/responses", {"model": "gpt-x", "input": []}
+GEMINI = "/v1beta/models/gemini-x:streamGenerateContent?alt=sse", CONTENTS
+BEDROCK = "/model/us.anthropic.claude-x-v1%3A0/invoke-with-response-stream", MESSAGES
+VERTEX = "/v1/projects/p/locations/l/publishers"
+
+
+@pytest.fixture
+def client(scripted_model):
+    address = scripted_model.url.removeprefix("http://")
+    with closing(http.client.HTTPConnection(address, timeout=30)) as connection:
+        yield connection
+
+
+@pytest.fixture
+def ask(scripted_model, client):
+    def ask(step, path, body):
+        scripted_model.play([step])
+        client.request("POST", path, json.dumps(body))
+        return client.getresponse()
+
+    return ask
+
+
+def events_of(response):
+    lines = response.read().splitlines()
+    return [json.loads(line[6:]) for line in lines if line.startswith(b"data: ")]
+
+
+def aws_frames(data):
+    while data:
+        size, head = struct.unpack(">II", data[:8])
+        message, data = data[:size], data[size:]
+        assert message[8:12] == zlib.crc32(message[:8]).to_bytes(4)
+        assert message[-4:] == zlib.crc32(message[:-4]).to_bytes(4)
+        yield message[12 : 12 + head], json.loads(message[12 + head : -4])
+
+
+def test_a_raw_body_is_sent_with_its_status_and_headers(ask):
+    reply = ask(Raw(b"<html>", status=502, headers={"Content-Type": "text/html"}), *OPENAI)
+    assert (reply.status, reply.headers["content-type"]) == (502, "text/html")
+    assert reply.read() == b"<html>"
+
+
+def test_events_before_a_pause_arrive_before_it_ends(ask):
+    reply = ask(Raw(events=[{"type": "ping"}, b": note\n\n", Pause(600)]), *ANTHROPIC)
+    expected = b'event: ping\ndata: {"type": "ping"}\n\n: note\n\n'
+    assert reply.read(len(expected)) == expected
+
+
+def test_a_raw_stream_can_be_dropped(ask):
+    with pytest.raises(http.client.IncompleteRead):
+        ask(Raw(events=[{"type": "ping"}], ending="drop"), *ANTHROPIC).read()
+
+
+def test_bedrock_gets_event_stream_frames(ask, scripted_model):
+    (head, first), *_ = aws_frames(ask(Reply(), *BEDROCK).read())
+    assert b"chunk" in head
+    assert json.loads(base64.b64decode(first["bytes"]))["message"]["model"] == "claude-x"
+    assert scripted_model.requests[0].model == "us.anthropic.claude-x-v1:0"
+    throttled = Raw(events=[{"exception": "throttlingException", "message": "Wait."}])
+    [(head, payload)] = aws_frames(ask(throttled, *BEDROCK).read())
+    assert b":exception-type\x07\x00\x13throttlingException" in head
+    assert payload == {"message": "Wait."}
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/anthropic/v1/messages", {"model": "claude-x-1"}),
+        (f"{VERTEX}/anthropic/models/claude-x@1:rawPredict", {}),
+        ("/model/anthropic.claude-x-1-v1:0/invoke", {}),
+    ],
+)
+def test_anthropic_replies_whole_unless_a_stream_is_asked_for(ask, path, fields):
+    reply = json.load(ask(CallTool("Own", {"n": 1}, call_id="a"), path, MESSAGES | fields))
+    assert (reply["model"], reply["stop_reason"]) == ("claude-x-1", "tool_use")
+    assert reply["content"] == [{"type": "tool_use", "id": "a", "name": "Own", "input": {"n": 1}}]
+
+
+def test_gemini_replies_whole_on_vertex(ask):
+    path = f"{VERTEX}/google/models/gemini-x:generateContent"
+    reply = json.load(ask(Reply("abcd", chunk_size=2), path, CONTENTS))
+    assert reply["modelVersion"] == "gemini-x"
+    assert reply["candidates"][0]["content"]["parts"] == [{"text": "ab"}, {"text": "cd"}]
+
+
+@pytest.mark.parametrize("call", [ANTHROPIC, OPENAI, GEMINI])
+def test_a_model_can_reuse_a_call_id(ask, call):
+    twice = Together([Shell("true", call_id="reused"), Shell("false", call_id="reused")])
+    assert json.dumps(events_of(ask(twice, *call))).count('"reused"') == 2
+
+
+def test_a_wait_is_named_as_each_api_does(ask):
+    limit = Fail("rate_limit", retry_after=7)
+    for call in ANTHROPIC, OPENAI, BEDROCK:
+        with ask(limit, *call) as reply:
+            assert (reply.status, reply.headers["retry-after"]) == (429, "7")
+            assert json.load(reply)
+    assert json.load(ask(limit, *GEMINI))["error"]["details"][0]["retryDelay"] == "7s"
+
+
+def test_other_paths_are_answered_and_recorded_apart(scripted_model, client):
+    scripted_model.serve("/oauth/token", lambda request: Raw({"new": request.body["old"] + 1}))
+    client.request("POST", "/oauth/token", b'{"old":  1}')
+    assert json.load(client.getresponse()) == {"new": 2}
+    client.request("GET", "/v1/models")
+    assert client.getresponse().status == 404
+    token, models = scripted_model.other_requests
+    assert (token.raw_body, models.method, scripted_model.requests) == (b'{"old":  1}', "GET", [])
+    assert token.client_port == models.client_port
+
+
+def test_a_request_keeps_the_bytes_that_were_sent(scripted_model, client):
+    packed = gzip.compress(json.dumps(OPENAI[1]).encode())
+    client.request("POST", OPENAI[0], iter([packed[:9], packed[9:]]), {"content-encoding": "gzip"})
+    assert events_of(client.getresponse())[-1]["response"]["model"] == "gpt-x"
+    assert scripted_model.requests[0].raw_body == packed
+
+
+def test_a_script_can_change_what_a_step_sends(scripted_model, client):
+    def without_its_end(request):
+        whole = ScriptedModel.render(Reply(), request)
+        return replace(whole, events=whole.events[:-2])
+
+    scripted_model.play(without_its_end)
+    client.request("POST", ANTHROPIC[0], json.dumps(ANTHROPIC[1]))
+    assert events_of(client.getresponse())[-1]["type"] == "content_block_stop"
+
+
+def test_the_fake_refuses_a_raw_step():
+    with pytest.raises(TypeError, match="Use ScriptedModel"):
+        FakeAgentRuntime(script=[Raw({})])
+
+
+def test_the_fake_skips_a_poll_and_keeps_a_call_id(tmp_path):
+    script = [Shell("make", yield_after=1, call_id="build"), Poll(), Reply("Built.")]
+    result = FakeAgentRuntime(script=script).run_sync(AgentTask("Build", working_directory=tmp_path))
+    assert (result.output, result.rounds) == ("Built.", 2)
+    assert [call.call_id for call in result.tool_calls] == ["build"]
