@@ -39,6 +39,9 @@ class Billing:
     long_cache_tokens: int = 0
     """Of the cache writes, those that last an hour."""
     service_tier: str | None = None
+    """As the API names it, such as "priority" or "flex"."""
+    speed: str | None = None
+    """Anthropic's fast mode is "fast"."""
     web_searches: int = 0
 
 

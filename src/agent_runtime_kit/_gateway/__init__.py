@@ -1,0 +1,1 @@
+"""The loopback gateway that every model call passes."""

@@ -1,0 +1,37 @@
+"""Readers of the model APIs' formats. They do no I/O.
+
+A reply's bytes pass `framing`, which cuts them into events. `reading` decodes each event and hands
+it to the format's `Parser`, which builds the reply. `failures` classifies the API's errors.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum
+
+from .anthropic import AnthropicMessages
+from .base import CallRequest, ModelReply, Reader, ToolUse, Wire
+from .chat import ChatCompletions
+from .gemini import Gemini
+from .responses import OpenAIResponses
+
+__all__ = ["CallRequest", "ModelReply", "Reader", "ToolUse", "Wire", "WireFormat", "wire_for"]
+
+
+class WireFormat(StrEnum):
+    """The format in which a model API takes requests and sends replies."""
+
+    ANTHROPIC_MESSAGES = "anthropic-messages"
+    OPENAI_RESPONSES = "openai-responses"
+    CHAT_COMPLETIONS = "chat-completions"
+    GEMINI = "gemini"
+
+
+_WIRES: Mapping[WireFormat, Wire] = {
+    WireFormat.ANTHROPIC_MESSAGES: AnthropicMessages(),
+    WireFormat.OPENAI_RESPONSES: OpenAIResponses(),
+    WireFormat.CHAT_COMPLETIONS: ChatCompletions(),
+    WireFormat.GEMINI: Gemini(),
+}
+
+
+def wire_for(format: WireFormat) -> Wire:
+    return _WIRES[format]
