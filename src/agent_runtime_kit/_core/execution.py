@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from .._concurrency.blocking import in_thread
+from .._concurrency.loading import load_in_thread
 from .._concurrency.tasks import spawn
 from .._interface.protocols import Connection
 from .._sandbox.shell import Sandbox
@@ -185,7 +186,7 @@ class Run:
         ledger.start()
         if session.session_id:
             self._open_session(session.session_id)
-        service.prices.preload(session.model)
+        spawn(load_in_thread(service.prices.load, session.model))
         self._stall_timer = self._loop.call_later(self.task.stall_timeout, self._check_stall)
         self._cleanup.callback(lambda: self._stall_timer.cancel())
         return Dialogue(

@@ -118,11 +118,11 @@ class RunHost:
                 self._ledger.add_text(OutputDelta, text)
             case updates.Reasoning(text):
                 self._ledger.add_text(ReasoningDelta, text)
-            case updates.ModelCall(usage, model):
+            case updates.ModelCall(usage, model, _, billing):
                 # The session's price stands in only for the same model under a longer name.
                 ours = self._ledger.model
                 same = ours if not model or (ours and model.startswith(ours)) else None
-                priced = self._prices.priced(usage, model, same)
+                priced = self._prices.priced(usage, model, same, billing=billing)
                 self._stop.request(self._meter.charge(priced, model or ours))
             case updates.ToolStarted(call):
                 self._open(call)

@@ -5,6 +5,7 @@ import dataclasses
 import tempfile
 from typing import Any
 
+from .._concurrency.loading import load_in_thread
 from .._values.availability import AvailabilityReason, RuntimeAvailability
 from .._values.errors import (
     AgentRuntimeError,
@@ -52,7 +53,7 @@ async def warm(service: Service, task: AgentTask[Any]) -> None:
         await service.pool.prepare(admitted.plan)
     except VendorError as error:
         raise AgentRuntimeUnavailableError(service.profile.kind, str(error)) from None
-    service.prices.preload(admitted.plan.job.model)
+    await load_in_thread(service.prices.load, admitted.plan.job.model)
 
 
 async def _probe(service: Service, task: AgentTask[Any]) -> dict[str, Any]:
