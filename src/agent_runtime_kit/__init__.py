@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from ._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from ._core.bridge.agent_run import AgentRun
     from ._core.protocol import AgentRuntime
+    from ._core.run import AgentRun
     from ._mcp_files import load_mcp_servers
     from ._registry import RuntimeRegistry, create_default_registry, get_runtime
     from ._values.availability import AgentCapabilities, AvailabilityReason, RuntimeAvailability
@@ -61,7 +61,7 @@ else:
         __name__,
         {
             "._core.protocol": "AgentRuntime",
-            "._core.bridge.agent_run": "AgentRun",
+            "._core.run": "AgentRun",
             "._mcp_files": "load_mcp_servers",
             "._registry": "RuntimeRegistry create_default_registry get_runtime",
             "._values.availability": "AgentCapabilities AvailabilityReason RuntimeAvailability",

@@ -164,6 +164,8 @@ def test_the_fake_refuses_a_raw_step():
 
 def test_the_fake_skips_a_poll_and_keeps_a_call_id(tmp_path):
     script = [Shell("make", yield_after=1, call_id="build"), Poll(), Reply("Built.")]
-    result = FakeAgentRuntime(script=script).run_sync(AgentTask("Build", working_directory=tmp_path))
+    result = FakeAgentRuntime(script=script).run_sync(
+        AgentTask("Build", working_directory=tmp_path)
+    )
     assert (result.output, result.rounds) == ("Built.", 2)
     assert [call.call_id for call in result.tool_calls] == ["build"]

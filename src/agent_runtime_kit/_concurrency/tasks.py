@@ -50,6 +50,26 @@ class TaskOwner:
             self._on_failure(error)
 
 
+class Once:
+    """Work that many wait for, done once. After a failure, the next to ask starts it again."""
+
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        self._work = work
+        self._task: asyncio.Task[object] | None = None
+        self._owner = TaskOwner(self._forget)
+
+    def start(self) -> asyncio.Task[object]:
+        self._task = self._task or self._owner.start(self._work())
+        return self._task
+
+    async def done(self) -> None:
+        await asyncio.shield(self.start())
+
+    def _forget(self, error: BaseException) -> None:
+        logger.debug("Shared work failed. Those who wait for it get the error.", exc_info=error)
+        self._task = None
+
+
 async def contained(work: Awaitable[T]) -> T:
     """Await an adapter's code. Its SystemExit, or a cancellation of its own making, is an error."""
     try:
@@ -66,6 +86,3 @@ def as_plain_error(error: BaseException) -> Exception:
     if isinstance(error, Exception) and not isinstance(error, StopIteration):
         return error
     return RuntimeError(repr(error))
-
-
-spawn = TaskOwner(lambda error: logger.debug("A task failed.", exc_info=error)).start

@@ -2,158 +2,157 @@
 
 import asyncio
 import dataclasses
-import random
-from functools import partial
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
 
-from pydantic_core import to_json
-
-from .._concurrency.tasks import spawn
+from .._concurrency.tasks import TaskOwner, contained
 from .._interface.job import Prompt
+from .._interface.machine import Machine
 from .._interface.protocols import Connection
-from .._schema import InvalidAnswer, OutputContract
+from .._sandbox.scratch import Scratch
+from .._values.ending import Ending, failure
 from .._values.result import ErrorKind, FinishReason
-from .._values.updates import Answer, VendorError
-from .accounting.ledger import Ending, Ledger, failure
-from .accounting.meter import Meter
-from .admission.admit import Admitted
-from .bridge.caller import Caller
+from .._values.updates import Answer, SessionKnown, VendorError
+from .answers import judge_answer
 from .host import RunHost
-from .stopping import Stop
+from .processes.sessions import SessionLock
+from .run_state import RunState
+from .stopping import Ended, Phase
 from .tools.toolbox import Toolbox
 
+logger = logging.getLogger("agent_runtime_kit")
+
 _NUDGE = "Your last reply was empty. Go on, and end with your answer."
-_MAX_RETRY_DELAY = 30.0
+# Seconds for a vendor to take text or an interrupt, and then to report its last usage.
+_STEERING = 10.0
+_INTERRUPTING = 0.25
+_LAST_WORDS = 0.15
 
 
-class _Ended(Exception):
-    def __init__(self, ending: Ending) -> None:
-        self.ending = ending
-
-
-@dataclasses.dataclass(kw_only=True)
-class Dialogue:
-    admitted: Admitted
-    connection: Connection
-    host: RunHost
-    ledger: Ledger
-    meter: Meter
-    toolbox: Toolbox
-    caller: Caller
-    stop: Stop
-    retry_delay: float
-    simulated: bool
-    steers: list[str]
-    """Text for the next turn."""
-    turn: asyncio.Task[Answer] | None = None
-    """The turn that is running."""
-    _steering: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
+class Conversation:
+    def __init__(
+        self,
+        run: RunState,
+        connection: Connection,
+        temp: Scratch,
+        machine: Machine,
+        lock: SessionLock,
+        steering: Sequence[str],
+    ) -> None:
+        self._run = run
+        self._connection = connection
+        self._toolbox = Toolbox(
+            run.admitted.plan.job, run.admitted.functions, temp, machine, run.caller
+        )
+        self._tasks = TaskOwner(self._broke)
+        self._host = RunHost(run, self._toolbox, lock, self._tasks)
+        self._turn: asyncio.Task[Answer | VendorError] | None = None
+        self._unsent = list(steering)
+        self._steering = asyncio.Lock()
 
     async def hold(self) -> Ending:
+        """Return the run's ending, once the vendor and the tools have stopped."""
+        run = self._run
         try:
-            return await self._until_accepted()
-        except _Ended as ended:
-            return ended.ending
+            async with run.stop.interruptible():
+                self._begin()
+                ending = await self._until_accepted()
+        except Ended as ended:
+            ending = ended.ending
+        except Exception as error:
+            ending = _unexpected(error)
+        ending = run.stop.settle(ending)
+        await self._halt()
+        return ending
 
-    async def steer(self, text: str) -> None:
-        async with self._steering:
-            try:
-                taken = self.turn is not None and await self.connection.steer(text)
-            except Exception:
-                taken = False
-            if not taken:
-                self.steers.append(text)
+    def _begin(self) -> None:
+        session = self._connection.session
+        self._run.ledger.begin(session.model, session.permission_mode, session.dropped_options)
+        if session.session_id:
+            self._host.report(SessionKnown(session.session_id))
 
     async def _until_accepted(self) -> Ending:
-        task, prompt = self.admitted.task, self.admitted.prompt
-        repairs = silences = 0
+        run, prompt, repairs = self._run, self._run.admitted.prompt, 0
         while True:
             text = await self._ask(prompt)
-            if not text.strip() and self.admitted.contract is None:
-                silences += 1
-                if silences >= task.max_repeats:
-                    return self.meter.endless_silence
+            if not text.strip() and run.admitted.contract is None:
+                run.stop.request(self._host.loops.note_blank_answer())
                 prompt = Prompt(_NUDGE)
                 continue
-            ending = None if await self._steered() else await self._judge(text)
+            ending = None if await self._steered() else await judge_answer(run, self._toolbox, text)
             if ending is None or await self._steered():
                 prompt = Prompt("")
-            elif ending.reason is FinishReason.DONE or repairs == task.max_repairs:
+            elif ending.reason is FinishReason.DONE or repairs == run.task.max_repairs:
                 return ending
             else:
                 repairs += 1
-                self.ledger.add_notice("repair", {"attempt": repairs, "problem": ending.error})
+                run.ledger.add_notice("repair", {"attempt": repairs, "problem": ending.error})
                 prompt = Prompt(f"{ending.error}\n\nFix this, then give your final answer again.")
+
+    async def _ask(self, prompt: Prompt) -> str:
+        """Take a turn, and take it again after a fault that may pass."""
+        if self._unsent:
+            text = "\n\n".join(filter(None, [prompt.text, *self._unsent]))
+            prompt, self._unsent = dataclasses.replace(prompt, text=text), []
+        while True:
+            self._run.check_limits()
+            outcome = await self._take_turn(prompt)
+            self._run.stop.raise_if_requested()
+            if isinstance(outcome, Answer):
+                self._host.note_progress()
+                self._run.ledger.end_text()
+                return outcome.text
+            if (wait := self._host.plan_retry(outcome)) is None:
+                raise Ended(Ending.of(outcome))
+            await asyncio.sleep(wait)
+            prompt = dataclasses.replace(prompt, retry=True)
+
+    async def _take_turn(self, prompt: Prompt) -> Answer | VendorError:
+        async def turn() -> Answer | VendorError:
+            try:
+                return await contained(self._connection.turn(prompt, self._host))
+            except VendorError as error:
+                return error
+
+        # In a task of its own, which a stop leaves running until the vendor has been interrupted.
+        self._turn = self._tasks.start(turn())
+        with self._run.watchdog.listening(self._host.awaits_model):
+            return await asyncio.shield(self._turn)
+
+    async def _halt(self) -> None:
+        """The stop path: interrupt, collect usage briefly, and end whatever is still going."""
+        self._host.cancel_tools()
+        if (turn := self._turn) and not turn.done():
+            interrupt = self._tasks.start(contained(self._connection.interrupt()))
+            first = asyncio.FIRST_COMPLETED
+            await asyncio.wait([interrupt, turn], timeout=_INTERRUPTING, return_when=first)
+            self._run.stop.advance(Phase.VENDOR_TOLD)
+            await asyncio.wait([turn], timeout=_LAST_WORDS)
+        self._run.stop.advance(Phase.VENDOR_TOLD)
+        self._tasks.cancel()
+        await self._tasks.wait(_LAST_WORDS)
+
+    async def steer(self, text: str) -> None:
+        """Add text to the running turn if the vendor takes it, and else to the next."""
+        async with self._steering:
+            taken = False
+            if self._turn and not self._turn.done():
+                with suppress(Exception):
+                    taken = await asyncio.wait_for(
+                        contained(self._connection.steer(text)), _STEERING
+                    )
+            if not taken:
+                self._unsent.append(text)
 
     async def _steered(self) -> bool:
         async with self._steering:
-            return bool(self.steers)
+            return bool(self._unsent)
 
-    async def _ask(self, prompt: Prompt) -> str:
-        if self.steers:
-            text = "\n\n".join(filter(None, [prompt.text, *self.steers]))
-            prompt = dataclasses.replace(prompt, text=text)
-            self.steers.clear()
-        while True:
-            if ending := self.stop.ending or self.meter.limit_reached():
-                raise _Ended(ending)
-            try:
-                text = await self._take_turn(prompt)
-            except VendorError as error:
-                if self.stop.ending or not self.host.may_retry(error.kind, str(error)):
-                    raise _Ended(Ending(error.reason, error.kind, str(error))) from error
-                delay = min(
-                    self.retry_delay * 2 ** min(self.host.retries - 1, 20), _MAX_RETRY_DELAY
-                )
-                await asyncio.sleep(delay * random.uniform(0.75, 1.25))
-                prompt = dataclasses.replace(prompt, retry=True)
-            else:
-                if self.stop.ending:
-                    raise _Ended(self.stop.ending)
-                self.host.note_progress()
-                self.ledger.end_text()
-                return text
-
-    async def _take_turn(self, prompt: Prompt) -> str:
-        self.host.last_heard = asyncio.get_running_loop().time()
-        turn = self.turn = spawn(self.connection.turn(prompt, self.host))
-        try:
-            await asyncio.wait([turn])
-        finally:
-            turn.cancel()
-            self.turn = None
-        if turn.cancelled():
-            raise VendorError(ErrorKind.UNKNOWN, "The vendor cancelled the turn.")
-        return turn.result().text
-
-    async def _judge(self, text: str) -> Ending:
-        """Return the answer as a success, or the problem with it."""
-        task, contract = self.admitted.task, self.admitted.contract
-        answer = Ending(output=text)
-        if contract:
-            try:
-                # On a thread: it runs the caller's validators, and a large answer takes seconds.
-                answer = await self.caller.call(partial(_parsed, contract, text))
-            except InvalidAnswer as problem:
-                return failure(ErrorKind.INVALID_OUTPUT, str(problem), text)
-        if task.verify_command and not self.simulated:
-            result = await self.toolbox.shell(task.verify_command, None)
-            if result.exit_code != 0:
-                failed = f"The check `{task.verify_command}` failed. {result}"
-                return failure(ErrorKind.VERIFICATION, failed, answer.output)
-        if task.verify:
-            try:
-                verdict = await self.caller.call(partial(task.verify, self.ledger.result(answer)))
-                if not isinstance(verdict, str | None):
-                    raise TypeError(f"it returned {verdict!r}; return None to accept, or text")
-            except Exception as error:
-                broken = f"verify raised {type(error).__name__}: {error}"
-                raise _Ended(failure(ErrorKind.VERIFICATION, broken, answer.output)) from error
-            if verdict is not None:
-                rejected = f"The answer was not accepted. {verdict}"
-                return failure(ErrorKind.VERIFICATION, rejected, answer.output)
-        return answer
+    def _broke(self, error: BaseException) -> None:
+        self._run.stop.request(_unexpected(error))
 
 
-def _parsed(contract: OutputContract, text: str) -> Ending:
-    value = contract.parse(text)
-    return Ending(output=to_json(value, fallback=str).decode(), parsed=(value,))
+def _unexpected(error: BaseException) -> Ending:
+    logger.debug("A run failed.", exc_info=error)
+    return failure(ErrorKind.UNKNOWN, f"{type(error).__name__}: {error}")

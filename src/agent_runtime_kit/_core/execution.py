@@ -1,264 +1,174 @@
-"""One run on the engine: lease a process, hold the dialogue, stop if told, clean up, report."""
+"""One run on the engine, from the task to its result. Each step wraps the one below it."""
 
-import asyncio
 import logging
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
-from functools import partial
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, ExitStack
 from typing import Any
 
 from .._concurrency.blocking import in_thread
-from .._concurrency.loading import load_in_thread
-from .._concurrency.tasks import spawn
-from .._interface.protocols import Connection
-from .._sandbox.shell import Sandbox
+from .._values.ending import Ending, failure
 from .._values.errors import AgentRuntimeError, AgentRuntimeUnavailableError
-from .._values.result import AgentResult, ArtifactRef, ErrorKind, FinishReason
+from .._values.result import AgentResult, ErrorKind, FinishReason
+from .._values.task import AgentTask
 from .._values.updates import VendorError
-from .accounting.ledger import Ending, Ledger, Listener, failure
+from .accounting.ledger import Ledger, Listener
 from .accounting.meter import Meter
 from .accounting.redaction import Redactor, known_secrets
-from .admission.admit import Admitted, unpriced
+from .admission.admit import Admitted
+from .aftermath import Aftermath
 from .bridge.caller import Caller
-from .conversation import Dialogue
-from .host import RunHost
-from .processes.pool import HURRIED, ORDERLY, Lease
+from .conversation import Conversation
+from .processes.pool import Lease, Outcome
 from .processes.sessions import SessionLock
-from .processes.slot import private_folder
-from .service import Service
-from .stopping import Stop
-from .tools.gate import Gate
-from .tools.toolbox import Toolbox
+from .readiness import connect
+from .resources import Resources, cancel_and_wait
+from .run_state import RunState
+from .stopping import Ended, Phase, Stop
+from .watchdog import Watchdog
 
 logger = logging.getLogger("agent_runtime_kit")
 
-CANCELLED = Ending(FinishReason.INTERRUPTED, None, "The run was cancelled.")
-# Seconds for a stopped vendor to take the interrupt, and then to report its last usage.
-_INTERRUPTING = 0.25
-_LAST_WORDS = 0.15
 
+class Execution:
+    """Made on the caller's thread. Its coroutines run on the engine."""
 
-class Run:
     def __init__(
         self,
-        service: Service,
-        admitted: Admitted,
+        resources: Resources,
+        task: AgentTask[Any],
         caller: Caller,
         listeners: Sequence[Listener],
-        *,
-        nested: bool,
+        depth: int,
     ) -> None:
-        self.task = task = admitted.task
-        self.stop = Stop()
-        self.finished = asyncio.Event()
-        self.deadline: float | None = None
-        self._service = service
-        self._admitted = admitted
-        self._job = admitted.plan.job
+        self.depth = depth
+        """How many runs enclose this one, through their tools, callbacks or sinks."""
+        self.admitted: Future[bool] = Future()
+        self._resources = resources
+        self._task = task
         self._caller = caller
-        self._nested = nested
-        self._redactor = Redactor(known_secrets(task, self._job.login))
-        self._ledger = Ledger(service.profile.kind, task, self._redactor, listeners)
-        self._meter = Meter(task, self._ledger, simulated=service.profile.simulated)
-        self._loop = asyncio.get_running_loop()
-        self._cleanup = AsyncExitStack()
-        self._work: asyncio.Task[Ending] | None = None
-        self._lease: Lease | None = None
-        self._dialogue: Dialogue | None = None
-        self._locks: list[SessionLock] = []
-        self._steers: list[str] = []
-        self._list_changes: Callable[[], Sequence[ArtifactRef]] | None = None
+        self._listeners = listeners
+        self._stop = Stop()
+        self._watchdog: Watchdog | None = None
+        self._conversation: Conversation | None = None
+        self._early_steering: list[str] = []
 
-    async def execute(self) -> AgentResult[Any]:
-        self._service.runs.add(self)
+    @property
+    def finished(self) -> bool:
+        return self._stop.state is Phase.FINISHED
+
+    @property
+    def deadline(self) -> float | None:
+        return self._watchdog.deadline if self._watchdog else None
+
+    async def run(self) -> AgentResult[Any]:
+        with self._resources.active(self._stop, self._task.task_id):
+            try:
+                run = await self._admit()
+            except Ended as cancelled:
+                ledger = self._ledger(Redactor(known_secrets(self._task, None)), {})
+                return await _report(ledger, ledger.close(cancelled.ending))
+            async with Aftermath(self._task) as aftermath:
+                ending = await self._to_ending(run, aftermath)
+                ending, artifacts = await aftermath.inspect(ending, run.ledger.used_tools)
+            return await _report(run.ledger, run.ledger.close(ending, artifacts))
+
+    async def _admit(self) -> RunState:
+        """Refuse the task or map it: on a thread, as that reads files and runs user code."""
+        admitted: Admitted | None = None
         try:
-            async with self._cleanup:
-                try:
-                    ending = await self._until_stopped()
-                except BaseException:
-                    await self._let_go(in_order=False)
-                    raise
-                await self._let_go(in_order=ending.reason is FinishReason.DONE)
-                return await self._conclude(ending)
+            async with self._stop.interruptible():
+                admitted = await in_thread(self._resources.admission.admit, self._task)
         finally:
-            self._service.runs.discard(self)
-            self.finished.set()
+            self.admitted.set_result(admitted is not None)
+        ledger = self._ledger(admitted.redactor, admitted.safe_metadata)
+        self._watchdog = Watchdog(self._task, ledger, self._stop)
+        return RunState(
+            admitted=admitted,
+            settings=self._resources.settings,
+            caller=self._caller,
+            ledger=ledger,
+            meter=Meter(self._task, ledger, admitted.prices, self._resources.profile),
+            watchdog=self._watchdog,
+            stop=self._stop,
+        )
+
+    async def _to_ending(self, run: RunState, aftermath: Aftermath) -> Ending:
+        """Before the agent starts, a refusal raises. All else becomes the run's ending."""
+        try:
+            return await self._with_process(run, aftermath)
+        except Ended as ended:
+            ending = ended.ending
+        except VendorError as error:
+            ending = Ending.of(error)
+        except AgentRuntimeUnavailableError as error:
+            message = run.admitted.redactor.text(error.message)
+            raise AgentRuntimeUnavailableError(
+                error.kind, message, error.reason
+            ) from error.__cause__
+        except AgentRuntimeError:
+            raise
+        except Exception as error:
+            logger.debug("A run failed before its first turn.", exc_info=True)
+            ending = failure(ErrorKind.UNKNOWN, f"{type(error).__name__}: {error}")
+        return self._stop.settle(ending)
+
+    async def _with_process(self, run: RunState, aftermath: Aftermath) -> Ending:
+        """Lock the session, wait in the queue, lease a process, and give it all back."""
+        task, plan, pool = self._task, run.admitted.plan, self._resources.pool
+        lock = SessionLock(plan.job.login.data_dir)
+        async with AsyncExitStack() as held:
+            before_lease = held.enter_context(ExitStack())
+            before_lease.callback(lock.release)
+            async with self._stop.interruptible():
+                run.check_limits()
+                if task.session_id:
+                    await lock.take(task.session_id, to_fork=task.fork_session)
+                await held.enter_async_context(pool.queue(self.depth))
+            run.check_limits()  # Others may have spent a shared budget meanwhile.
+            lease = await held.enter_async_context(pool.lease(plan))
+            # The vendor writes to the session until it has closed the context.
+            held.callback(lambda: lease.context.when_closed(lock.release))
+            before_lease.pop_all()
+            pool.expect_again(plan)
+            with run.watchdog.timing():
+                async with self._stop.interruptible():
+                    await connect(self._resources, run.admitted, lease)
+                    await aftermath.remember(plan.job.boundary)
+                return await self._converse(run, lease, lock)
+
+    async def _converse(self, run: RunState, lease: Lease, lock: SessionLock) -> Ending:
+        context, machine = lease.context, self._resources.machine
+        self._conversation = Conversation(
+            run, context.connection, context.temp, machine, lock, self._early_steering
+        )
+        ending = await self._conversation.hold()
+        if run.ledger.used_tools or self._task.verify_command:
+            context.note_processes()
+        if ending.reason is FinishReason.DONE:
+            lease.end_with(Outcome.DONE)
+        return ending
 
     async def steer(self, text: str) -> None:
-        if self.stop.ending or (self._work and self._work.done()):
+        if self._stop.state is not Phase.WORKING:
             raise AgentRuntimeError(
                 "The run has ended, so it cannot be steered. Resume its session."
             )
-        if self._dialogue:
-            await self._dialogue.steer(text)
+        if self._conversation:
+            await self._conversation.steer(text)
         else:
-            self._steers.append(text)
+            self._early_steering.append(text)
 
-    async def _until_stopped(self) -> Ending:
-        work = self._work = spawn(self._attempt())
-        either: list[asyncio.Future[Any]] = [work, self.stop.requested]
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        ending = self.stop.ending
-        await self._halt(work)
-        return ending or work.result()
+    async def cancel(self) -> None:
+        await cancel_and_wait(self._stop)
 
-    async def _halt(self, work: asyncio.Task[Ending]) -> None:
-        """The stop path: interrupt, collect usage briefly, and end whatever is still going."""
-        dialogue = self._dialogue
-        pending = dialogue.host.cancel_activities() if dialogue else set()
-        if dialogue and (turn := dialogue.turn):
-            interrupt = spawn(dialogue.connection.interrupt())
-            pending |= {interrupt, turn}
-            first = asyncio.FIRST_COMPLETED
-            await asyncio.wait([interrupt, turn], timeout=_INTERRUPTING, return_when=first)
-            self.stop.interrupted.set()
-            await asyncio.wait([turn], timeout=_LAST_WORDS)
-        self.stop.interrupted.set()
-        if pending := {task for task in (work, *pending) if task.cancel()}:
-            await asyncio.wait(pending, timeout=_LAST_WORDS)
+    def _ledger(self, redactor: Redactor, safe_metadata: dict[str, Any]) -> Ledger:
+        kind = self._resources.profile.kind
+        return Ledger(kind, self._task, redactor, self._listeners, safe_metadata)
 
-    async def _attempt(self) -> Ending:
-        try:
-            if spent := self._meter.limit_reached():
-                return spent
-            connection, sandbox = await self._connect()
-            await self._remember_files()
-            self._dialogue = self._begin(connection, sandbox)
-            return await self._dialogue.hold()
-        except VendorError as error:
-            return Ending(error.reason, error.kind, str(error))
-        except Exception as error:
-            if self._dialogue is None and isinstance(error, AgentRuntimeUnavailableError):
-                message = self._redactor.text(error.message)
-                raise AgentRuntimeUnavailableError(
-                    error.kind, message, error.reason
-                ) from error.__cause__
-            if self._dialogue is None and isinstance(error, AgentRuntimeError):
-                raise
-            logger.debug("A run failed.", exc_info=True)
-            return failure(ErrorKind.UNKNOWN, f"{type(error).__name__}: {error}")
 
-    async def _connect(self) -> tuple[Connection, Sandbox | None]:
-        service, task, data_dir = self._service, self.task, self._job.login.data_dir
-        if task.session_id and data_dir:
-            lock = await SessionLock.take(data_dir, task.session_id, shared=task.fork_session)
-            self._locks.append(lock)
-        plan = self._admitted.plan
-        self._lease = await service.pool.acquire(plan, warm=service.warm, nested=self._nested)
-        self._ledger.began = self._loop.time()
-        if task.timeout:
-            self.deadline = self._loop.time() + task.timeout
-            self._cleanup.callback(self._loop.call_at(self.deadline, self._time_out).cancel)
-        sandbox = await service.sandbox_for(self._admitted)
-        connection = await self._lease.connect()
-        if service.lacks_price(task, connection.session.model):
-            raise unpriced(service.profile.kind, task, connection.session.model)
-        return connection, sandbox
-
-    async def _remember_files(self) -> None:
-        if self.task.track_changes:
-            from .._workspace.changes import Snapshot
-
-            folder = await self._cleanup.enter_async_context(private_folder())
-            take = partial(Snapshot.take, self._job.boundary, folder.path, env=folder.mark)
-            self._list_changes = partial((await in_thread(take)).changes, env=folder.mark)
-
-    def _begin(self, connection: Connection, sandbox: Sandbox | None) -> Dialogue:
-        assert self._lease
-        service, ledger, session = self._service, self._ledger, connection.session
-        temp = self._lease.context.temp
-        toolbox = Toolbox(self._job, self._admitted.functions, temp, sandbox, self._caller)
-        host = RunHost(
-            ledger=ledger,
-            meter=self._meter,
-            gate=Gate(self._job.lists, toolbox.boundary, self.task.approve, self._caller),
-            toolbox=toolbox,
-            prices=service.prices,
-            stop=self.stop,
-            max_retries=service.settings.max_retries,
-            on_session=self._open_session,
-        )
-        ledger.model = session.model
-        ledger.metadata = {
-            "permission_mode": session.permission_mode,
-            "dropped_options": list(session.dropped_options),
-        }
-        ledger.start()
-        if session.session_id:
-            self._open_session(session.session_id)
-        spawn(load_in_thread(service.prices.load, session.model))
-        self._stall_timer = self._loop.call_later(self.task.stall_timeout, self._check_stall)
-        self._cleanup.callback(lambda: self._stall_timer.cancel())
-        return Dialogue(
-            admitted=self._admitted,
-            connection=connection,
-            host=host,
-            ledger=ledger,
-            meter=self._meter,
-            toolbox=toolbox,
-            caller=self._caller,
-            stop=self.stop,
-            retry_delay=service.settings.retry_delay,
-            simulated=service.profile.simulated,
-            steers=self._steers,
-        )
-
-    def _open_session(self, session_id: str) -> None:
-        data_dir = self._job.login.data_dir
-        if data_dir and session_id not in (self._ledger.session_id, self.task.session_id):
-            # A new session. If it is a fork, the original is free again.
-            self._unlock()
-            self._locks += filter(None, [SessionLock.try_take(data_dir, session_id)])
-        self._ledger.open_session(session_id)
-
-    def _unlock(self, *_: object) -> None:
-        while self._locks:
-            self._locks.pop().release()
-
-    def _time_out(self) -> None:
-        cause = self._dialogue.host.retried if self._dialogue else None
-        message = f"The run reached its timeout of {self.task.timeout:g} seconds."
-        self.stop.request(Ending(FinishReason.TIMED_OUT, cause, message))
-
-    def _check_stall(self) -> None:
-        assert self._dialogue
-        limit, waiting = (
-            self.task.stall_timeout,
-            self._dialogue.turn and not self._ledger.open_calls,
-        )
-        silence = self._loop.time() - self._dialogue.host.last_heard if waiting else 0
-        if silence >= limit:
-            message = f"The model sent nothing for {limit:g} seconds (stall_timeout)."
-            self.stop.request(Ending(FinishReason.TIMED_OUT, ErrorKind.CONNECTION, message))
-        else:
-            self._stall_timer = self._loop.call_later(limit - silence, self._check_stall)
-
-    async def _let_go(self, *, in_order: bool) -> None:
-        """Give the process back. After a stop or a failure its state is unknown, so it ends."""
-        if lease := self._lease:
-            calls = self._ledger.audits or self._ledger.open_calls
-            lease.context.worked |= bool(calls or self.task.verify_command)
-            keep = in_order and self._service.warm
-            await self._service.pool.release(
-                lease, keep=keep, grace=ORDERLY if in_order else HURRIED
-            )
-            if keep and self._locks:
-                lease.context.left.add_done_callback(self._unlock)
-                return
-        self._unlock()
-
-    async def _conclude(self, ending: Ending) -> AgentResult[Any]:
-        artifacts: Sequence[ArtifactRef] = ()
-        problem = None
-        if self._dialogue and (
-            self._ledger.audits or self._ledger.open_calls or self.task.verify_command
-        ):
-            problem = self._dialogue.host.tripped()
-        if self._list_changes:
-            try:
-                artifacts = await in_thread(self._list_changes)
-            except Exception as error:
-                problem = problem or f"The changed files could not be listed: {error}"
-        if problem and ending.reason is FinishReason.DONE:
-            ending = failure(ErrorKind.UNKNOWN, problem, ending.output)
-        return self._ledger.end(ending, artifacts)
+async def _report(ledger: Ledger, result: AgentResult[Any]) -> AgentResult[Any]:
+    if ledger.has_listeners:
+        # Masking a large answer or diff takes long enough to delay other runs.
+        ledger.announce(await in_thread(ledger.redactor.result, result))
+    return result

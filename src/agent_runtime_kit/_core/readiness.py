@@ -1,11 +1,14 @@
-"""Starting a vendor's process with no task to run: to check it, or to have it ready."""
+"""Getting a vendor's process ready: for a run, ahead of one, or only to check it."""
 
-import asyncio
 import dataclasses
 import tempfile
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from .._concurrency.loading import load_in_thread
+from .._concurrency.blocking import in_thread
+from .._interface.tools import SHELL_TOOL
+from .._sandbox.proof import SandboxError
 from .._values.availability import AvailabilityReason, RuntimeAvailability
 from .._values.errors import (
     AgentRuntimeError,
@@ -14,64 +17,88 @@ from .._values.errors import (
 )
 from .._values.task import AgentTask
 from .._values.updates import VendorError
-from .accounting.redaction import Redactor, known_secrets
-from .admission.admit import unpriced
-from .processes.pool import HURRIED
-from .service import Service
+from .admission.admit import Admitted
+from .processes.pool import Lease, Outcome
+from .resources import Resources
+from .stopping import Ended, Stop
 
-_PATIENCE = 30
+# Seconds for a process to start. A short `stall_timeout` is meant for the model, and no less.
+_LEAST_PATIENCE = 60.0
+_CHECK_PATIENCE = 30.0
+# `check` answers while all of a runtime's processes are busy, so it has a queue of its own.
+_CHECK_QUEUE = -1
+
+
+async def connect(
+    resources: Resources, admitted: Admitted, lease: Lease, patience: float | None = None
+) -> str | None:
+    """Wait until the task can begin, or raise why it cannot. Return the name of its sandbox."""
+    task, plan = admitted.task, admitted.plan
+    prices = resources.price_table(admitted.prices, admitted.provider, plan.job.model)
+    for_commands = SHELL_TOOL in plan.kit_tools or task.verify_command is not None
+    try:
+        sandbox = await resources.machine.prepare_sandbox(
+            plan.job.boundary, for_commands=for_commands
+        )
+    except SandboxError as error:
+        raise AgentRuntimeUnavailableError(resources.profile.kind, str(error)) from None
+    await lease.connect(patience or max(task.stall_timeout, _LEAST_PATIENCE))
+    await prices.done()
+    model = lease.context.connection.session.model
+    if refusal := resources.admission.price_refusal(task, admitted.prices, model):
+        raise refusal
+    return sandbox
+
+
+async def warm(resources: Resources, task: AgentTask[Any]) -> None:
+    if not resources.keeps_processes():
+        raise AgentRuntimeError(
+            "warm() needs a runtime that keeps processes. Use `async with`, or reuse_process=True."
+        )
+    stop, pool = Stop(), resources.pool
+    # `Ended` means that the runtime was closed meanwhile, and needs no process any more.
+    with resources.active(stop), suppress(Ended):
+        try:
+            async with stop.interruptible():
+                admitted = await in_thread(resources.admission.admit, _without_session(task))
+                async with pool.queue(0), pool.lease(admitted.plan, fresh=True) as lease:
+                    await connect(resources, admitted, lease)
+                    lease.end_with(Outcome.PREPARED)
+        except VendorError as error:
+            raise AgentRuntimeUnavailableError(resources.profile.kind, str(error)) from None
 
 
 async def check(
-    service: Service, state: RuntimeAvailability, task: AgentTask[Any] | None
+    resources: Resources,
+    availability: Callable[[], RuntimeAvailability],
+    task: AgentTask[Any] | None,
 ) -> RuntimeAvailability:
-    reason, metadata = AvailabilityReason.SETUP_FAILED, dict(state.metadata)
-    with tempfile.TemporaryDirectory() as empty:
-        task = task or AgentTask("Check the runtime.", working_directory=empty)
+    stop, reason = Stop(), AvailabilityReason.SETUP_FAILED
+    with resources.active(stop), tempfile.TemporaryDirectory() as empty:
+        state = await in_thread(availability)
+        if not state.available:
+            return state
+        task = _without_session(task or AgentTask("Check the runtime.", working_directory=empty))
         try:
-            async with asyncio.timeout(_PATIENCE):
-                metadata |= await _probe(service, _without_session(task))
-            return dataclasses.replace(state, metadata=metadata)
-        except TimeoutError:
-            message = f"It did not start within {_PATIENCE} seconds. Try again on a calmer machine."
+            async with stop.interruptible():
+                found = await _probe(resources, task)
+            return dataclasses.replace(state, metadata={**state.metadata, **found})
+        except Ended:
+            message = "The runtime was closed during the check. Check it again."
         except AgentRuntimeUnavailableError as error:
             reason, message = error.reason, error.message
         except (UnsupportedTaskInputError, VendorError) as error:
             message = str(error)
-    message = Redactor(known_secrets(task, service.adapter.login())).text(message)
+        message = (await in_thread(resources.admission.redactor, task)).text(message)
     return dataclasses.replace(state, available=False, reason=reason, message=message)
 
 
-async def warm(service: Service, task: AgentTask[Any]) -> None:
-    if not service.warm:
-        raise AgentRuntimeError(
-            "warm() needs a runtime that keeps processes. Use `async with`, or reuse_process=True."
-        )
-    admitted = service.admit(_without_session(task))
-    try:
-        await service.sandbox_for(admitted)
-        await service.pool.prepare(admitted.plan)
-    except VendorError as error:
-        raise AgentRuntimeUnavailableError(service.profile.kind, str(error)) from None
-    await load_in_thread(service.prices.load, admitted.plan.job.model)
-
-
-async def _probe(service: Service, task: AgentTask[Any]) -> dict[str, Any]:
-    admitted = service.admit(task)
-    sandbox = await service.sandbox_for(admitted)
-    lease = await service.pool.acquire(admitted.plan, warm=False, nested=True)
-    try:
-        session = (await lease.connect()).session
-    finally:
-        await asyncio.shield(service.pool.release(lease, keep=False, grace=HURRIED))
-    if service.lacks_price(task, session.model):
-        raise unpriced(service.profile.kind, task, session.model)
-    own = admitted.plan.job.boundary.confines and not service.profile.simulated
-    return {
-        "model": session.model,
-        "permission_mode": session.permission_mode,
-        "sandbox": sandbox.program if sandbox else "the vendor's own" if own else None,
-    }
+async def _probe(resources: Resources, task: AgentTask[Any]) -> dict[str, Any]:
+    admitted, pool = await in_thread(resources.admission.admit, task), resources.pool
+    async with pool.queue(_CHECK_QUEUE), pool.lease(admitted.plan) as lease:
+        sandbox = await connect(resources, admitted, lease, _CHECK_PATIENCE)
+        session = lease.context.connection.session
+    return {"model": session.model, "permission_mode": session.permission_mode, "sandbox": sandbox}
 
 
 def _without_session(task: AgentTask[Any]) -> AgentTask[Any]:

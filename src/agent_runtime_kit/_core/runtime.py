@@ -3,16 +3,16 @@
 import asyncio
 import dataclasses
 import os
-import threading
 import uuid
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Self, TypeVar, Unpack
+from collections.abc import Awaitable, Callable
+from typing import Any, ClassVar, Self, Unpack
 
 import anyio
 import anyio.from_thread
 import anyio.lowlevel
 
 from .._concurrency.engine import engine
+from .._interface.machine import Machine
 from .._interface.profile import CORE_FIELDS
 from .._interface.protocols import Adapter
 from .._values.availability import AgentCapabilities, RuntimeAvailability
@@ -20,24 +20,24 @@ from .._values.errors import UnsupportedTaskInputError
 from .._values.kinds import AgentRuntimeKind
 from .._values.result import AgentResult, OutputT
 from .._values.task import AgentTask
-from .bridge.agent_run import AgentRun
-from .bridge.caller import Caller
-from .execution import CANCELLED
+from . import readiness
+from .bridge.caller import on_engine
 from .options import RuntimeOptions, Settings
-from .readiness import check, warm
-from .service import Service
-
-T = TypeVar("T")
+from .resources import Resources
+from .run import AgentRun
 
 
 class AdapterRuntime:
+    """A whole runtime, made of an adapter and the kit's core."""
+
+    machine_type: ClassVar[type[Machine]] = Machine
+    """What the runs use of this computer."""
+
     def __init__(self, adapter: Adapter[Any], **options: Unpack[RuntimeOptions]) -> None:
         self.adapter = adapter
         self._settings = Settings(**options)
         # By process id: a forked child must neither use nor close its parent's processes.
-        self._services: dict[int, Service] = {}
-        self._entries = 0
-        self._entering = threading.Lock()
+        self._by_program: dict[int, Resources] = {}
 
     @property
     def kind(self) -> AgentRuntimeKind | str:
@@ -56,26 +56,27 @@ class AdapterRuntime:
 
     def availability(self) -> RuntimeAvailability:
         """Look at the SDK's version and the login, with no process and no SDK import."""
-        return self._service.diagnose(self.adapter.login())
+        return self._resources.admission.availability()
 
     def validate(self, task: AgentTask[Any]) -> list[UnsupportedTaskInputError]:
         """Return every refusal of this task that needs no process."""
-        return self._service.validate(task)
+        return self._resources.admission.refusals(task)
 
     async def check(self, task: AgentTask[Any] | None = None) -> RuntimeAvailability:
         """Start the binary, and try the login and the task's sandbox. No model is called."""
-        state = await _on_engine(self._availability())
-        return await _on_engine(check(self._service, state, task)) if state.available else state
+        return await on_engine(readiness.check(self._resources, self.availability, task))
 
     async def warm(self, task: AgentTask[Any]) -> None:
         """Prepare a process and a clean context for a task like this one, whatever its goal."""
-        await _on_engine(warm(self._service, task))
+        await on_engine(readiness.warm(self._resources, task))
 
     async def run(self, task: AgentTask[OutputT]) -> AgentResult[OutputT]:
-        return await self.stream(task)._complete()
+        """Run a task to its end. A refusal raises, and any later failure is in the result."""
+        return await self.stream(task).without_events()
 
     def stream(self, task: AgentTask[OutputT]) -> AgentRun[OutputT]:
-        return AgentRun(self._service, task)
+        """Return a run of the task, to enter with `async with` and to read the events of."""
+        return AgentRun(self._resources, task)
 
     def run_sync(self, task: AgentTask[OutputT]) -> AgentResult[OutputT]:
         """Run from plain code, or from a notebook, whose own loop waits meanwhile."""
@@ -92,7 +93,7 @@ class AdapterRuntime:
 
     async def cancel(self, task_id: str) -> bool:
         """Stop the runs of a task, queued ones too, and tell whether there were any."""
-        return await _on_engine(self._stop_runs(task_id))
+        return await on_engine(self._resources.cancel(task_id))
 
     def as_tool(
         self, name: str, description: str, task: AgentTask[Any]
@@ -110,52 +111,23 @@ class AdapterRuntime:
     async def aclose(self) -> None:
         """Stop all runs and end all processes. The runtime can be used again."""
         with anyio.CancelScope(shield=True):
-            await _on_engine(self._close())
+            await on_engine(self._resources.close(), cancellable=False)
 
     def close(self) -> None:
         """The same as `aclose`, for code that uses `run_sync`."""
-        engine().submit(self._close()).result()
+        engine().submit(self._resources.close()).result()
 
     async def __aenter__(self) -> Self:
-        self._count_entry(+1)
+        self._resources.enter()
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        if self._count_entry(-1) == 0:
+        if self._resources.leave():
             await self.aclose()
 
     @property
-    def _service(self) -> Service:
+    def _resources(self) -> Resources:
         pid = os.getpid()
-        known = self._services.get(pid)
-        return known or self._services.setdefault(pid, Service(self.adapter, self._settings))
-
-    def _count_entry(self, step: int) -> int:
-        with self._entering:
-            self._entries += step
-            if self._settings.reuse_process is None:
-                self._service.warm = self._entries > 0
-            return self._entries
-
-    async def _availability(self) -> RuntimeAvailability:
-        return self.availability()
-
-    async def _stop_runs(self, task_id: str | None) -> bool:
-        runs = [run for run in self._service.runs if task_id in (None, run.task.task_id)]
-        for run in runs:
-            run.stop.request(CANCELLED)
-        for run in runs:
-            await run.finished.wait()
-        return bool(runs)
-
-    async def _close(self) -> None:
-        await self._stop_runs(None)
-        await self._service.pool.close_idle()
-
-
-async def _on_engine(work: Coroutine[Any, Any, T]) -> T:
-    future = engine().submit(work)
-    try:
-        return await Caller().wait(future)
-    finally:
-        future.cancel()
+        return self._by_program.get(pid) or self._by_program.setdefault(
+            pid, Resources(self.adapter, self._settings, self.machine_type())
+        )

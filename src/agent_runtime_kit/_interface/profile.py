@@ -47,8 +47,8 @@ class AdapterProfile:
     steering: bool = False
     blocks_loop: bool = False
     """The SDK blocks its event loop, so each process gets a thread of its own."""
-    simulated: bool = False
-    """Nothing real runs: no temp folder, sandbox, session lock, price table or verify_command."""
+    reports_cost: bool = False
+    """A call's `Usage` has its cost, or the call is free. A dollar budget then needs no price."""
     limitations: tuple[str, ...] = ()
     """Narrower cases of claimed fields, one sentence each, for the capability matrix."""
 
@@ -69,6 +69,8 @@ class Login:
     """Where sessions live. The core makes it, locks sessions in it and hides it from the agent."""
     private_paths: tuple[Path, ...] = ()
     """Further files and folders to hide from the agent."""
+    price_provider: str | None = None
+    """The provider's id in genai-prices, if with this login it is not the profile's."""
 
 
 class LoginProblem(ValueError):

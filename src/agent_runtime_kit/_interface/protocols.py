@@ -38,7 +38,8 @@ class Host(Protocol):
         """Ask before a tool of the vendor's runs: None to run it, else the reason for the model.
 
         This checks the lists, `call.paths` against the boundary, and `approve`. A denial closes
-        the call's audit. Asking twice for one `call_id` gives the first verdict.
+        the call's audit. A model may reuse an id, so each `ToolCall` object is a call of its own,
+        with its own verdict and audit.
         """
 
     async def call_tool(self, call: ToolCall) -> ToolOutput:

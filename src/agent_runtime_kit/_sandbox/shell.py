@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -40,7 +41,9 @@ async def run_command(
     boundary: Boundary,
     env: Mapping[str, str],
     timeout: float | None,
+    silence: float | None = None,
 ) -> CommandResult:
+    """Run until the command ends, `timeout` has passed, or it has been silent for `silence`."""
     assert sandbox or not boundary.confines
     bash = shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/bash"
     argv = [bash, "--noprofile", "--norc", "-c", _READ_AND_RUN]
@@ -57,7 +60,8 @@ async def run_command(
             start_new_session=True,
         )
     try:
-        await asyncio.wait([capture.exited], timeout=timeout)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(capture.exit_or_silence(silence), timeout)
         exit_code = transport.get_returncode()
     finally:
         with suppress(ProcessLookupError, PermissionError):
@@ -77,12 +81,21 @@ class _Capture(asyncio.SubprocessProtocol):
         self.closed: asyncio.Future[None] = loop.create_future()
         self._head = self._tail = b""
         self._size = 0
+        self._last_output = time.monotonic()
+
+    async def exit_or_silence(self, silence: float | None) -> None:
+        while not self.exited.done():
+            left = None if silence is None else self._last_output + silence - time.monotonic()
+            if left is not None and left <= 0:
+                return
+            await asyncio.wait([self.exited], timeout=left)
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         room = KEPT_BYTES - len(self._head)
         self._head += data[:room]
         self._tail = (self._tail + data[room:][-KEPT_BYTES:])[-KEPT_BYTES:]
         self._size += len(data)
+        self._last_output = time.monotonic()
 
     def process_exited(self) -> None:
         self.exited.set_result(None)

@@ -69,7 +69,7 @@ class ToolStarted:
 
 @dataclass(frozen=True, slots=True)
 class ToolEnded:
-    """A command that exits non-zero is an error. Only a call's first ending counts."""
+    """A command that exits non-zero is an error. It ends the oldest open call of this id."""
 
     call_id: str
     output: str

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from dataclasses import fields
+from dataclasses import InitVar, field, fields
 from decimal import Decimal
 from typing import Annotated, NoReturn, Self
 
@@ -31,17 +31,24 @@ class Usage:
     cache_creation_tokens: NonNegativeInt | None = None
     total_tokens: NonNegativeInt | None = None
     cost_usd: Dollars | None = None
+    summed_total: InitVar[int | None] = field(default=None, kw_only=True)
+    """Not for callers. It marks a total that `dataclasses.replace` has only copied."""
 
-    def __post_init__(self) -> None:
-        if self.total_tokens is None:
-            cached = (self.cache_read_tokens, self.cache_creation_tokens)
-            known = [n for n in (self.input_tokens, self.output_tokens, *cached) if n is not None]
-            object.__setattr__(self, "total_tokens", sum(known) if known else None)
+    def __post_init__(self, summed_total: int | None) -> None:
+        if self.total_tokens in (None, summed_total):
+            object.__setattr__(self, "total_tokens", self._sum())
+        if self.total_tokens == self._sum():
+            object.__setattr__(self, "summed_total", self.total_tokens)
+
+    def _sum(self) -> int | None:
+        cached = (self.cache_read_tokens, self.cache_creation_tokens)
+        known = [n for n in (self.input_tokens, self.output_tokens, *cached) if n is not None]
+        return sum(known) if known else None
 
     def __add__(self, other: "Usage") -> "Usage":
         """Sum what is known. Tokens without a price make the whole cost unknown."""
         counts = {}
-        for name in (field.name for field in fields(self) if field.name != "cost_usd"):
+        for name in (count.name for count in fields(self) if count.name != "cost_usd"):
             known = [n for n in (getattr(self, name), getattr(other, name)) if n is not None]
             counts[name] = sum(known) if known else None
         unpriced = any(part.total_tokens and part.cost_usd is None for part in (self, other))

@@ -9,6 +9,7 @@ from .._core.runtime import AdapterRuntime
 from .._interface.drift import vet_options
 from .._interface.job import Image, Job, Limits, Plan, Prompt, stdio_command
 from .._interface.lists import ToolLists
+from .._interface.machine import Machine
 from .._interface.profile import ADAPTER_FIELDS, CORE_FIELDS, AdapterProfile, Login, LoginProblem
 from .._interface.protocols import Adapter, Connection, Host, Process, Session
 from .._interface.tools import READ_TOOL, SEARCH_TOOL, SHELL_TOOL, ToolOutput, ToolSpec
@@ -16,6 +17,7 @@ from .._sandbox.boundary import Access, Boundary
 from .._sandbox.environment import cache_folder
 from .._sandbox.proof import sandbox_probe
 from .._sandbox.scratch import Scratch
+from .._sandbox.shell import CommandResult
 from .._schema import encode_answer, sample_answer
 from .._schema.decode import EXACT_FLOATS
 from .._values.mcp import KIT_SERVER
@@ -53,6 +55,7 @@ __all__ = [
     "Answer",
     "Billing",
     "Boundary",
+    "CommandResult",
     "Connection",
     "FileLock",
     "Host",
@@ -61,6 +64,7 @@ __all__ = [
     "Limits",
     "Login",
     "LoginProblem",
+    "Machine",
     "ModelCall",
     "Notice",
     "Plan",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._concurrency.tasks import spawn
+from .._concurrency.tasks import TaskOwner
 
 _PATIENCE = 1.0
 
@@ -32,7 +32,7 @@ def on_interrupt(stop: Callable[[], Coroutine[Any, Any, object]]) -> Iterator[li
     def handle(number: int) -> None:
         if not codes:
             codes.append(128 + number)
-            spawn(stop())
+            TaskOwner().start(stop())
             # Not at once: timeout(1) and other wrappers deliver one signal twice.
             loop.call_later(_PATIENCE, let_signals_kill)
 

@@ -2,8 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import agent_runtime_kit as kit
-from agent_runtime_kit._core.accounting.ledger import Ending, Ledger
+from agent_runtime_kit._core.accounting.ledger import Ledger
 from agent_runtime_kit._core.accounting.redaction import Redactor
+from agent_runtime_kit._values.ending import Ending
 
 ids = st.sampled_from("abcd")
 updates = st.one_of(
@@ -20,10 +21,10 @@ updates = st.one_of(
 @given(st.lists(updates, max_size=30), st.lists(updates, max_size=5))
 def test_the_rules_hold_for_any_updates_in_any_order(before, after):
     events = []
-    ledger = Ledger("fake", kit.AgentTask("g"), Redactor(["secret"]), [events.append])
+    ledger = Ledger("fake", kit.AgentTask("g"), Redactor(["secret"]), [events.append], {})
     for method, *arguments in before:
         getattr(ledger, method)(*arguments)
-    result = ledger.end(Ending())
+    ledger.announce(result := ledger.close(Ending()))
     for method, *arguments in after:
         getattr(ledger, method)(*arguments)
 

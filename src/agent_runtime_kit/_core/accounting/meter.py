@@ -1,28 +1,33 @@
-"""Decides when a run has used enough: budgets, turns and loops. It does no I/O."""
+"""Prices each model call, and decides when a run has used enough. It does no I/O."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from ..._values.result import ErrorKind, FinishReason
+from ..._interface.profile import AdapterProfile
+from ..._values.ending import Ending
+from ..._values.result import FinishReason
 from ..._values.task import AgentTask
+from ..._values.updates import ModelCall
 from ..._values.usage import Usage
-from .ledger import Ending, Ledger, failure
+from .ledger import Ledger
+from .pricing import PriceList
 
 
-def counts_dollars(task: AgentTask[Any]) -> bool:
+def needs_prices(task: AgentTask[Any], profile: AdapterProfile) -> bool:
     shared = task.shared_budget
-    return task.budget_usd is not None or (shared is not None and shared.usd is not None)
+    in_dollars = task.budget_usd is not None or (shared is not None and shared.usd is not None)
+    return in_dollars and not profile.reports_cost
 
 
 class Meter:
-    def __init__(self, task: AgentTask[Any], ledger: Ledger, *, simulated: bool) -> None:
+    def __init__(
+        self, task: AgentTask[Any], ledger: Ledger, prices: PriceList, profile: AdapterProfile
+    ) -> None:
         self._task = task
         self._ledger = ledger
-        self._simulated = simulated
+        self._prices = prices
+        self._needs_prices = needs_prices(task, profile)
         self._unmetered: str | None = None
         self._reached: Ending | None = None
-        self._last_call: object = None
-        self._same_calls = self._empty_replies = 0
 
     def limit_reached(self) -> Ending | None:
         """Return why no further model call may start, if so."""
@@ -42,9 +47,11 @@ class Meter:
             return None
         return Ending(FinishReason.BUDGET_EXCEEDED, None, spent)
 
-    def charge(self, usage: Usage, model: str | None) -> Ending | None:
-        """Record a model call. Return an ending if the run must stop at once."""
+    def charge(self, call: ModelCall, asked_model: str | None = None) -> Ending | None:
+        """Record a model call. Return an ending if it should not have started."""
         task, overran = self._task, self._reached
+        model = call.model or asked_model or self._ledger.model
+        usage = self._priced(call, asked_model)
         self._ledger.add_model_call(usage, model)
         if task.shared_budget is not None:
             task.shared_budget.charge(usage)
@@ -52,24 +59,13 @@ class Meter:
             task.budget_usd or task.budget_tokens or task.shared_budget
         ):
             self._unmetered = "a model call came without its usage"
-        elif usage.cost_usd is None and counts_dollars(task) and not self._simulated:
+        elif usage.cost_usd is None and self._needs_prices:
             self._unmetered = f"no price is known for model {model!r}"
         self._reached = self.limit_reached()
-        self._empty_replies += 1
-        return overran or (self.endless_silence if self._empty_replies > task.max_repeats else None)
+        return overran
 
-    @property
-    def endless_silence(self) -> Ending:
-        return failure(ErrorKind.LOOP, f"The model gave {self._task.max_repeats} empty replies.")
-
-    def note_content(self) -> None:
-        self._empty_replies = 0
-
-    def note_tool(self, name: str, arguments: Mapping[str, Any], output: str) -> Ending | None:
-        call = (name, arguments, hash(output))
-        self._same_calls = self._same_calls + 1 if call == self._last_call else 1
-        self._last_call = call
-        if self._same_calls < self._task.max_repeats:
-            return None
-        repeated = f"{name} was called {self._same_calls} times running with the same result."
-        return failure(ErrorKind.LOOP, repeated)
+    def _priced(self, call: ModelCall, asked_model: str | None) -> Usage:
+        # The session's price stands in only for the same model under a longer name.
+        ours, named = self._ledger.model, asked_model or call.model
+        same = ours if not named or (ours and named.startswith(ours)) else None
+        return self._prices.priced(call.usage, call.model, asked_model, same, billing=call.billing)

@@ -1,5 +1,7 @@
 """Keeps secrets out of events, audits and error texts: by key, and by known value."""
 
+import dataclasses
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..._interface.profile import Login
+from ..._values.result import AgentResult
 from ..._values.task import AgentTask
 
 MASK = "[redacted]"
@@ -31,7 +34,8 @@ def _is_secret_variable(name: str) -> bool:
     return is_secret_key(name) or bool(_SECRET_VARIABLE.search(name.upper()))
 
 
-def known_secrets(task: AgentTask[Any], login: Login) -> Iterator[str]:
+def known_secrets(task: AgentTask[Any], login: Login | None) -> Iterator[str]:
+    login = login or Login(source=None)
     yield from login.secrets
     for variables in (login.environment, task.env, *(server.env for server in task.mcp_servers)):
         for name, value in variables.items():
@@ -58,6 +62,20 @@ class Redactor:
         if len(text) <= size:
             return self.text(text)
         return f"{RedactedStream(self).feed(text[:size])}... [{len(text):,} characters in all]"
+
+    def result(self, result: AgentResult[Any]) -> AgentResult[Any]:
+        """Mask what a result keeps whole for its caller: the answer and the diffs."""
+        output, parsed = self.text(result.output), result.parsed_output
+        if parsed is not None:
+            plain = json.loads(result.output)
+            if (safe := self.data(plain)) != plain:
+                output, parsed = json.dumps(safe, ensure_ascii=False), safe
+        diffs = [
+            dataclasses.replace(a, diff=a.diff and self.text(a.diff)) for a in result.artifacts
+        ]
+        return dataclasses.replace(
+            result, output=output, parsed_output=parsed, artifacts=tuple(diffs)
+        )
 
     def data(self, data: object) -> Any:
         """Return a masked copy as JSON data, whatever cycles, depth or objects it holds."""

@@ -1,164 +1,103 @@
-"""From a task to a plan, or to every refusal that needs no process."""
+"""Whether a runtime takes a task. It reads files and runs the caller's code: not for the engine."""
 
-import dataclasses
-import os
-from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from pathlib import Path
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
-from ..._interface.job import Job, Limits, Plan, Prompt
-from ..._interface.lists import ToolLists
-from ..._interface.profile import CORE_FIELDS, AdapterProfile, Login
+from ..._interface.machine import Machine
+from ..._interface.profile import Login, LoginProblem
 from ..._interface.protocols import Adapter
-from ..._interface.tools import KIT_TOOLS
-from ..._sandbox.boundary import Boundary, draw_boundary
-from ..._sandbox.environment import hidden_by_default, shell_environment
-from ..._schema import OutputContract, contract_for
-from ..._values.errors import FieldError, UnsupportedTaskInputError
-from ..._values.permissions import PermissionMode, PermissionProfile, ToolKind
-from ..._values.sizes import MAX_METADATA_DEPTH, MAX_METADATA_SIZE, MAX_SYSTEM_BYTES, check_size
+from ..._values.availability import RuntimeAvailability
+from ..._values.errors import AgentRuntimeUnavailableError, UnsupportedTaskInputError
 from ..._values.task import AgentTask
-from ..accounting.meter import counts_dollars
+from ..accounting.meter import needs_prices
+from ..accounting.pricing import PriceList
+from ..accounting.redaction import Redactor, known_secrets
 from ..options import Settings
-from ..tools.functions import FunctionTool
-from .prompt import check_text, first_prompt
-
-T = TypeVar("T")
+from .diagnostics import diagnose, installed_version, make_data_dir
+from .mapping import Mapped, UnreadableLogin, map_task
 
 
-@dataclass(frozen=True)
-class Admitted:
+@dataclass(frozen=True, kw_only=True)
+class Admitted(Mapped):
     task: AgentTask[Any]
-    plan: Plan
-    prompt: Prompt
-    functions: Mapping[str, FunctionTool]
-    contract: OutputContract | None
+    provider: str | None
+    prices: PriceList
+    redactor: Redactor
+    safe_metadata: dict[str, Any]
 
 
-def admit(
-    task: AgentTask[Any], adapter: Adapter[Any], settings: Settings, login: Login
-) -> Admitted | list[UnsupportedTaskInputError]:
-    profile = adapter.profile
-    refusals = [problem.for_runtime(profile.kind) for problem in _conflicts(task, profile)]
+class Admission:
+    def __init__(self, adapter: Adapter[Any], settings: Settings, machine: Machine) -> None:
+        self._adapter = adapter
+        self._profile = adapter.profile
+        self._settings = settings
+        self._machine = machine
 
-    def attempt(step: Callable[..., T], *args: Any, **kwargs: Any) -> T | None:
+    def admit(self, task: AgentTask[Any]) -> Admitted:
+        """Raise the first refusal, or why the runtime is unavailable."""
+        login = self._login()
+        mapped = self._map(task, login)
+        if isinstance(mapped, list) and mapped:
+            raise mapped[0]
+        state = self._diagnose(login)
+        if isinstance(mapped, list) or not state.available:
+            raise AgentRuntimeUnavailableError(state.kind, state.message, state.reason)
+        make_data_dir(state.kind, login)
+        redactor = Redactor(known_secrets(task, login))
+        provider = login.price_provider or self._profile.provider
+        return Admitted(
+            **vars(mapped),
+            task=task,
+            provider=provider,
+            prices=PriceList(provider, self._settings.prices),
+            redactor=redactor,
+            safe_metadata=redactor.data(task.metadata),
+        )
+
+    def availability(self) -> RuntimeAvailability:
+        return self._diagnose(self._login())
+
+    def refusals(self, task: AgentTask[Any]) -> list[UnsupportedTaskInputError]:
+        login = self._login()
+        mapped = self._map(task, login)
+        refusals = mapped if isinstance(mapped, list) else []
+        model = task.model or self._settings.default_model
+        # A name without a digit is an alias, which only the vendor's process can resolve.
+        if model and any(map(str.isdigit, model)) and needs_prices(task, self._profile):
+            prices = PriceList(
+                login.price_provider or self._profile.provider, self._settings.prices
+            )
+            prices.load(model)
+            refusals += filter(None, [self.price_refusal(task, prices, model)])
+        return refusals
+
+    def price_refusal(
+        self, task: AgentTask[Any], prices: PriceList, model: str | None
+    ) -> UnsupportedTaskInputError | None:
+        if not needs_prices(task, self._profile) or prices.knows(model):
+            return None
+        return UnsupportedTaskInputError(
+            self._profile.kind,
+            "budget_usd" if task.budget_usd else "shared_budget",
+            f"no price is known for model {model!r}. Give the runtime prices, or budget in tokens.",
+        )
+
+    def redactor(self, task: AgentTask[Any]) -> Redactor:
+        return Redactor(known_secrets(task, self._login()))
+
+    def _login(self) -> Login:
         try:
-            return step(*args, **kwargs)
-        except FieldError as problem:
-            refusals.append(problem.for_runtime(profile.kind))
-        except UnsupportedTaskInputError as refusal:
-            refusals.append(refusal)
-        return None
+            return self._adapter.login()
+        except LoginProblem as problem:
+            return UnreadableLogin(source=None, fix=str(problem))
 
-    attempt(check_text, "system", task.system or "", MAX_SYSTEM_BYTES)
-    attempt(check_size, "metadata", task.metadata, size=MAX_METADATA_SIZE, depth=MAX_METADATA_DEPTH)
-    contract = attempt(contract_for, task, strict=profile.strict_schema)
-    functions = attempt(_functions, task, profile) or {}
-    servers = [server.name for server in task.mcp_servers]
-    lists = attempt(ToolLists.of, task.permissions, profile.tools, list(functions), servers)
-    boundary = attempt(_boundary, task, profile, login)
-    prompt = boundary and attempt(first_prompt, task, boundary)
-    if not (lists and boundary):
-        return refusals
+    def _map(self, task: AgentTask[Any], login: Login) -> Mapped | list[UnsupportedTaskInputError]:
+        return map_task(task, self._adapter, self._settings, login, self._machine)
 
-    job = Job(
-        login=login,
-        boundary=boundary,
-        mode=task.permissions.mode,
-        lists=lists,
-        needs_approval=task.approve is not None,
-        system=task.system,
-        model=task.model or settings.default_model,
-        reasoning_effort=task.reasoning_effort,
-        functions=tuple(
-            f.spec for n, f in functions.items() if lists.permits(n, ToolKind.FUNCTION)
-        ),
-        mcp_servers=task.mcp_servers,
-        schema=contract.wire_schema if contract else None,
-        limits=Limits(
-            usd=task.budget_usd,
-            tokens=task.budget_tokens,
-            turns=task.max_turns,
-            shared=task.shared_budget is not None,
-            repeats=task.max_repeats,
-        ),
-        session_id=task.session_id,
-        fork_session=task.fork_session,
-        environment=shell_environment(boundary.workspace, boundary.network, task.env),
-    )
-    plan = attempt(adapter.plan, job)
-    if refusals or not (plan and prompt):
-        return refusals
-    return Admitted(task, plan, prompt, functions, contract)
+    def _diagnose(self, login: Login) -> RuntimeAvailability:
+        return diagnose(self._profile, self._version, login, self._machine)
 
-
-def unpriced(kind: str, task: AgentTask[Any], model: str | None) -> UnsupportedTaskInputError:
-    assert counts_dollars(task)
-    return UnsupportedTaskInputError(
-        kind,
-        "budget_usd" if task.budget_usd else "shared_budget",
-        f"no price is known for model {model!r}. Give the runtime prices, or budget in tokens.",
-    )
-
-
-def _conflicts(task: AgentTask[Any], profile: AdapterProfile) -> Iterator[FieldError]:
-    task_type: Any = type(task)
-    for name, default in _unclaimed(task_type, profile.fields):
-        if getattr(task, name) != default:
-            yield FieldError(name, "this runtime does not support it. Remove it, or use another.")
-    effort, efforts = task.reasoning_effort, profile.reasoning_efforts
-    if effort and efforts and effort not in efforts:
-        yield FieldError(
-            "reasoning_effort", f"{effort!r} is no level here. Use {', '.join(efforts)}."
-        )
-    mode = task.permissions.mode
-    if mode is PermissionMode.STRICT and task.permissions.network:
-        yield FieldError(
-            "permissions", "strict mode is offline. Drop network, or use default mode."
-        )
-    if mode is PermissionMode.CAUTIOUS and task.approve is None:
-        yield FieldError("approve", "cautious mode asks before every call. Give the task approve.")
-
-
-@cache
-def _unclaimed(task_type: Any, claimed: frozenset[str]) -> list[tuple[str, object]]:
-    blank = AgentTask("defaults")
-    return [
-        (field.name, getattr(blank, field.name, field.default))
-        for field in dataclasses.fields(task_type)
-        if field.name not in CORE_FIELDS | claimed
-    ]
-
-
-def _functions(task: AgentTask[Any], profile: AdapterProfile) -> dict[str, FunctionTool]:
-    functions: dict[str, FunctionTool] = {}
-    for tool in map(FunctionTool.of, task.tools):
-        name = tool.spec.name
-        if name in {*functions, *profile.tools, *ToolKind, *(kit.name for kit in KIT_TOOLS)}:
-            raise FieldError("tools", f"another tool or a kind is called {name!r}. Rename yours.")
-        functions[name] = tool
-    return functions
-
-
-def _boundary(task: AgentTask[Any], profile: AdapterProfile, login: Login) -> Boundary:
-    try:
-        folder = os.path.realpath((task.working_directory or Path()).expanduser(), strict=True)
-        os.scandir(folder).close()
-    except (OSError, ValueError, RuntimeError) as error:
-        given = str(task.working_directory or ".")
-        raise FieldError(
-            "working_directory", f"{given!r} is no usable folder ({error}). Create it first."
-        ) from None
-    private = (*login.private_paths, *([login.data_dir] if login.data_dir else []))
-    if profile.simulated and not (task.permissions.hidden_paths or task.permissions.writable_paths):
-        return _simulated_boundary(task.permissions, folder)
-    return draw_boundary(task.permissions, Path(folder), hidden_by_default(private))
-
-
-@lru_cache(maxsize=64)
-def _simulated_boundary(permissions: PermissionProfile, folder: str) -> Boundary:
-    """Drawing one is most of a fake task's time, and no process will test it."""
-    boundary = draw_boundary(permissions, Path(folder), hidden_by_default(()))
-    return dataclasses.replace(boundary, tripwires=())
+    @cached_property
+    def _version(self) -> str | None:
+        return installed_version(self._profile.package)

@@ -1,9 +1,9 @@
 """Whether a runtime can run, as far as that shows without a process or an SDK import."""
 
 import os
-import sys
 from functools import cache
 
+from ..._interface.machine import Machine
 from ..._interface.profile import AdapterProfile, Login
 from ..._values.availability import AvailabilityReason, RuntimeAvailability
 from ..._values.errors import AgentRuntimeUnavailableError
@@ -20,8 +20,13 @@ def installed_version(package: str | None) -> str | None:
         return None
 
 
-def diagnose(profile: AdapterProfile, version: str | None, login: Login) -> RuntimeAvailability:
-    reason, message = _obstacle(profile, version, login) or (AvailabilityReason.AVAILABLE, "Ready.")
+def diagnose(
+    profile: AdapterProfile, version: str | None, login: Login, machine: Machine
+) -> RuntimeAvailability:
+    reason, message = _obstacle(profile, version, login, machine) or (
+        AvailabilityReason.AVAILABLE,
+        "Ready.",
+    )
     return RuntimeAvailability(
         kind=profile.kind,
         available=reason is AvailabilityReason.AVAILABLE,
@@ -50,7 +55,7 @@ def make_data_dir(kind: str, login: Login) -> None:
 
 
 def _obstacle(
-    profile: AdapterProfile, version: str | None, login: Login
+    profile: AdapterProfile, version: str | None, login: Login, machine: Machine
 ) -> tuple[AvailabilityReason, str] | None:
     install = f"pip install '{profile.package}{profile.versions}'"
     if profile.package and version is None:
@@ -65,11 +70,8 @@ def _obstacle(
     if version and not _within(version, profile.versions):
         found = f"{profile.package} {version} is outside the tested range."
         return AvailabilityReason.UNSUPPORTED_VERSION, f"{found} Run: {install}"
-    if sys.platform == "win32" and not profile.simulated:
-        return (
-            AvailabilityReason.SETUP_FAILED,
-            "Windows is not supported. Use WSL 2 or a container.",
-        )
+    if obstacle := machine.obstacle():
+        return AvailabilityReason.SETUP_FAILED, obstacle
     if login.source is None:
         return AvailabilityReason.MISSING_CREDENTIALS, f"No login was found. {login.fix}"
     return None

@@ -7,7 +7,8 @@ from typing import Any
 import anyio
 
 from ..._values.events import AgentEvent, Sink
-from .caller import Caller, Mailbox
+from .caller import Caller
+from .mailbox import Mailbox
 
 logger = logging.getLogger("agent_runtime_kit")
 
@@ -21,7 +22,10 @@ class Delivery:
         self._scope = anyio.CancelScope()
         self._done = anyio.Event()
         self._delivered = 0
-        caller.start(self._deliver)
+        self._caller = caller
+
+    def start(self) -> None:
+        self._caller.start(self._deliver)
 
     async def _deliver(self) -> None:
         emit = getattr(self._sink, "emit", self._sink)
@@ -31,7 +35,9 @@ class Delivery:
                     try:
                         if inspect.isawaitable(pending := emit(event)):
                             await pending
-                    except Exception:
+                    except BaseException as error:
+                        if self._caller.must_propagate(error):
+                            raise
                         logger.exception("An event sink failed on %s.", event.name)
                     self._delivered += 1
         finally:

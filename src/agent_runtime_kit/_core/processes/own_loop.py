@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from typing import Any, TypeVar
 
 from ..._concurrency.engine import LoopThread, engine
-from ..._concurrency.tasks import as_plain_error
+from ..._concurrency.tasks import contained
 from ..._interface.job import Plan, Prompt
 from ..._interface.protocols import Adapter, Connection, Host, Process, Session
 from ..._interface.tools import ToolOutput
@@ -20,7 +20,7 @@ _Step = tuple[Callable[[], Awaitable[Any]], Future[Any]]
 
 
 @asynccontextmanager
-async def launch_on_thread(
+async def launch_on_own_loop(
     adapter: Adapter[Any], plan: Plan, scratch: Scratch
 ) -> AsyncIterator[Process[Any]]:
     owner = _Owner()
@@ -28,29 +28,33 @@ async def launch_on_thread(
         async with owner.enter(adapter.launch(plan, scratch)) as process:
             yield _Process(owner, process)
     finally:
-        owner.worker.stop()
+        owner.close()
 
 
 class _Owner:
-    """One task on the worker's loop, which enters and leaves the adapter's contexts."""
+    """One task on the thread's loop, which enters and leaves the adapter's contexts."""
 
     def __init__(self) -> None:
-        self.worker = LoopThread("agent-runtime-vendor")
+        self.thread = LoopThread("agent-runtime-vendor")
         self._steps: asyncio.Queue[_Step] = asyncio.Queue()
-        self.worker.submit(self._serve())
+        self._serving = self.thread.submit(self._serve())
+
+    def close(self) -> None:
+        self._serving.cancel()
+        self.thread.stop()
 
     async def _serve(self) -> None:
         while True:
             step, future = await self._steps.get()
             try:
-                future.set_result(await step())
-            except BaseException as error:
-                future.set_exception(as_plain_error(error))
+                future.set_result(await contained(step()))
+            except Exception as error:
+                future.set_exception(error)
 
     def _do(self, step: Callable[[], Awaitable[T]]) -> Future[T]:
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
-        self.worker.loop.call_soon_threadsafe(self._steps.put_nowait, (step, future))
+        self.thread.loop.call_soon_threadsafe(self._steps.put_nowait, (step, future))
         return future
 
     @asynccontextmanager
@@ -83,12 +87,12 @@ class _Process:
     @asynccontextmanager
     async def open(self, plan: Plan, temp: Scratch) -> AsyncIterator[Connection]:
         async with self._owner.enter(self._inner.open(plan, temp)) as connection:
-            yield _Connection(self._owner.worker, connection)
+            yield _Connection(self._owner.thread, connection)
 
 
 class _Connection:
-    def __init__(self, worker: LoopThread, inner: Connection) -> None:
-        self._worker = worker
+    def __init__(self, thread: LoopThread, inner: Connection) -> None:
+        self._thread = thread
         self._inner = inner
 
     @property
@@ -100,13 +104,13 @@ class _Connection:
         return self._inner.alive
 
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
-        return await asyncio.wrap_future(self._worker.submit(self._inner.turn(prompt, _Host(host))))
+        return await self._thread.call(contained(self._inner.turn(prompt, _Host(host))))
 
     async def steer(self, text: str) -> bool:
-        return await asyncio.wrap_future(self._worker.submit(self._inner.steer(text)))
+        return await self._thread.call(contained(self._inner.steer(text)))
 
     async def interrupt(self) -> None:
-        await asyncio.wrap_future(self._worker.submit(self._inner.interrupt()))
+        await self._thread.call(contained(self._inner.interrupt()))
 
 
 class _Host:
@@ -118,10 +122,10 @@ class _Host:
         self._engine.loop.call_soon_threadsafe(self._inner.report, update)
 
     async def permit(self, call: ToolCall) -> str | None:
-        return await asyncio.wrap_future(self._engine.submit(self._inner.permit(call)))
+        return await self._engine.call(self._inner.permit(call))
 
     async def call_tool(self, call: ToolCall) -> ToolOutput:
-        return await asyncio.wrap_future(self._engine.submit(self._inner.call_tool(call)))
+        return await self._engine.call(self._inner.call_tool(call))
 
     async def may_continue(self) -> bool:
-        return await asyncio.wrap_future(self._engine.submit(self._inner.may_continue()))
+        return await self._engine.call(self._inner.may_continue())

@@ -1,172 +1,198 @@
 """Leases on vendor processes: exclusive, capped, prepared ahead and expired when idle."""
 
 import asyncio
-from collections import deque
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from enum import Enum, auto
 
-from ..._concurrency.loading import load_in_thread
-from ..._concurrency.tasks import spawn
+from ..._concurrency.tasks import TaskOwner
 from ..._interface.job import Plan
-from ..._interface.protocols import Adapter, Connection
+from ..._values.result import ErrorKind
+from ..._values.updates import VendorError
 from ..options import Settings
-from .slot import Context, Slot
+from .context import Context, ContextState
+from .slot import ORDERLY, Launcher, Slot, SlotState
 
-ORDERLY = 5.0  # Seconds for a process to end by itself: after a run, and after a stop.
-HURRIED = 0.3
+_HURRIED = 0.3  # Seconds for a process to end by itself after a stop.
 # A spare starts once the task that prompted it is waiting for its model, not competing with it.
 _SPARE_DELAY = 0.06
 
 
-@dataclass
-class Lease:
-    slot: Slot
-    context: Context
-    prepared_ahead: bool
-    counted: bool
+class Outcome(Enum):
+    """What a lease's holder leaves behind."""
 
-    async def connect(self) -> Connection:
-        await self.context.settled.wait()
-        if self.prepared_ahead and not (self.context.connection and self.context.connection.alive):
-            self.context = self.slot.order(self.context.plan, new_process=True)
-            await self.context.settled.wait()
-        if not self.context.connection:
-            raise self.context.error or RuntimeError("The process was closed while it started.")
-        return self.context.connection
+    UNKNOWN = auto()
+    """A stop or a failure. The process may be in any state, so it ends."""
+    DONE = auto()
+    """The task ended well. The process can serve another."""
+    PREPARED = auto()
+    """The context is unused, and waits for its task."""
+
+
+class Lease:
+    def __init__(self, slot: Slot, plan: Plan, replace: Callable[[Slot, Plan], Slot]) -> None:
+        self.slot = slot
+        self.outcome = Outcome.UNKNOWN
+        self._was_waiting = slot.context is not None or slot.state is not SlotState.STARTING
+        self.context: Context = slot.context or slot.order(plan)
+        self._replace = replace
+
+    async def connect(self, patience: float) -> None:
+        """Wait until `context` is open. A process that broke while it was idle is replaced."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await self.context.reached(ContextState.OPEN)
+                if self._was_waiting and not self.context.usable:
+                    self.slot = self._replace(self.slot, self.context.plan)
+                    self.context = self.slot.order(self.context.plan)
+                    await self.context.reached(ContextState.OPEN)
+        if self.context.state is not ContextState.OPEN:
+            raise self.context.error or VendorError(
+                ErrorKind.PROCESS,
+                f"The vendor's process did not start within {patience:g} seconds. "
+                "Run `agent-runtime doctor`.",
+            )
+
+    def end_with(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class _Idle:
+    expiry: asyncio.TimerHandle
+    promised: bool
+    """It was prepared on request, so another job takes it only as a last resort."""
 
 
 class Pool:
     """Used on the engine only."""
 
-    def __init__(self, adapter: Adapter[Any], settings: Settings) -> None:
-        self._adapter = adapter
+    def __init__(
+        self, launcher: Launcher, settings: Settings, keeps_processes: Callable[[], bool]
+    ) -> None:
+        self._launcher = launcher
         self._settings = settings
-        self._free = asyncio.Semaphore(settings.max_processes)
-        self._slots: set[Slot] = set()
-        self._idle: dict[Slot, asyncio.TimerHandle] = {}  # Longest idle first, with its expiry.
-        self._promised: set[Slot] = set()  # Prepared by warm().
-        self._recent: deque[Plan] = deque(maxlen=32)
-        self._spare_timers: set[asyncio.TimerHandle] = set()
-        self._closing: set[asyncio.Task[None]] = set()
-        self._loading: asyncio.Future[None] | None = None
-
-    async def acquire(self, plan: Plan, *, warm: bool, nested: bool = False) -> Lease:
-        """Wait for a slot. A run inside another's tool does not: the other may hold the last."""
-        if not nested:
-            await self._free.acquire()
-        slot = self._prepared(plan)
-        lease = self._lease(
-            slot or self._slot_for(plan), plan, ahead=bool(slot), counted=not nested
+        self._keeps_processes = keeps_processes
+        self._queues = defaultdict[int, asyncio.Semaphore](
+            lambda: asyncio.Semaphore(settings.max_processes)
         )
-        if warm and _can_prepare(plan) and not self._adapter.profile.simulated:
-            # Only a job that has come twice is worth a spare.
+        self._slots: set[Slot] = set()  # Without those that another is about to replace.
+        self._idle: dict[Slot, _Idle] = {}  # Longest idle first.
+        self._recent: deque[Plan] = deque(maxlen=32)
+        self._spares = TaskOwner()
+        self._closing = TaskOwner()
+
+    def queue(self, depth: int) -> asyncio.Semaphore:
+        """Hold this while you hold a lease.
+
+        Each depth of nesting has its own queue, since a run may wait for one that its tool started.
+        """
+        return self._queues[depth]
+
+    @asynccontextmanager
+    async def lease(self, plan: Plan, *, fresh: bool = False) -> AsyncIterator[Lease]:
+        """When the block has ended, nothing that the task started is left.
+
+        With `fresh`, a context that was prepared ahead is left for another task.
+        """
+        slot = (None if fresh else self._prepared(plan)) or self._slot_for(plan)
+        self._wake(slot)
+        lease = Lease(slot, plan, self._new_slot)
+        try:
+            yield lease
+        finally:
+            await self._take_back(lease)
+
+    def expect_again(self, plan: Plan) -> None:
+        """Prepare a spare context, if this job has come before. A one-off task pays for none."""
+        # A session may change meanwhile, and an MCP server must not start for no task.
+        if self._keeps_processes() and plan.job.session_id is None and not plan.job.mcp_servers:
             if plan in self._recent:
-                self._schedule_spare(plan)
+                self._spares.start(self._prepare_spare(plan))
             else:
                 self._recent.append(plan)
-        return lease
-
-    async def release(self, lease: Lease, *, keep: bool, grace: float = ORDERLY) -> None:
-        """Return once nothing that the task started is left."""
-        try:
-            if keep and len(self._slots) <= self._settings.max_processes:
-                lease.slot.release()
-                if lease.context.worked:
-                    await asyncio.wait([lease.context.left])
-                self._rest(lease.slot)
-            else:
-                await self._close(lease.slot, grace)
-        finally:
-            if lease.counted:
-                self._free.release()
-
-    async def prepare(self, plan: Plan) -> None:
-        """Open a context for a task that is to come."""
-        await self._free.acquire()
-        lease = self._lease(self._slot_for(plan), plan, ahead=False, counted=True)
-        try:
-            await lease.connect()
-        except BaseException:
-            await self.release(lease, keep=False, grace=HURRIED)
-            raise
-        self._promised.add(lease.slot)
-        self._rest(lease.slot)
-        self._free.release()
 
     async def close_idle(self) -> None:
         """End the idle processes, and wait for those that are ending already."""
-        while self._spare_timers:
-            self._spare_timers.pop().cancel()
+        self._spares.cancel()
         self._recent.clear()
-        await asyncio.gather(*(self._close(self._wake(slot), ORDERLY) for slot in [*self._idle]))
-        if self._closing:
-            await asyncio.wait(self._closing, timeout=ORDERLY)
+        for slot in self._idle:
+            self._close(slot)
+        await self._closing.wait(2 * ORDERLY)
 
-    def _lease(self, slot: Slot, plan: Plan, *, ahead: bool, counted: bool) -> Lease:
-        self._wake(slot)
-        context = slot.context if ahead and slot.context else slot.order(plan)
-        return Lease(slot, context, ahead or slot.serves(plan), counted)
+    async def _take_back(self, lease: Lease) -> None:
+        slot, outcome = lease.slot, lease.outcome
+        has_room = len(self._slots) <= self._settings.max_processes
+        if outcome is Outcome.UNKNOWN or not (has_room and self._keeps_processes()):
+            await asyncio.wait(
+                [self._close(slot, _HURRIED if outcome is Outcome.UNKNOWN else ORDERLY)]
+            )
+            return
+        if outcome is Outcome.DONE:
+            slot.release()
+            if lease.context.started_processes:
+                await lease.context.reached(ContextState.CLOSED)
+        self._rest(slot, promised=outcome is Outcome.PREPARED)
 
     def _prepared(self, plan: Plan) -> Slot | None:
-        spares = [s for s in self._idle if s.context and s.context.plan == plan]
-        return max(spares, key=lambda s: bool(s.context and s.context.connection), default=None)
+        spares = {s: s.context.state for s in self._idle if s.context and s.context.plan == plan}
+        return max(spares, key=lambda slot: spares[slot] is ContextState.OPEN, default=None)
 
     def _slot_for(self, plan: Plan) -> Slot:
         """Prefer a running process, then an empty place, and last take one from another job."""
-        unpromised = [slot for slot in self._idle if slot not in self._promised]
-        running = [slot for slot in unpromised if slot.serves(plan)]
+        running = [s for s, idle in self._idle.items() if s.serves(plan) and not idle.promised]
         if running:
-            return min(running, key=lambda slot: slot.context is not None)
-        if len(self._slots) >= self._settings.max_processes and self._idle:
-            return next((slot for slot in unpromised if slot.vacant), [*unpromised, *self._idle][0])
-        slot = Slot(self._adapter, self._load)
+            slot = min(running, key=lambda slot: slot.context is not None)
+            slot.release()
+            return slot
+        if len(self._slots) < self._settings.max_processes or not self._idle:
+            return self._new_slot(None, plan)
+        least_useful = min(self._idle, key=lambda s: (not _is_spent(s), self._idle[s].promised))
+        return self._new_slot(least_useful, plan)
+
+    def _new_slot(self, replaces: Slot | None, plan: Plan) -> Slot:
+        if replaces:
+            self._forget(replaces)
+            self._close(replaces)
+        slot = Slot(self._launcher, plan, replaces=replaces, on_end=self._forget)
         self._slots.add(slot)
         return slot
 
-    def _schedule_spare(self, plan: Plan) -> None:
-        def prepare() -> None:
-            self._spare_timers.discard(timer)
-            empty = [slot for slot in self._idle if slot.context is None]
-            slot = next((slot for slot in empty if slot.serves(plan)), None)
-            if slot is None and not self._prepared(plan):
-                slot = next((slot for slot in empty if slot.vacant), None)
-                if slot is None and len(self._slots) < self._settings.max_processes:
-                    slot = Slot(self._adapter, self._load)
-                    self._slots.add(slot)
-            if slot:
-                self._wake(slot).order(plan)
-                self._rest(slot)
+    async def _prepare_spare(self, plan: Plan) -> None:
+        await asyncio.sleep(_SPARE_DELAY)
+        slot = next((s for s in self._idle if s.context is None and s.serves(plan)), None)
+        if slot is None and not self._prepared(plan):
+            spent = next(filter(_is_spent, self._idle), None)
+            if spent or len(self._slots) < self._settings.max_processes:
+                slot = self._new_slot(spent, plan)
+        if slot:
+            slot.order(plan)
+            self._rest(slot, promised=False)
 
-        timer = asyncio.get_running_loop().call_later(_SPARE_DELAY, prepare)
-        self._spare_timers.add(timer)
+    def _rest(self, slot: Slot, *, promised: bool) -> None:
+        self._wake(slot)
+        if slot.state is not SlotState.ENDED:
+            # It stays listed while it ends, so that a new process can wait for its place.
+            expiry = asyncio.get_running_loop().call_later(
+                self._settings.idle_timeout, self._close, slot
+            )
+            self._idle[slot] = _Idle(expiry, promised)
 
-    def _rest(self, slot: Slot) -> None:
-        def expire() -> None:
-            closing = spawn(self._close(self._wake(slot), ORDERLY))
-            self._closing.add(closing)
-            closing.add_done_callback(self._closing.discard)
+    def _close(self, slot: Slot, grace: float = ORDERLY) -> asyncio.Task[None]:
+        slot.close(grace)
+        return self._closing.start(slot.reached(SlotState.ENDED))
 
-        loop = asyncio.get_running_loop()
-        self._idle[slot] = loop.call_later(self._settings.idle_timeout, expire)
+    def _wake(self, slot: Slot) -> None:
+        if idle := self._idle.pop(slot, None):
+            idle.expiry.cancel()
 
-    def _wake(self, slot: Slot) -> Slot:
-        if expiry := self._idle.pop(slot, None):
-            expiry.cancel()
-        self._promised.discard(slot)
-        return slot
-
-    async def _close(self, slot: Slot, grace: float) -> None:
-        try:
-            await slot.close(grace)
-        finally:
-            self._slots.discard(slot)
-
-    def _load(self) -> asyncio.Future[None]:
-        if self._loading is None or (self._loading.done() and self._loading.exception()):
-            self._loading = spawn(load_in_thread(self._adapter.load))
-        return self._loading
+    def _forget(self, slot: Slot) -> None:
+        self._wake(slot)
+        self._slots.discard(slot)
 
 
-def _can_prepare(plan: Plan) -> bool:
-    """A session may change meanwhile, and an MCP server must not start for no task."""
-    return plan.job.session_id is None and not plan.job.mcp_servers
+def _is_spent(slot: Slot) -> bool:
+    """Tell whether a slot has nothing more to give, and is only waiting for its end."""
+    return slot.context is None and not slot.reusable

@@ -1,22 +1,15 @@
-"""Keeps two runs, in any processes, from writing to one session at once."""
+"""Keeps two runs, in any programs, from writing to one session at once."""
 
-import asyncio
 import hashlib
-import os
-import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
+from ..._concurrency.locks import FileLock
 from ..._values.result import ErrorKind
 from ..._values.updates import VendorError
 
-if sys.platform != "win32":  # Where only the fake runs.
-    import fcntl
-
 # A run returns before its vendor has let go of the session, so the next one waits a moment.
 _PATIENCE = 1.5
-_POLL = 0.005
 
 
 def lock_folder(data_dir: Path) -> Path:
@@ -24,44 +17,34 @@ def lock_folder(data_dir: Path) -> Path:
 
 
 class SessionLock:
-    """A lock on a file, which the kernel frees if the program dies."""
+    """The lock of one run, on the session that it is in. Without a data folder there is none."""
 
-    def __init__(self, path: Path, descriptor: int) -> None:
-        self._path = path
-        self._descriptor: int | None = descriptor
+    def __init__(self, data_dir: Path | None) -> None:
+        self._data_dir = data_dir
+        self._lock: FileLock | None = None
 
-    @classmethod
-    def try_take(cls, data_dir: Path, session_id: str, *, shared: bool = False) -> Self | None:
-        name = hashlib.sha256(session_id.encode(errors="replace")).hexdigest()
-        path = lock_folder(data_dir) / name
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        with suppress(BlockingIOError, FileNotFoundError):
-            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-            # The last holder may have removed the file between our open and our lock.
-            if os.path.samestat(os.fstat(descriptor), path.stat()):
-                return cls(path, descriptor)
-        os.close(descriptor)
-        return None
-
-    @classmethod
-    async def take(cls, data_dir: Path, session_id: str, *, shared: bool) -> Self:
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + _PATIENCE
-        while not (lock := cls.try_take(data_dir, session_id, shared=shared)):
-            if loop.time() > deadline:
+    async def take(self, session_id: str, *, to_fork: bool) -> None:
+        if path := self._path(session_id):
+            self._lock = await FileLock.take(path, patience=_PATIENCE, shared=to_fork, create=True)
+            if self._lock is None:
                 raise VendorError(
                     ErrorKind.SESSION_BUSY,
                     f"Another run is using session {session_id!r}. Wait for it to end.",
                 )
-            await asyncio.sleep(_POLL)
-        return lock
+
+    def move_to(self, session_id: str) -> None:
+        """Lock a new session. If it is a fork, the original is free again."""
+        if (path := self._path(session_id)) and not (self._lock and self._lock.path == path):
+            self.release()
+            self._lock = FileLock.try_take(path, create=True)
 
     def release(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            with suppress(OSError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                self._path.unlink()
-            # Closing alone would leave the lock with any forked child.
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-            os.close(descriptor)
+        lock, self._lock = self._lock, None
+        if lock:
+            with lock, suppress(OSError):
+                if lock.is_last_holder():
+                    lock.path.unlink()
+
+    def _path(self, session_id: str) -> Path | None:
+        name = hashlib.sha256(session_id.encode(errors="replace")).hexdigest()
+        return self._data_dir and lock_folder(self._data_dir) / name

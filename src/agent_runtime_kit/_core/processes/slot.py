@@ -1,188 +1,175 @@
-"""A place for one vendor process, and the task that owns it. All of it runs on the engine."""
+"""One vendor process, and the task that owns it from its launch to its end."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
-from pathlib import Path
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from enum import IntEnum, auto
 from typing import Any
 
 from ..._concurrency.blocking import in_thread
-from ..._concurrency.tasks import spawn
+from ..._concurrency.states import Progress
+from ..._concurrency.tasks import TaskOwner, contained
 from ..._interface.job import Plan
-from ..._interface.protocols import Adapter, Connection, Process
-from ..._sandbox.scratch import Scratch, watched_scratch
+from ..._interface.machine import Machine
+from ..._interface.protocols import Adapter, Process
+from ..._sandbox.scratch import Scratch
 from ..._values.errors import AgentRuntimeError, AgentRuntimeUnavailableError
 from ..._values.updates import VendorError
-from .own_loop import launch_on_thread
+from .context import Context, ContextState
+from .own_loop import launch_on_own_loop
 
 logger = logging.getLogger("agent_runtime_kit")
 
-_NOWHERE = Scratch(Path("/nonexistent"))
-_LEAVING = 5.0  # A vendor that takes longer to close a context is killed.
-_UNWINDING = 0.4
+ORDERLY = 5.0  # Seconds for a vendor to close a context or to exit. After that it is killed.
+_UNWINDING = 0.4  # Seconds for the adapter's code to end, once it is cancelled.
 
 
-class Context:
-    """One clean conversation: ordered, then open, then released, then left."""
+@dataclass(frozen=True)
+class Launcher:
+    adapter: Adapter[Any]
+    machine: Machine
+    load_sdk: Callable[[], Awaitable[None]]
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.connection: Connection | None = None
-        self.error: Exception | None = None
-        self.temp = _NOWHERE
-        self.worked = bool(plan.job.mcp_servers)
-        """It may have started processes."""
-        self.settled = asyncio.Event()
-        self.released = asyncio.Event()
-        self.left: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-
-    def mark_left(self) -> None:
-        self.settled.set()
-        if not self.left.done():
-            self.left.set_result(None)
+    def launch(self, plan: Plan, scratch: Scratch) -> AbstractAsyncContextManager[Process[Any]]:
+        if self.adapter.profile.blocks_loop:
+            return launch_on_own_loop(self.adapter, plan, scratch)
+        return self.adapter.launch(plan, scratch)
 
 
-@asynccontextmanager
-async def private_folder() -> AsyncIterator[Scratch]:
-    stack = ExitStack()
-    try:
-        yield stack.enter_context(watched_scratch())
-    finally:
-        await asyncio.shield(in_thread(stack.close))
+class SlotState(IntEnum):
+    STARTING = auto()
+    RUNNING = auto()
+    ENDING = auto()
+    ENDED = auto()
 
 
-class Slot:
-    """Opens one context after another, and replaces its process when the next needs that."""
+class Slot(Progress[SlotState]):
+    """Opens one context after another in its process, for as long as the process allows that."""
 
-    def __init__(self, adapter: Adapter[Any], load: Callable[[], asyncio.Future[None]]) -> None:
+    def __init__(
+        self,
+        launcher: Launcher,
+        plan: Plan,
+        *,
+        replaces: "Slot | None",
+        on_end: Callable[["Slot"], None],
+    ) -> None:
+        super().__init__(SlotState.STARTING)
         self.context: Context | None = None
-        """The latest one ordered."""
-        self._adapter = adapter
-        self._load = load
-        self._simulated = adapter.profile.simulated
+        """The one that is ordered or open."""
+        self._launcher = launcher
+        self._process_key = plan.process_key
+        self._on_end = on_end
         self._process: Process[Any] | None = None
-        self._process_key: object = None
         self._scratch: Scratch | None = None
-        self._next: Context | None = None
-        self._closing = self._spoiled = False
-        self._ordered = asyncio.Event()
-        self.owner = spawn(self._own())
-
-    def serves(self, plan: Plan) -> bool:
-        """Tell whether this plan would find a process running."""
-        warm = self._process is not None and self._process.reusable and not self._spoiled
-        return warm and self._process_key == plan.process_key
+        self._contexts: deque[Context] = deque()  # Those that are not closed, oldest first.
+        self._orders = asyncio.Semaphore(0)
+        self._error: Exception | None = None
+        self._tasks = TaskOwner()
+        self._life = self._tasks.start(self._live(plan, replaces))
+        self._life.add_done_callback(lambda _: self._end())
 
     @property
-    def vacant(self) -> bool:
-        return self.context is None and not (self._process and self._process.reusable)
+    def reusable(self) -> bool:
+        return self.state is SlotState.RUNNING and bool(self._process and self._process.reusable)
 
-    def order(self, plan: Plan, *, new_process: bool = False) -> Context:
+    def serves(self, plan: Plan) -> bool:
+        """Tell whether this plan would find its process running."""
+        return self.reusable and self._process_key == plan.process_key
+
+    def order(self, plan: Plan) -> Context:
         self.release()
-        self._spoiled |= new_process
-        self.context = self._next = Context(plan)
-        self._ordered.set()
+        self.context = Context(plan)
+        self._contexts.append(self.context)
+        self._orders.release()
         return self.context
 
     def release(self) -> None:
-        if self.context:
-            self.context.released.set()
-        if self._next:
-            self._next.mark_left()
-        self.context = self._next = None
+        context, self.context = self.context, None
+        if context and context.state < ContextState.RELEASED:
+            context.advance(ContextState.RELEASED)
+            context.when_closed(self._force_after(ORDERLY).cancel)
 
-    async def close(self, grace: float) -> None:
-        """Leave in good order if that takes no longer than `grace`, and by force otherwise."""
-        starting = self.context is not None and not self.context.settled.is_set()
+    def close(self, grace: float) -> None:
+        """Begin to end: in good order for `grace` seconds, and then by force."""
+        if self.context and self.context.state is ContextState.ORDERED:
+            self._life.cancel()
+            grace = min(grace, _UNWINDING)
         self.release()
-        self._closing = True
-        self._ordered.set()
-        if starting:
-            self.owner.cancel()
-        await asyncio.wait([self.owner], timeout=min(grace, _UNWINDING) if starting else grace)
-        if not self.owner.done():
-            self.owner.cancel()
-            await self._kill()
-            await asyncio.wait([self.owner], timeout=_UNWINDING)
+        self._must_end_within(grace)
+        self._orders.release()
 
-    async def _kill(self) -> None:
+    async def _live(self, plan: Plan, replaces: "Slot | None") -> None:
+        try:
+            if replaces:
+                await replaces.reached(SlotState.ENDED)
+                del replaces  # Or each slot would hold all before it.
+            await self._launcher.load_sdk()
+            async with self._launcher.machine.scratch() as self._scratch:
+                await contained(self._run_process(plan, self._scratch))
+        except Exception as error:
+            logger.debug("A vendor process failed.", exc_info=True)
+            self._error = self._explained(error)
+
+    async def _run_process(self, plan: Plan, scratch: Scratch) -> None:
+        async with self._launcher.launch(plan, scratch) as self._process:
+            self.advance(SlotState.RUNNING)
+            try:
+                while await self._orders.acquire() and self.state is SlotState.RUNNING:
+                    if self._contexts[0].state is ContextState.ORDERED:
+                        await self._serve(self._process, self._contexts[0], scratch)
+                    self._contexts.popleft().closed()
+                    if not self._process.reusable:
+                        break
+            finally:
+                self._must_end_within(ORDERLY)
+
+    async def _serve(self, process: Process[Any], context: Context, scratch: Scratch) -> None:
+        temp = scratch.child("task-")
+        async with process.open(context.plan, temp) as connection:
+            context.opened(connection, temp)
+            await context.reached(ContextState.RELEASED)
+        if context.started_processes:
+            await in_thread(temp.end_processes)
+            await in_thread(temp.remove)
+        else:
+            temp.remove()
+
+    def _must_end_within(self, seconds: float) -> None:
+        self.advance(SlotState.ENDING)
+        if self.state is SlotState.ENDING:
+            timer = self._force_after(seconds)
+            self._life.add_done_callback(lambda _: timer.cancel())
+
+    def _force_after(self, seconds: float) -> asyncio.TimerHandle:
+        loop = asyncio.get_running_loop()
+        return loop.call_later(seconds, lambda: self._tasks.start(self._force()))
+
+    async def _force(self) -> None:
+        """Kill the processes. If the adapter's code hangs even then, go on without it."""
+        self.advance(SlotState.ENDING)
+        self._life.cancel()
         if self._scratch:
             await in_thread(self._scratch.end_processes)
+        await asyncio.wait([self._life], timeout=_UNWINDING)
+        self._life.cancel()
+        self._end()
 
-    async def _own(self) -> None:
-        while await self._has_order():
-            context = self._take_order()
-            try:
-                async with self._launched(context.plan) as process:
-                    await self._serve(process, context)
-                    while process.reusable and await self._has_order() and self._fits_next():
-                        context = self._take_order()
-                        await self._serve(process, context)
-            except Exception as error:
-                logger.debug("A vendor process failed.", exc_info=True)
-                if not context.settled.is_set():
-                    context.error = self._explained(error)
-            finally:
-                context.mark_left()
-
-    async def _has_order(self) -> bool:
-        while not (self._next or self._closing):
-            self._ordered.clear()
-            await self._ordered.wait()
-        return not self._closing
-
-    def _fits_next(self) -> bool:
-        return self._next is not None and self.serves(self._next.plan)
-
-    def _take_order(self) -> Context:
-        context, self._next = self._next, None
-        assert context
-        return context
-
-    @asynccontextmanager
-    async def _launched(self, plan: Plan) -> AsyncIterator[Process[Any]]:
-        self._spoiled, self._process_key = False, plan.process_key
-        try:
-            if self._simulated:
-                async with self._adapter.launch(plan, _NOWHERE) as self._process:
-                    yield self._process
-                return
-            await asyncio.shield(self._load())
-            async with private_folder() as self._scratch:
-                if self._adapter.profile.blocks_loop:
-                    launch = launch_on_thread(self._adapter, plan, self._scratch)
-                else:
-                    launch = self._adapter.launch(plan, self._scratch)  # type: ignore[assignment]
-                async with launch as self._process:
-                    yield self._process
-        finally:
-            self._process = self._scratch = None
-
-    async def _serve(self, process: Process[Any], context: Context) -> None:
-        if self._scratch:
-            context.temp = self._scratch.child("task-")
-        with ExitStack() as watchdog:
-            async with process.open(context.plan, context.temp) as context.connection:
-                context.settled.set()
-                await context.released.wait()
-                if self._scratch:
-                    timer = asyncio.get_running_loop().call_later(
-                        _LEAVING, lambda: spawn(self._kill())
-                    )
-                    watchdog.callback(timer.cancel)
-        if self._scratch and context.worked:
-            await in_thread(context.temp.end_processes)
-            await in_thread(context.temp.remove)
-        elif self._scratch:
-            context.temp.remove()
-        context.mark_left()
+    def _end(self) -> None:
+        self.advance(SlotState.ENDED)
+        self._process = None
+        while self._contexts:
+            self._contexts.popleft().closed(self._error)
+        self._on_end(self)
 
     def _explained(self, error: Exception) -> Exception:
         if isinstance(error, AgentRuntimeError | VendorError):
             return error
         unavailable = AgentRuntimeUnavailableError(
-            self._adapter.profile.kind,
+            self._launcher.adapter.profile.kind,
             f"it did not start ({type(error).__name__}: {error}). Run `agent-runtime doctor`.",
         )
         unavailable.__cause__ = error

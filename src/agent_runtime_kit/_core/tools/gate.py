@@ -54,3 +54,10 @@ class Gate:
             if call.kind is ToolKind.READ and (self._boundary.workspace / path).resolve() == ROOT:
                 return "Denied: / holds other processes' memory. Name a folder below it."
         return None
+
+
+def sprung_tripwires(boundary: Boundary) -> str | None:
+    """Remove what the agent made at a tripwire, and say so."""
+    if made := ", ".join(map(str, boundary.clear_tripwires())):
+        return f"The agent made {made}, which could make git run its code. It is removed."
+    return None

@@ -6,10 +6,11 @@ from typing import Any
 
 from ..._concurrency.blocking import in_thread
 from ..._interface.job import Job
+from ..._interface.machine import Machine
 from ..._interface.tools import READ_TOOL, SEARCH_TOOL, SHELL_TIMEOUT, SHELL_TOOL, ToolOutput
 from ..._sandbox.files import read_file, search_files
 from ..._sandbox.scratch import Scratch
-from ..._sandbox.shell import CommandResult, Sandbox, run_command
+from ..._sandbox.shell import CommandResult
 from ..._values.permissions import ToolCall, ToolKind
 from ..bridge.caller import Caller
 from .functions import FunctionTool, render_result
@@ -21,14 +22,14 @@ class Toolbox:
         job: Job,
         functions: Mapping[str, FunctionTool],
         temp: Scratch,
-        sandbox: Sandbox | None,
+        machine: Machine,
         caller: Caller,
     ) -> None:
         self.boundary = job.boundary.with_temp(temp.path)
         self._job = job
         self._functions = functions
         self._temp = temp
-        self._sandbox = sandbox
+        self._machine = machine
         self._caller = caller
 
     async def run(self, call: ToolCall) -> ToolOutput:
@@ -36,21 +37,25 @@ class Toolbox:
         try:
             return await self._dispatch(call)
         except Exception as error:
-            return ToolOutput(f"{type(error).__name__}: {error}", is_error=True)
+            # On a thread, since the error's own `__str__` is the caller's code.
+            text = await in_thread(_describe, error)
+            return ToolOutput(text, is_error=True)
 
-    async def shell(self, command: str, timeout: float | None) -> CommandResult:
+    async def shell(
+        self, command: str, *, timeout: float | None = None, silence: float | None = None
+    ) -> CommandResult:
         env = self._job.shell_environment(self._temp)
-        return await run_command(command, self._sandbox, self.boundary, env, timeout)
+        return await self._machine.run_command(
+            command, self.boundary, env, timeout=timeout, silence=silence
+        )
 
     async def _dispatch(self, call: ToolCall) -> ToolOutput:
         name, given = call.tool_name, call.arguments
         if call.kind is ToolKind.FUNCTION and name in self._functions:
-            tool = self._functions[name]
-            value = await self._caller.call(tool.bind(given), is_async=tool.is_async)
-            return ToolOutput(render_result(value))
+            return ToolOutput(await self._call_function(self._functions[name], given))
         if (name, call.kind) == (SHELL_TOOL.name, SHELL_TOOL.kind):
             timeout = _number(given, "timeout", SHELL_TIMEOUT)
-            result = await self.shell(_text(given, "command"), timeout)
+            result = await self.shell(_text(given, "command"), timeout=timeout)
             return ToolOutput(str(result), is_error=result.exit_code != 0)
         if (name, call.kind) == (READ_TOOL.name, READ_TOOL.kind):
             work = partial(read_file, path=_text(given, "path"))
@@ -60,6 +65,17 @@ class Toolbox:
         else:
             raise LookupError(f"There is no tool named {name!r}.")
         return ToolOutput(await in_thread(work, self.boundary))
+
+    async def _call_function(self, tool: FunctionTool, given: Mapping[str, Any]) -> str:
+        # Validating the arguments and rendering the result run the caller's code too.
+        bound = await self._caller.call(partial(tool.bind, given))
+        value = await self._caller.call(bound, is_async=tool.is_async)
+        rendered: str = await self._caller.call(partial(render_result, value))
+        return rendered
+
+
+def _describe(error: Exception) -> str:
+    return render_result(f"{type(error).__name__}: {error}")
 
 
 def _text(arguments: Mapping[str, Any], name: str, default: str | None = None) -> str:

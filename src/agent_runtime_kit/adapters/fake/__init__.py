@@ -12,6 +12,7 @@ from agent_runtime_kit import (
 from agent_runtime_kit.adapter import AdapterRuntime, RuntimeOptions
 
 from .adapter import FakeAdapter
+from .machine import IdleMachine
 from .steps import ModelRequest, Script
 
 __all__ = ["FakeAgentRuntime"]
@@ -25,6 +26,8 @@ class FakeAgentRuntime(AdapterRuntime):
 
     With neither it answers "Done.", or with a minimal value if the task has a schema.
     """
+
+    machine_type = IdleMachine
 
     def __init__(
         self,
@@ -41,7 +44,7 @@ class FakeAgentRuntime(AdapterRuntime):
         self._fake = FakeAdapter(
             script, () if output is _UNSET else (output,), vendor.adapter if vendor else None
         )
-        super().__init__(self._fake, **{"retry_delay": 0, **options})  # type: ignore[arg-type]
+        super().__init__(self._fake, **{"max_retries": 3, "retry_delay": 0, **options})  # type: ignore[arg-type]
         self.tasks: list[AgentTask[Any]] = []
         """Every task that was sent, refused ones too."""
         self._availability_given = availability

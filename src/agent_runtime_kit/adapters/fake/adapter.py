@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import uuid
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, assert_never
 
@@ -21,6 +21,7 @@ from agent_runtime_kit.adapter import (
     Host,
     Job,
     Login,
+    LoginProblem,
     ModelCall,
     Plan,
     Prompt,
@@ -31,13 +32,14 @@ from agent_runtime_kit.adapter import (
     ToolEnded,
     VendorError,
     encode_answer,
+    in_thread,
     sample_answer,
 )
 
 from . import steps
 
 _PROFILE = AdapterProfile(
-    kind=AgentRuntimeKind.FAKE.value, fields=ADAPTER_FIELDS, steering=True, simulated=True
+    kind=AgentRuntimeKind.FAKE.value, fields=ADAPTER_FIELDS, steering=True, reports_cost=True
 )
 _LOGIN = Login(source="none needed")
 _DELTAS_PER_PAUSE = 256
@@ -55,7 +57,12 @@ class FakeAdapter:
         self._like = like
         if like:
             self.profile = dataclasses.replace(
-                like.profile, kind=_PROFILE.kind, package=None, provider=None, simulated=True
+                like.profile,
+                kind=_PROFILE.kind,
+                package=None,
+                provider=None,
+                reports_cost=True,
+                blocks_loop=False,
             )
         steps.Playhead(script)  # A bad script fails here, not in a run.
         if not callable(script) and any(isinstance(step, steps.Raw) for step in script):
@@ -66,7 +73,8 @@ class FakeAdapter:
 
     def plan(self, job: Job) -> Plan:
         if self._like:
-            self._like.plan(dataclasses.replace(job, login=self._like.login()))
+            with suppress(LoginProblem):  # The fake needs no login.
+                self._like.plan(dataclasses.replace(job, login=self._like.login()))
         return Plan(job=job)
 
     def load(self) -> None:
@@ -105,7 +113,7 @@ class _Conversation:
             self._texts.append(prompt.text)
             self._images += (image.data for image in prompt.images)
         while not self._interrupted.is_set():
-            step = self._playhead.next(self._request())
+            step = await self._next_step()
             if step.delay:
                 await asyncio.sleep(step.delay)
             if (answer := await self._play(step, host)) is not None:
@@ -119,6 +127,12 @@ class _Conversation:
 
     async def interrupt(self) -> None:
         self._interrupted.set()
+
+    async def _next_step(self) -> steps.Step:
+        request = self._request()
+        if callable(self._adapter.script):  # The caller's code does not run on the kit's loop.
+            return await in_thread(self._playhead.next, request)
+        return self._playhead.next(request)
 
     def _request(self) -> steps.ModelRequest:
         request = steps.ModelRequest(
@@ -188,7 +202,10 @@ class _Conversation:
         if refusal := await host.permit(call):
             return refusal
         try:
-            output, failed = _edit(call.paths[0], step) if call.paths else "", False
+            output, failed = (
+                await in_thread(_edit, call.paths[0], step) if call.paths else "",
+                False,
+            )
         except (OSError, ValueError) as error:
             output, failed = str(error), True
         host.report(ToolEnded(call.call_id, output, failed))

@@ -1,0 +1,149 @@
+"""From a task to a plan, or to every refusal that needs no process."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..._interface.job import Job, Limits, Plan, Prompt
+from ..._interface.lists import ToolLists
+from ..._interface.machine import Machine
+from ..._interface.profile import CORE_FIELDS, AdapterProfile, Login
+from ..._interface.protocols import Adapter
+from ..._interface.tools import KIT_TOOLS
+from ..._sandbox.boundary import Boundary
+from ..._sandbox.environment import shell_environment
+from ..._schema import OutputContract, contract_for
+from ..._values.errors import FieldError, UnsupportedTaskInputError
+from ..._values.permissions import PermissionMode, ToolKind
+from ..._values.sizes import MAX_METADATA_DEPTH, MAX_METADATA_SIZE, MAX_SYSTEM_BYTES, check_size
+from ..._values.task import AgentTask
+from ..options import Settings
+from ..tools.functions import FunctionTool
+from .prompt import check_text, first_prompt
+
+T = TypeVar("T")
+
+
+class UnreadableLogin(Login):
+    """Stands in after a `LoginProblem`. No adapter is asked to plan with it."""
+
+
+@dataclass(frozen=True)
+class Mapped:
+    plan: Plan
+    prompt: Prompt
+    functions: Mapping[str, FunctionTool]
+    contract: OutputContract | None
+
+
+def map_task(
+    task: AgentTask[Any], adapter: Adapter[Any], settings: Settings, login: Login, machine: Machine
+) -> Mapped | list[UnsupportedTaskInputError]:
+    profile = adapter.profile
+    refusals = [problem.for_runtime(profile.kind) for problem in _conflicts(task, profile)]
+
+    def attempt(step: Callable[..., T], *args: Any, **kwargs: Any) -> T | None:
+        try:
+            return step(*args, **kwargs)
+        except FieldError as problem:
+            refusals.append(problem.for_runtime(profile.kind))
+        except UnsupportedTaskInputError as refusal:
+            refusals.append(refusal)
+        return None
+
+    attempt(check_text, "system", task.system or "", MAX_SYSTEM_BYTES)
+    attempt(check_size, "metadata", task.metadata, size=MAX_METADATA_SIZE, depth=MAX_METADATA_DEPTH)
+    contract = attempt(contract_for, task, strict=profile.strict_schema)
+    functions = attempt(_functions, task, profile) or {}
+    servers = [server.name for server in task.mcp_servers]
+    lists = attempt(ToolLists.of, task.permissions, profile.tools, list(functions), servers)
+    boundary = attempt(_boundary, task, login, machine)
+    prompt = boundary and attempt(first_prompt, task, boundary)
+    if not (lists and boundary) or isinstance(login, UnreadableLogin):
+        return refusals
+
+    job = Job(
+        login=login,
+        boundary=boundary,
+        mode=task.permissions.mode,
+        lists=lists,
+        needs_approval=task.approve is not None,
+        system=task.system,
+        model=task.model or settings.default_model,
+        reasoning_effort=task.reasoning_effort,
+        functions=tuple(
+            f.spec for n, f in functions.items() if lists.permits(n, ToolKind.FUNCTION)
+        ),
+        mcp_servers=task.mcp_servers,
+        schema=contract.wire_schema if contract else None,
+        limits=Limits(
+            usd=task.budget_usd,
+            tokens=task.budget_tokens,
+            turns=task.max_turns,
+            shared=task.shared_budget is not None,
+            repeats=task.max_repeats,
+        ),
+        session_id=task.session_id,
+        fork_session=task.fork_session,
+        environment=shell_environment(boundary.workspace, boundary.network, task.env),
+    )
+    plan = attempt(adapter.plan, job)
+    if refusals or not (plan and prompt):
+        return refusals
+    return Mapped(plan, prompt, functions, contract)
+
+
+def _conflicts(task: AgentTask[Any], profile: AdapterProfile) -> Iterator[FieldError]:
+    task_type: Any = type(task)
+    for name, default in _unclaimed(task_type, profile.fields):
+        if getattr(task, name) != default:
+            yield FieldError(name, "this runtime does not support it. Remove it, or use another.")
+    effort, efforts = task.reasoning_effort, profile.reasoning_efforts
+    if effort and efforts and effort not in efforts:
+        yield FieldError(
+            "reasoning_effort", f"{effort!r} is no level here. Use {', '.join(efforts)}."
+        )
+    mode = task.permissions.mode
+    if mode is PermissionMode.STRICT and task.permissions.network:
+        yield FieldError(
+            "permissions", "strict mode is offline. Drop network, or use default mode."
+        )
+    if mode is PermissionMode.CAUTIOUS and task.approve is None:
+        yield FieldError("approve", "cautious mode asks before every call. Give the task approve.")
+
+
+@cache
+def _unclaimed(task_type: Any, claimed: frozenset[str]) -> list[tuple[str, object]]:
+    blank = AgentTask("defaults")
+    return [
+        (field.name, getattr(blank, field.name, field.default))
+        for field in dataclasses.fields(task_type)
+        if field.name not in CORE_FIELDS | claimed
+    ]
+
+
+def _functions(task: AgentTask[Any], profile: AdapterProfile) -> dict[str, FunctionTool]:
+    functions: dict[str, FunctionTool] = {}
+    for tool in map(FunctionTool.of, task.tools):
+        name = tool.spec.name
+        if name in {*functions, *profile.tools, *ToolKind, *(kit.name for kit in KIT_TOOLS)}:
+            raise FieldError("tools", f"another tool or a kind is called {name!r}. Rename yours.")
+        functions[name] = tool
+    return functions
+
+
+def _boundary(task: AgentTask[Any], login: Login, machine: Machine) -> Boundary:
+    try:
+        folder = os.path.realpath((task.working_directory or Path()).expanduser(), strict=True)
+        os.scandir(folder).close()
+    except (OSError, ValueError, RuntimeError) as error:
+        given = str(task.working_directory or ".")
+        raise FieldError(
+            "working_directory", f"{given!r} is no usable folder ({error}). Create it first."
+        ) from None
+    private = (*login.private_paths, *([login.data_dir] if login.data_dir else []))
+    return machine.boundary(task.permissions, Path(folder), private)
