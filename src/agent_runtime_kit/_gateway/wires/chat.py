@@ -56,9 +56,6 @@ class _CompletionParser(Parser):
         self._read_completion(document, "message")
         self._ended = True
 
-    def read_done(self) -> None:
-        self._ended = True
-
     def _read_completion(self, completion: Fields, message_key: str) -> None:
         self._model = completion.name("model") or self._model
         self._service_tier = completion.name("service_tier") or self._service_tier

@@ -5,6 +5,7 @@ One set of rules serves every format, because a proxy passes one API's errors on
 
 import json
 import re
+import string
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,11 +17,13 @@ from .fields import well_formed
 from .waits import named_wait
 
 _MAX_MESSAGE_LENGTH = 2000
+_KEY_CHARACTERS = string.ascii_letters + string.digits + "-_.+/=~"
 
 # These codes say more than the HTTP status that comes with them.
 _CODES: Mapping[ErrorKind, tuple[str, ...]] = {
     ErrorKind.QUOTA: (
         "access_terminated",
+        "api_key_spend_limit_exceeded",
         "billing_disabled",
         "billing_error",
         "billing_hard_limit_reached",
@@ -47,6 +50,7 @@ _CODES: Mapping[ErrorKind, tuple[str, ...]] = {
         "content_policy_violation",
         "cyber_policy",
         "image_content_policy_violation",
+        "inference_hook_denied",
         "invalid_prompt",
         "misalignment_policy_violation",
     ),
@@ -66,8 +70,6 @@ _CODES: Mapping[ErrorKind, tuple[str, ...]] = {
 
 # An error inside a stream has no status of its own. These codes stand for one.
 _STATUS_OF_CODE: Mapping[str, int] = {
-    "invalid_argument": 400,
-    "invalid_request_error": 400,
     "validationexception": 400,
     "authentication_error": 401,
     "unauthenticated": 401,
@@ -141,12 +143,14 @@ class _ApiError:
         message = next((each for each in said if isinstance(each, str) and each.strip()), None)
         return cls(shortened(message or ", ".join(names) or "no message"), names, fields, details)
 
-    def implied_status(self) -> int:
-        """An unknown error in a stream that began well is taken for the server's."""
+    def implied_status(self) -> int | None:
         for key in ("code", "status", "status_code"):
             if isinstance(status := self.fields.get(key), int) and 400 <= status < 600:
                 return status
-        return next((_STATUS_OF_CODE[code] for code in self.codes if code in _STATUS_OF_CODE), 500)
+        for code in self.codes:
+            if code in _STATUS_OF_CODE:
+                return _STATUS_OF_CODE[code]
+        return 400 if any(code.startswith("invalid_") for code in self.codes) else None
 
     def exceeds_long_quota(self) -> bool:
         """Google words all quotas alike. Only these details tell a day's from a minute's."""
@@ -173,8 +177,13 @@ def http_failure(status: int, headers: Mapping[str, str], body: str) -> VendorEr
 def stream_failure(body: object, type_name: str = "") -> VendorError:
     """Classify an error that came with a good status."""
     error = _ApiError.read(body, type_name)
+    status = error.implied_status()
+    kind = _kind(status, error)
+    # The API had accepted the request, so an error that says nothing more is its own.
+    if status is None and kind is ErrorKind.UNKNOWN:
+        kind = ErrorKind.SERVER
     wait = named_wait({}, error.fields, error.details, error.message)
-    return VendorError(_kind(error.implied_status(), error), error.message, retry_after=wait)
+    return VendorError(kind, error.message, retry_after=wait)
 
 
 def should_retry(headers: Mapping[str, str]) -> bool | None:
@@ -185,11 +194,11 @@ def shortened(text: str) -> str:
     """Bound an API's words. The cut falls between words: half a secret would escape redaction."""
     text = text.strip()
     if len(text) > _MAX_MESSAGE_LENGTH:
-        text = f"{text[:_MAX_MESSAGE_LENGTH].rpartition(' ')[0]} [cut]".lstrip()
+        text = text[:_MAX_MESSAGE_LENGTH].rstrip(_KEY_CHARACTERS) + "[cut]"
     return well_formed(text)
 
 
-def _kind(status: int, error: _ApiError) -> ErrorKind:
+def _kind(status: int | None, error: _ApiError) -> ErrorKind:
     if status == 402 or error.exceeds_long_quota():
         return ErrorKind.QUOTA
     by_code = (kind for kind, codes in _CODES.items() if any(c in codes for c in error.codes))

@@ -31,7 +31,10 @@ class Ending(Enum):
 class Passage:
     """Text that arrives in pieces. A surrogate pair may be split between two of them."""
 
-    def __init__(self, emit: Callable[[str], None]) -> None:
+    def __init__(
+        self, kind: type[Text | Reasoning], emit: Callable[[Text | Reasoning], None]
+    ) -> None:
+        self._kind = kind
         self._emit = emit
         self._decoder = codecs.getincrementaldecoder("utf-16-le")("replace")
         self._text = io.StringIO(newline="")
@@ -43,7 +46,7 @@ class Passage:
     def add(self, piece: str) -> None:
         if piece and (text := self._decoder.decode(piece.encode("utf-16-le", "surrogatepass"))):
             self._text.write(text)
-            self._emit(text)
+            self._emit(self._kind(text))
 
     def confirm(self, whole: str) -> None:
         """Take the full text of the next item, and add what its pieces have not brought."""
@@ -79,8 +82,8 @@ class Parser(ABC):
 
     def __init__(self) -> None:
         self._updates: list[Text | Reasoning] = []
-        self._text = Passage(lambda text: self._updates.append(Text(text)))
-        self._reasoning = Passage(lambda text: self._updates.append(Reasoning(text)))
+        self._text = Passage(Text, self._updates.append)
+        self._reasoning = Passage(Reasoning, self._updates.append)
         self._tool_uses: list[PendingToolUse] = []
         self._has_other_output = False
         self._model: str | None = None
@@ -97,8 +100,9 @@ class Parser(ABC):
     def read_document(self, document: Fields) -> None:
         """Take a reply that is not streamed."""
 
-    def read_done(self) -> None:  # noqa: B027
+    def read_done(self) -> None:
         """Take the `[DONE]` that ends a Chat Completions stream. Proxies add it to others."""
+        self._ended = True
 
     @abstractmethod
     def _usage(self) -> Usage: ...
@@ -115,7 +119,8 @@ class Parser(ABC):
         self._failure = self._failure or failure
 
     def take_updates(self) -> list[Text | Reasoning]:
-        updates, self._updates = self._updates, []
+        updates = self._updates.copy()
+        self._updates.clear()
         return updates
 
     def reply(self) -> ModelReply:
@@ -138,8 +143,10 @@ class Parser(ABC):
         self._tool_uses.append(PendingToolUse(call_id, name, arguments))
 
     def _judge(self, ending: Ending | None) -> VendorError | None:
-        if not self._ended or self._finish_reason is None:
+        if not self._ended:
             return VendorError(ErrorKind.CONNECTION, "The model's reply broke off before its end.")
+        if self._finish_reason is None:
+            return VendorError(ErrorKind.CONNECTION, "The model's reply has no finish reason.")
         reason = shortened(repr(self._finish_reason))
         if refusal := "".join(self._refusal):
             return VendorError(ErrorKind.REFUSAL, f"The model refused: {shortened(refusal)}")

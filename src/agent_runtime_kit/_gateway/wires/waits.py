@@ -9,7 +9,11 @@ from datetime import UTC
 from typing import Any
 
 _SECONDS_IN = {"ms": 0.001, "mil": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_AMOUNT = r"(\d{1,9}(?:\.\d{1,12})?) ?(ms|mil|s|m|h|d)[a-z]*"
+# A number and the start of its unit, as in "250ms", "1m30s" or "2 minutes".
+_AMOUNT = (
+    r"(\d{1,9}(?:\.\d{1,12})?) ?(ms|mil|s|m|h|d)"
+    r"(?:lisecond|econd|ec|inute|in|our|ay)?s?(?![a-z])"
+)
 _ADVICE = rf"(?:try again|retry) (?:in|after) ((?:{_AMOUNT} ?)+)"
 
 
