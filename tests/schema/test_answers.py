@@ -167,6 +167,12 @@ def test_a_property_that_only_a_condition_names_can_be_given(contract):
         ),
         ({"$schema": DRAFT7.replace("7", "4"), "minimum": 1, "exclusiveMinimum": True}, 2, 1),
         ({"dependencies": {"a": ["b"]}, "prefixItems": [False]}, {"a": 1, "b": 2}, {"a": 1}),
+        ({"multipleOf": 0.01}, 19.99, 19.995),
+        (
+            {"prefixItems": [{}], "contains": {"const": 2}, "unevaluatedItems": False},
+            [1, 2],
+            [2, 1],
+        ),
         ({"type": "string", "format": "date-time"}, "2030-01-02T03:04:05Z", "2030-01-02"),
         ({"type": "string", "format": "date", "x-owner": "me"}, "2030-01-02", "2030-13-02"),
         ({"properties": {"$ref": {"const": {"$ref": "x"}}}}, {"$ref": {"$ref": "x"}}, {"$ref": 1}),

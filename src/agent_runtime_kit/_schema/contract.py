@@ -6,19 +6,23 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from .._values.errors import FieldError
 from .decode import MAX_DEPTH, Decoder
-from .problems import InvalidAnswer, from_pydantic, invalid, shorten
+from .problems import InvalidAnswer, answer_time_limit, invalid, shorten
 from .rewrite import rewrite
 from .source import Source, UnusableSchema, first_sentence, source_of_type
+from .time_limit import OutOfTime, time_limit
+from .typed import TypedReader
 from .wire import ANSWER, is_wrapper
 
 if TYPE_CHECKING:
     from .._values.task import AgentTask
 
 MAX_ANSWER_CHARACTERS = 20_000_000
+_SECONDS_FOR_A_SCHEMA = 10.0
+_SECONDS_PER_CHARACTER = 1 / 10_000
 _OPENING_FENCE = re.compile(r"```[A-Za-z0-9]*(?=[\s{\[])")
 
 
@@ -43,7 +47,8 @@ class OutputContract:
                 if not isinstance(value, dict) or ANSWER not in value:
                     raise invalid([((), f'Give an object with the answer in "{ANSWER}".')])
                 value, schema = value[ANSWER], schema["properties"][ANSWER]
-            return self._check(self._decoder.decode(value, schema))
+            with answer_time_limit(len(text)):
+                return self._check(self._decoder.decode(value, schema))
         except RecursionError:
             raise InvalidAnswer(
                 f"The answer is nested too deeply: keep below {MAX_DEPTH}."
@@ -75,8 +80,11 @@ def _for_schema(text: str, strict: bool) -> OutputContract:
     from .json_schema import JsonSchema
 
     try:
-        schema = JsonSchema(text)
-        return OutputContract(schema.source, schema.check, strict=strict)
+        with time_limit(_SECONDS_FOR_A_SCHEMA + len(text) * _SECONDS_PER_CHARACTER):
+            schema = JsonSchema(text)
+            return OutputContract(schema.source, schema.check, strict=strict)
+    except OutOfTime:
+        raise FieldError("output_schema", "it takes too long to read. Simplify it.") from None
     except UnusableSchema as error:
         raise FieldError("output_schema", str(error)) from None
     except RecursionError:
@@ -89,7 +97,8 @@ def _for_type(output_type: Any, spelling: str, strict: bool) -> OutputContract:
         raise FieldError("output_type", "it is no type. Give a JSON Schema as output_schema.")
     try:
         adapter = TypeAdapter(output_type)
-        return OutputContract(source_of_type(adapter), partial(_validate, adapter), strict=strict)
+        source = source_of_type(adapter)
+        return OutputContract(source, partial(_validate, TypedReader(adapter)), strict=strict)
     except UnusableSchema as error:
         raise FieldError("output_type", str(error)) from None
     except Exception as error:  # Building a schema runs the type's own hooks.
@@ -100,14 +109,9 @@ def _for_type(output_type: Any, spelling: str, strict: bool) -> OutputContract:
         ) from error
 
 
-def _validate(adapter: TypeAdapter[Any], value: Any) -> Any:
-    try:
-        # As JSON, so that a strict model still takes a date as text and a tuple as a list.
-        return adapter.validate_json(json.dumps(value))
-    except ValidationError as error:
-        raise from_pydantic(error) from None
-    except Exception as error:  # The type's own validator tripped over this answer.
-        raise invalid([((), f"{type(error).__name__}: {error}")]) from error
+def _validate(reader: TypedReader, value: Any) -> Any:
+    # As JSON, so that a strict model still takes a date as text and a tuple as a list.
+    return reader.read(json.dumps(value))
 
 
 def _load(text: str) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .problems import Place, invalid
+from .time_limit import check_time
 from .wire import ABSENT, ENTRIES, Schema, admits, branches, entry_schema, null_omits
 
 MAX_DEPTH = 100
@@ -70,6 +71,7 @@ class Decoder:
 
     def _object(self, value: Schema, options: list[Schema], place: Place) -> dict[str, Any]:
         if len(options) > 1:
+            check_time()
             distances = [self._distance(value, option) for option in options]
             nearest = min(distances)
             options = [o for o, far in zip(options, distances, strict=True) if far == nearest]

@@ -2,6 +2,7 @@
 
 import json
 import math
+from decimal import Decimal
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -164,6 +165,8 @@ def _number(rules: Schema, nth: int, *, whole: bool) -> float:
     above, below = rules.get("exclusiveMinimum", -math.inf), rules.get("exclusiveMaximum", math.inf)
     low, high, step = max(least, above), min(most, below), rules.get("multipleOf", 1)
     near = math.floor(min(max(0, low), high) / step)
-    candidates = [(near + offset) * step for offset in (nth, nth + 1, -1)]
+    candidates = [
+        type(step)((near + offset) * Decimal(repr(step))) for offset in (nth, nth + 1, -1)
+    ]
     candidates += [] if whole else [(low + high) / 2]
     return next((n for n in candidates if least <= n <= most and above < n < below), 0)

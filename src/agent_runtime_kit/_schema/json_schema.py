@@ -12,8 +12,11 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT4, DRAFT6, DRAFT7, specification_with
 
+from .keywords import bounded, problems_of
+from .patterns import BadPattern, pattern_of
 from .problems import Place, invalid, shorten, spell
 from .source import Node, Source, UnusableSchema
+from .time_limit import check_time
 from .wire import Schema
 
 # Draft 2020-12 would pass over the older `dependencies`, which its author meant to hold.
@@ -43,6 +46,13 @@ _TIME = r"\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
 
 # A fixed list, so that a verdict does not depend on which packages happen to be installed.
 _FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+_PATTERN_FORMAT = FormatChecker([])
+
+
+@_PATTERN_FORMAT.checks("regex", raises=BadPattern)
+def _is_pattern(value: object) -> bool:
+    check_time()
+    return not isinstance(value, str) or bool(pattern_of(value))
 
 
 @_FORMATS.checks("date-time", raises=ValueError)
@@ -72,7 +82,9 @@ class JsonSchema:
         self._require_valid(schema, ())
         self._specification = specification_with(self._dialect.META_SCHEMA["$schema"])
         # An empty registry, because the default one fetches remote references.
-        self._validator = self._dialect(schema, registry=Registry(), format_checker=_FORMATS)
+        validator = bounded(self._dialect)
+        self._validator = validator(schema, registry=Registry(), format_checker=_FORMATS)
+        self._dynamic = "$dynamicAnchor" in text or "$recursiveAnchor" in text
         self._plain: dict[int, dict[str, Any]] = {}
         self._references: list[tuple[Schema, str, Any, Place]] = []
         resolver = Registry().resolver_with_root(self._specification.create_resource(schema))
@@ -82,14 +94,19 @@ class JsonSchema:
         self.source = Source(root, lambda node: targets[id(node)], conditional=conditional)
 
     def check(self, value: Any) -> Any:
-        if not self._validator.is_valid(value):
-            raise invalid(_problem(error) for error in self._validator.iter_errors(value))
+        try:
+            problems = problems_of(self._validator, value, dynamic=self._dynamic)
+        except BadPattern as error:  # Under a keyword that only a nested `$schema` heeds.
+            problems = [((), f"The schema has a pattern that cannot be used ({error}).")]
+        if problems:
+            raise invalid(problems)
         return value
 
     def _require_valid(self, schema: object, place: Place) -> None:
         if error := best_match(_faults(self._dialect, schema)):
             where = spell((*place, *error.absolute_path))
-            raise UnusableSchema(f"it is invalid at {where}: {shorten(error.message)}. Correct it.")
+            fault = shorten(error.message) + (f" ({error.cause})" if error.cause else "")
+            raise UnusableSchema(f"it is invalid at {where}: {fault}. Correct it.")
 
     def _simplify(self, node: Any, resolver: Any, place: Place) -> Any:
         """Return a copy that holds only what this dialect heeds, in the words of 2020-12."""
@@ -106,6 +123,9 @@ class JsonSchema:
                 heeded = heeded and key in (*_ANNOTATIONS, "$ref")
             if not heeded:
                 continue
+            if key == "patternProperties":  # Draft 4 does not check these names.
+                for name in value:
+                    self._require_valid({"pattern": name}, here)
             if key in ("$ref", "$dynamicRef"):
                 if not isinstance(value, str):  # Draft 4 does not check this.
                     raise UnusableSchema(f"it is invalid at {spell(here)}. Give a string.")
@@ -170,10 +190,5 @@ def _nodes(node: object) -> Iterator[Schema]:
 
 
 def _faults(dialect: Any, schema: object) -> Iterator[ValidationError]:
-    checker = dialect(dialect.META_SCHEMA, format_checker=FormatChecker(["regex"]))
+    checker = bounded(dialect)(dialect.META_SCHEMA, format_checker=_PATTERN_FORMAT)
     yield from checker.iter_errors(schema)
-
-
-def _problem(error: ValidationError) -> tuple[Place, str]:
-    nearest = best_match([error]) or error
-    return tuple(nearest.absolute_path), nearest.message

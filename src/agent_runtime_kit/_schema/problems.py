@@ -1,25 +1,43 @@
 """What is wrong with a model's value, in words that can go back to the model."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 from pydantic import ValidationError
 
+from .time_limit import OutOfTime, time_limit
+
 Place = tuple[str | int, ...]
 
-_MAX_PROBLEMS = 10
+MAX_PROBLEMS = 10
 _MAX_CHARACTERS = 300
+_SECONDS = 2.0
+_SECONDS_PER_CHARACTER = 1 / 25_000
 
 
 class InvalidAnswer(ValueError):
     """An answer that does not fit. The message is bounded, and written for the model."""
 
 
+@contextmanager
+def answer_time_limit(characters: int) -> Iterator[None]:
+    """Allow ample time for a check that is linear in the answer. To run out is to be invalid."""
+    try:
+        with time_limit(_SECONDS + characters * _SECONDS_PER_CHARACTER):
+            yield
+    except OutOfTime:
+        raise InvalidAnswer(
+            "The value could not be checked against the schema in time. Make sure that its "
+            "strings match their patterns, and make it shorter or less deeply nested."
+        ) from None
+
+
 def invalid(problems: Iterable[tuple[Place, str]]) -> InvalidAnswer:
-    found = list(islice(problems, _MAX_PROBLEMS + 1))
-    lines = [f"{shorten(spell(place))}: {shorten(text)}" for place, text in found[:_MAX_PROBLEMS]]
-    if len(found) > _MAX_PROBLEMS:
+    found = list(islice(problems, MAX_PROBLEMS + 1))
+    lines = [f"{shorten(spell(place))}: {shorten(text)}" for place, text in found[:MAX_PROBLEMS]]
+    if len(found) > MAX_PROBLEMS:
         lines.append("There are further problems.")
     # A lone surrogate in a quoted value could not be sent on.
     return InvalidAnswer("\n".join(lines).encode(errors="backslashreplace").decode())

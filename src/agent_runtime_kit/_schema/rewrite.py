@@ -15,6 +15,7 @@ from itertools import combinations
 from typing import Any
 
 from .source import Node, Source, UnusableSchema
+from .time_limit import check_time
 from .wire import ABSENT, ANSWER, DEFS, ENTRIES, NULL_OMITS, RULES, Schema, branches, json_type
 
 Case = tuple[Schema, ...]
@@ -112,6 +113,7 @@ class _Rewriter:
         """Return a branch for each type of each case. None at all means that nothing fits."""
         options: list[Wire] = []
         for whole in self._cases(nodes):
+            check_time()
             case = tuple({id(n): n for n in whole if not _SHAPING.isdisjoint(n)}.values())
             if not case and not self._strict:
                 return [{}]
@@ -308,6 +310,7 @@ def _confusable(union: Schema, root: Schema) -> bool:
     objects = [option["properties"] for option in options if option["type"] == "object"]
 
     def tagged_apart(one: Schema, other: Schema) -> bool:
+        check_time()
         tags = [(one[name].get("enum"), other[name].get("enum")) for name in one]
         return any(a and b and set(a).isdisjoint(b) for a, b in tags)
 
