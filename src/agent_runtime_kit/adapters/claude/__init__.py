@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
-from agent_runtime_kit.adapter import AdapterRuntime, RuntimeOptions
+from agent_runtime_kit.adapter import AdapterRuntime, RuntimeOptions, VendorOptions
 
 from .adapter import ClaudeAdapter
 
@@ -24,7 +24,7 @@ class ClaudeAgentRuntime(AdapterRuntime):
         env: Mapping[str, str] | None = None,
         **options: Unpack[RuntimeOptions],
     ) -> None:
-        super().__init__(ClaudeAdapter(api_key, data_dir, env or {}), **options)
+        super().__init__(ClaudeAdapter(VendorOptions.of(api_key, data_dir, env)), **options)
 
 
 __all__ = ["ClaudeAgentRuntime"]

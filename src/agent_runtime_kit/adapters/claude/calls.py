@@ -1,12 +1,16 @@
-"""Describe Claude's tool calls in the kit's terms."""
+"""Describe Claude's tool calls in the kit's terms, and pair them with their results."""
 
+import asyncio
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from claude_agent_sdk import ToolUseBlock
 
 from agent_runtime_kit import ToolCall, ToolKind
 from agent_runtime_kit.adapter import KIT_SERVER, SHELL_TOOL
@@ -14,6 +18,7 @@ from agent_runtime_kit.adapter import KIT_SERVER, SHELL_TOOL
 from .hiding import Hiding
 from .plan import ClaudePlan
 from .profile import PROFILE
+from .workarounds import rejected_before_hook
 
 KIT_PREFIX = f"mcp__{KIT_SERVER}__"
 SEARCHES = ("Glob", "Grep")
@@ -82,3 +87,44 @@ class Calls:
         if path == "~" or path.startswith("~/"):
             path = f"{job.login.environment.get('HOME') or Path.home()}{path[1:]}"
         return os.path.normpath(job.workspace / path)
+
+
+class OpenCalls:
+    """The calls that have no result yet.
+
+    A result names only an id, and the model may use an id again. So calls that share an id pass
+    the gate one after the other.
+    """
+
+    def __init__(self) -> None:
+        self._announced: defaultdict[str, list[ToolUseBlock]] = defaultdict(list)
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._at_gate: dict[str, Mapping[str, Any]] = {}
+        self._permitted: set[str] = set()
+
+    def announce(self, block: ToolUseBlock) -> None:
+        self._announced[block.id].append(block)
+
+    async def enter_gate(self, call_id: str, arguments: Mapping[str, Any]) -> None:
+        await self._locks[call_id].acquire()
+        self._at_gate[call_id] = arguments
+
+    def permit(self, call_id: str) -> None:
+        self._permitted.add(call_id)
+
+    def is_permitted(self, call_id: str | None) -> bool:
+        return call_id in self._permitted
+
+    def end(self, call_id: str, output: str) -> ToolUseBlock | None:
+        """Take a result. Return its call if that never reached the gate."""
+        blocks, at_gate = self._announced[call_id], self._at_gate.get(call_id)
+        others = [block for block in blocks if block.input != at_gate]
+        if others and (at_gate is None or (len(blocks) > 1 and rejected_before_hook(output))):
+            blocks.remove(others[0])
+            # The core must not take this result for that of the call at the gate.
+            return others[0] if at_gate is None else replace(others[0], id=f"{call_id}-rejected")
+        if self._at_gate.pop(call_id, None) is not None:
+            del blocks[:1]
+            self._permitted.discard(call_id)
+            self._locks[call_id].release()
+        return None

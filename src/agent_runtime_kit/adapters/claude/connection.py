@@ -14,12 +14,12 @@ from claude_agent_sdk import Message, ResultMessage, SystemMessage
 from agent_runtime_kit import ErrorKind, FinishReason, Usage
 from agent_runtime_kit.adapter import Answer, Host, ModelCall, Prompt, Session, VendorError
 
-from .binary import Binary
 from .calls import Calls
+from .client import Client
 from .failures import step_failure
 from .gate import Gate
 from .profile import ANSWER_TOOL
-from .step import Step
+from .turn import Step
 
 _START_OVER = "Your last reply was cut off and did not arrive. Send it again from its start."
 _COUNTS = {
@@ -34,11 +34,11 @@ Totals = Mapping[str, Mapping[str, Any]]
 
 class ClaudeConnection:
     def __init__(
-        self, binary: Binary, gate: Gate, calls: Calls, session: Session, totals: Totals
+        self, client: Client, gate: Gate, calls: Calls, session: Session, totals: Totals
     ) -> None:
         self.session = session
         self.used = False
-        self._binary = binary
+        self._client = client
         self._gate = gate
         self._calls = calls
         self._totals: Totals = totals
@@ -47,7 +47,7 @@ class ClaudeConnection:
 
     @property
     def alive(self) -> bool:
-        return self._binary.alive
+        return self._client.alive
 
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
         if not (prompt.retry and self.used):
@@ -71,7 +71,7 @@ class ClaudeConnection:
 
     async def interrupt(self) -> None:
         self._gate.stopping = True
-        await self._binary.interrupt()
+        await self._client.interrupt()
 
     async def _step(self, host: Host) -> Step:
         step, gate = Step(host, self._calls), self._gate
@@ -85,7 +85,7 @@ class ClaudeConnection:
         gate.begin(step)
         try:
             # `client_composed` keeps `@path` and `/command` from being expanded.
-            result = await self._binary.ask(content, read, client_composed=True)
+            result = await self._client.ask(content, read, client_composed=True)
         finally:
             gate.step = None
             step.end_call()

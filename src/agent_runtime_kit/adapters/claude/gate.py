@@ -1,7 +1,6 @@
 """The callbacks through which Claude's binary asks before it acts."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,22 +14,16 @@ from claude_agent_sdk import (
     PermissionResultDeny,
     ToolPermissionContext,
 )
-from mcp.server import Server, ServerRequestContext
-from mcp.types import (
-    CallToolRequestParams,
-    CallToolResult,
-    ListToolsResult,
-    PaginatedRequestParams,
-    TextContent,
-    Tool,
-)
+from mcp.server import Server
 
-from agent_runtime_kit import ToolKind
-from agent_runtime_kit.adapter import KIT_SERVER, ToolSpec
+from agent_runtime_kit import ToolCall, ToolKind
+from agent_runtime_kit.adapter import KIT_SERVER, ToolOutput, ToolSpec
+from agent_runtime_kit.adapter.mcp import tool_server
 
-from .calls import KIT_PREFIX, SEARCHES
+from .calls import KIT_PREFIX, SEARCHES, wire_name
 from .profile import ANSWER_TOOL
-from .step import Step
+from .turn import Step
+from .workarounds import CALL_ID_KEY, would_be_rounded
 
 # Past this the binary would put a result in a file that the agent cannot read.
 MAX_RESULT_CHARACTERS = 500_000
@@ -96,7 +89,7 @@ class Gate:
         self, name: str, arguments: dict[str, Any], context: ToolPermissionContext
     ) -> PermissionResult:
         """Despite the hook, the binary asks about files that it finds sensitive, like .vscode."""
-        if self.step is None or context.tool_use_id not in self.step.gated:
+        if self.step is None or not self.step.open_calls.is_permitted(context.tool_use_id):
             return PermissionResultDeny(message="This call has not passed the task's permissions.")
         return PermissionResultAllow()
 
@@ -106,19 +99,21 @@ class Gate:
         """Return the arguments to run with, or the reason not to."""
         if (step := self.step) is None or self.stopping:
             return "The task has ended."
-        if name == ANSWER_TOOL or name.startswith(KIT_PREFIX):
-            return dict(
-                arguments
-            )  # The answer runs nothing, and `Host.call_tool` has its own gate.
-        exact = await step.exact_arguments(call_id)
+        if name == ANSWER_TOOL:
+            return dict(arguments)
+        await step.open_calls.enter_gate(call_id, arguments)
+        if name.startswith(KIT_PREFIX):
+            return dict(arguments)  # `Host.call_tool` has its own gate.
         pinned = step.calls.pinned(name, arguments)
         call = step.calls.describe(call_id, name, pinned)
-        if call.kind is ToolKind.MCP and _has_huge_integer(exact):
+        if call.kind is ToolKind.MCP and would_be_rounded(
+            await step.exact_arguments(call_id, name)
+        ):
             return "An integer past 2**53 would reach this tool rounded. Pass it as a string."
         if call.kind is ToolKind.WEB and (refusal := await self._meter_web(step)):
             return refusal
-        step.gated.add(call_id)
         if (refusal := await step.host.permit(call)) is None:
+            step.open_calls.permit(call_id)
             return pinned
         if name in SEARCHES and step.calls.hiding.in_the_way(call.paths[0]):
             others = "".join(f", or use {KIT_PREFIX}{t.name}" for t in step.calls.plan.kit_tools)
@@ -136,36 +131,15 @@ class Gate:
         return None if await step.host.may_continue() else "The task has reached its limit."
 
     def kit_server(self, specs: tuple[ToolSpec, ...]) -> Server[Any]:
-        """Serve the kit's tools. The SDK's own helper would hide each call's id from us."""
-        limit = {"anthropic/maxResultSizeChars": MAX_RESULT_CHARACTERS}
-        # No tool is marked read-only, so the binary runs none beside a file tool. A command
-        # therefore cannot swap a link between the check of a path and its use.
-        tools = [
-            Tool(name=s.name, description=s.description, input_schema=dict(s.schema), _meta=limit)
-            for s in specs
-        ]
         by_name = {spec.name: spec for spec in specs}
 
-        async def list_tools(
-            context: ServerRequestContext[Any], params: PaginatedRequestParams | None
-        ) -> ListToolsResult:
-            return ListToolsResult(tools=tools)
-
-        async def call_tool(
-            context: ServerRequestContext[Any], params: CallToolRequestParams
-        ) -> CallToolResult:
+        async def run(call: ToolCall) -> ToolOutput:
             step = self.step
-            assert step is not None and params.meta is not None
-            call_id = str(dict(params.meta)["claudecode/toolUseId"])
-            call = by_name[params.name].call(call_id, await step.exact_arguments(call_id))
-            step.gated.add(call_id)
-            output = await step.host.call_tool(call)
-            return CallToolResult(content=[TextContent(text=output.text)], is_error=output.is_error)
+            assert step is not None
+            exact = await step.exact_arguments(call.call_id, wire_name(KIT_SERVER, call.tool_name))
+            return await step.host.call_tool(by_name[call.tool_name].call(call.call_id, exact))
 
-        return Server(KIT_SERVER, on_list_tools=list_tools, on_call_tool=call_tool)
-
-
-def _has_huge_integer(arguments: Mapping[str, Any]) -> bool:
-    digits: list[str] = []
-    json.loads(json.dumps(arguments), parse_int=digits.append)
-    return any(abs(int(number)) > 2**53 for number in digits)
+        # No tool is marked read-only, so the binary runs none beside a file tool. A command
+        # therefore cannot swap a link between the check of a path and its use.
+        limit = {"anthropic/maxResultSizeChars": MAX_RESULT_CHARACTERS}
+        return tool_server(specs, run, id_key=CALL_ID_KEY, tool_meta=limit)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent_runtime_kit.adapter import Login
+from agent_runtime_kit.adapter import Login, LoginProblem, VendorOptions, clean_key
 
 _KEY = "ANTHROPIC_API_KEY"
 # Both lists are in the binary's order of preference.
@@ -38,26 +38,14 @@ class ClaudeLogin(Login):
     """The commands in the user's settings that fetch a credential."""
 
 
-class _Unreadable(Exception):
-    pass
-
-
-def find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str]) -> ClaudeLogin:
-    try:
-        return _find_login(api_key, data_dir, env)
-    except _Unreadable as problem:
-        # To go on without the file could send the task to another endpoint than the user chose.
-        return ClaudeLogin(source=None, fix=str(problem))
-
-
-def _find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str]) -> ClaudeLogin:
-    home = Path(env.get("HOME") or Path.home())
-    named = env.get("CLAUDE_CONFIG_DIR", os.environ.get("CLAUDE_CONFIG_DIR"))
+def find_login(options: VendorOptions) -> ClaudeLogin:
+    api_key, data_dir, home = options.api_key, options.data_dir, options.home
+    named = options.variable("CLAUDE_CONFIG_DIR")
     folder = Path(named).absolute() if named else home / ".claude"
     state = (folder if named else home) / ".claude.json"
     # The binary loads none of the user's settings, so the part that logs in is carried over.
     settings = _read(folder / "settings.json")
-    variables = {**_inherited(), **_for_login(settings.get("env")), **env}
+    variables = {**_inherited(), **_for_login(settings.get("env")), **options.env}
     commands = {name: settings[name] for name in _LOGIN_COMMANDS if settings.get(name)}
 
     if named or data_dir:
@@ -68,6 +56,7 @@ def _find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, st
     if api_key:
         variables |= dict.fromkeys(_PROVIDERS + _CREDENTIALS, "") | {_KEY: api_key}
         commands = {}
+    variables |= {name: clean_key(variables.get(name), name) or "" for name in _CREDENTIALS}
     source = "api_key" if api_key else _named_source(variables, commands)
     headers = variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
     return ClaudeLogin(
@@ -116,6 +105,7 @@ def _read(file: Path) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, TypeError) as error:
-        raise _Unreadable(
+        # To go on without the file could send the task to another endpoint than the user chose.
+        raise LoginProblem(
             f"{file} cannot be read as a JSON object ({error}). Repair or remove it."
         ) from error

@@ -14,9 +14,9 @@ from .gate import MAX_RESULT_CHARACTERS, Gate
 from .hiding import Hiding
 from .login import ClaudeLogin
 from .plan import ClaudePlan
-from .profile import KIND
+from .profile import KIND, PERMISSION_MODE
+from .workarounds import unexpanded
 
-PERMISSION_MODE = "default"
 # The core keeps time. This is close to the longest delay that a JavaScript timer holds.
 _NEVER_SECONDS = 2_000_000
 _NEVER = str(_NEVER_SECONDS * 1000)
@@ -172,9 +172,9 @@ def _flags(plan: ClaudePlan, scratch: Scratch) -> dict[str, str]:
         for server in job.mcp_servers:
             if server.url:
                 headers = {
-                    name: _literal(_literal(value)) for name, value in server.headers.items()
+                    name: unexpanded(unexpanded(value)) for name, value in server.headers.items()
                 }
-                url = _literal(server.url)
+                url = unexpanded(server.url)
                 servers[server.name] = {"type": "http", "url": url, "headers": headers}
             else:
                 # Such a process serves one task, so its folder's life is the task's.
@@ -189,11 +189,6 @@ def _denied_mcp_tools(plan: ClaudePlan) -> list[str]:
     """Spare the model the tools that the deny-list names. The gate keeps the lists."""
     entries = [e[4:].partition("/") for e in sorted(plan.job.lists.denied) if e.startswith("mcp:")]
     return [wire_name(server, tool) if tool else f"mcp__{server}" for server, _, tool in entries]
-
-
-def _literal(text: str) -> str:
-    """The binary expands `${NAME}` in an MCP config: once in a URL, twice in a header."""
-    return text.replace("${", "${AGENT_RUNTIME_UNSET:-$}{")
 
 
 def _private_file(scratch: Scratch, name: str, text: str) -> str:

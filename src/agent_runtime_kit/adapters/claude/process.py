@@ -17,15 +17,16 @@ from agent_runtime_kit import (
 )
 from agent_runtime_kit.adapter import Scratch, Session, VendorError
 
-from .binary import Binary
 from .calls import Calls, wire_name
+from .client import Client
 from .connection import ClaudeConnection, Totals
 from .failures import process_failure, unknown_session
 from .gate import Gate
 from .hiding import Hiding
-from .options import PERMISSION_MODE, model_name, sdk_options
+from .options import model_name, sdk_options
 from .plan import ClaudePlan
-from .profile import KIND, OFFERED_TOOLS
+from .profile import KIND, OFFERED_TOOLS, PERMISSION_MODE
+from .workarounds import check_hooks_are_on
 
 _MCP_POLL_SECONDS = 0.02
 
@@ -47,19 +48,19 @@ class ClaudeProcess:
             # The binary would take it for a title, a file or a URL.
             raise unknown_session(job.session_id)
         self._plan = plan
-        self._binary = Binary()
-        self._gate = Gate(self._binary.interrupt)
+        self._client = Client()
+        self._gate = Gate(self._client.interrupt)
         self._hiding = Hiding.of(job.boundary, scratch)
         self._session_id = (not job.fork_session and job.session_id) or str(uuid.uuid4())
         self._options, self._dropped = sdk_options(
-            plan, scratch, self._hiding, self._gate, self._session_id, self._binary.stderr.append
+            plan, scratch, self._hiding, self._gate, self._session_id, self._client.stderr.append
         )
         self._totals: Totals = {}
         self._used = False
 
     @property
     def reusable(self) -> bool:
-        return not self._serves_one_task and not self._gate.stopping and self._binary.alive
+        return not self._serves_one_task and not self._gate.stopping and self._client.alive
 
     @property
     def _serves_one_task(self) -> bool:
@@ -67,9 +68,9 @@ class ClaudeProcess:
 
     async def start(self) -> None:
         plan = self._plan
-        await self._binary.start(self._options, plan.job.session_id)
-        info = self._binary.info
-        _check_posture(info)
+        await self._client.start(self._options, plan.job.session_id)
+        info = self._client.info
+        check_hooks_are_on(info)
         _check_login(info, plan)
         self._mcp_tools = await self._await_mcp_servers() if plan.job.mcp_servers else {}
         models = {entry["value"]: entry.get("resolvedModel") for entry in info["models"]}
@@ -82,7 +83,7 @@ class ClaudeProcess:
         _check_effort(info, plan, self._model)
 
     async def close(self) -> None:
-        await self._binary.close()
+        await self._client.close()
 
     @asynccontextmanager
     async def open(self, plan: ClaudePlan, temp: Scratch) -> AsyncIterator[ClaudeConnection]:
@@ -95,7 +96,7 @@ class ClaudeProcess:
             dropped_options=self._dropped,
         )
         calls = Calls(plan, self._hiding, self._mcp_tools)
-        connection = ClaudeConnection(self._binary, self._gate, calls, session, self._totals)
+        connection = ClaudeConnection(self._client, self._gate, calls, session, self._totals)
         try:
             yield connection
         finally:
@@ -104,9 +105,9 @@ class ClaudeProcess:
                 await self.close()
 
     async def _clear(self) -> None:
-        result = await self._binary.ask("/clear", lambda message: None)
+        result = await self._client.ask("/clear", lambda message: None)
         if result.is_error or result.session_id == self._session_id:
-            raise process_failure("it did not clear the last task's context.", self._binary.stderr)
+            raise process_failure("it did not clear the last task's context.", self._client.stderr)
         self._session_id, self._totals = result.session_id, {}
 
     async def _probe(self) -> str:
@@ -117,7 +118,7 @@ class ClaudeProcess:
             if isinstance(message, SystemMessage) and message.subtype == "init":
                 models.append(message.data["model"])
 
-        self._totals = (await self._binary.ask([], read, shouldQuery=False)).model_usage or {}
+        self._totals = (await self._client.ask([], read, shouldQuery=False)).model_usage or {}
         return models[0]
 
     async def _await_mcp_servers(self) -> dict[str, str]:
@@ -125,9 +126,9 @@ class ClaudeProcess:
         declared = [server.name for server in self._plan.job.mcp_servers]
         while True:
             try:
-                status = await self._binary.client.get_mcp_status()
+                status = await self._client.sdk.get_mcp_status()
             except Exception as error:
-                raise process_failure(error, self._binary.stderr) from error
+                raise process_failure(error, self._client.stderr) from error
             servers = {server["name"]: server for server in status["mcpServers"]}
             for name in declared:
                 found = servers.get(name, {"name": name, "status": "failed"})
@@ -140,18 +141,6 @@ class ClaudeProcess:
                 ]
                 return {wire_name(name, tool): f"{name}/{tool}" for name, tool in tools}
             await asyncio.sleep(_MCP_POLL_SECONDS)
-
-
-def _check_posture(info: Mapping[str, Any]) -> None:
-    wanted = {"current_permission_mode": PERMISSION_MODE, "hooks_applied": True}
-    for name, value in wanted.items():
-        if info.get(name) != value:
-            raise UnsupportedTaskInputError(
-                KIND,
-                "permissions",
-                f"Claude's binary reports {name}={info.get(name)!r}, not {value!r}. Install a "
-                "supported version of claude-agent-sdk, and check the managed settings.",
-            )
 
 
 def _check_login(info: Mapping[str, Any], plan: ClaudePlan) -> None:

@@ -13,6 +13,7 @@ OFFERED_TOOLS = {
 # The kit's shell replaces Bash. A subagent's model calls could not be held back one by one.
 WITHHELD_TOOLS = {"Bash": ToolKind.SHELL, "Agent": ToolKind.SUBAGENT, "Task": ToolKind.SUBAGENT}
 ANSWER_TOOL = "StructuredOutput"
+PERMISSION_MODE = "default"
 
 # The SDK passes the schema as one argument, and Linux takes 128 KiB in one.
 MAX_SCHEMA_BYTES = 130_000

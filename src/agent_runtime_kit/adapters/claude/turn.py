@@ -31,7 +31,7 @@ from agent_runtime_kit.adapter import (
     ToolStarted,
 )
 
-from .calls import Calls
+from .calls import Calls, OpenCalls
 from .profile import ANSWER_TOOL
 
 _ROUTINE = ("init", "status", "thinking_tokens")
@@ -47,18 +47,18 @@ class Step:
         self.text = ""
         self.answer: str | None = None
         """The structured answer, as JSON text."""
-        self.tools: dict[str, ToolUseBlock] = {}
-        self.gated: set[str] = set()
-        """The calls that the core has been asked about."""
+        self.tools: list[ToolUseBlock] = []
+        self.open_calls = OpenCalls()
         self.call_ended = asyncio.Event()
         self.wants_another_call = asyncio.Event()
         self._requests = 0
         self._streamed = False
         self._model: str | None = None
         self._tokens: dict[str, Any] | None = None
-        self._block_ids: dict[int, str] = {}
-        self._json: defaultdict[str, list[str]] = defaultdict(list)
-        self._announced: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
+        self._json: list[str] = []
+        self._exact: defaultdict[tuple[str, str], asyncio.Queue[dict[str, Any]]] = defaultdict(
+            asyncio.Queue
+        )
 
     def read(self, message: Message) -> None:
         match message:
@@ -97,10 +97,9 @@ class Step:
         self.host.report(ModelCall(usage, self._model))
         self.call_ended.set()
 
-    async def exact_arguments(self, call_id: str) -> Mapping[str, Any]:
+    async def exact_arguments(self, call_id: str, name: str) -> Mapping[str, Any]:
         """Return a call's arguments as the model wrote them. A callback can outrun the reader."""
-        await self._announced[call_id].wait()
-        return self.tools[call_id].input
+        return await self._exact[call_id, name].get()
 
     def _begin_call(self, model: str | None, tokens: Mapping[str, Any] | None) -> None:
         self.end_call()
@@ -128,11 +127,11 @@ class Step:
                 self.host.report(Text(text))
             case {"delta": {"type": "thinking_delta", "thinking": text}}:
                 self.host.report(Reasoning(text))
-            case {"delta": {"type": "input_json_delta", "partial_json": part}, "index": index}:
-                self._json[self._block_ids.get(index, "")].append(part)
+            case {"delta": {"type": "input_json_delta", "partial_json": part}}:
+                self._json.append(part)
                 self.host.report(Alive())
-            case {"content_block": {"id": call_id}, "index": index}:
-                self._block_ids[index] = call_id
+            case {"type": "content_block_start"}:
+                self._json.clear()
             case {"type": "message_start", "message": message}:
                 self._streamed = True
                 self._begin_call(message.get("model"), message.get("usage"))
@@ -147,21 +146,23 @@ class Step:
         # The binary rounds integers past 2**53, but its stream has the model's own text.
         arguments = block.input
         with suppress(ValueError, RecursionError):
-            if isinstance(exact := json.loads("".join(self._json.pop(block.id, ()))), dict):
+            if isinstance(exact := json.loads("".join(self._json)), dict):
                 arguments = exact
         if block.name == ANSWER_TOOL and self.calls.plan.job.schema is not None:
             self.answer = json.dumps(arguments, ensure_ascii=False)
         else:
-            self.tools[block.id] = ToolUseBlock(block.id, block.name, arguments)
-            self._announced[block.id].set()
+            self.tools.append(block)
+            self.open_calls.announce(block)
+            if "__unparsedToolInput" not in arguments:
+                self._exact[block.id, block.name].put_nowait(arguments)
 
     def _read_tool_result(self, result: ToolResultBlock) -> None:
-        if (tool := self.tools.get(result.tool_use_id)) is None:
-            return
-        if tool.id not in self.gated:
-            # The binary turned it down before any hook: no such tool, bad input or a deny rule.
-            self.host.report(ToolStarted(self.calls.describe(tool.id, tool.name, tool.input)))
-        output = result.content or ""
+        call_id, output = result.tool_use_id, result.content or ""
         if not isinstance(output, str):
             output = "\n".join(part.get("text", f"[{part.get('type')}]") for part in output)
-        self.host.report(ToolEnded(tool.id, output, bool(result.is_error)))
+        if rejected := self.open_calls.end(call_id, output):
+            call_id = rejected.id
+            self.host.report(
+                ToolStarted(self.calls.describe(call_id, rejected.name, rejected.input))
+            )
+        self.host.report(ToolEnded(call_id, output, bool(result.is_error)))

@@ -13,7 +13,7 @@ from .failures import launch_failure, process_failure
 Content = str | list[dict[str, Any]]
 
 
-class Binary:
+class Client:
     def __init__(self) -> None:
         self.stderr: deque[str] = deque(maxlen=10)
         self.info: Mapping[str, Any] = {}
@@ -28,12 +28,12 @@ class Binary:
         return False
 
     async def start(self, options: ClaudeAgentOptions, resumed: str | None) -> None:
-        self.client = ClaudeSDKClient(options)
+        self.sdk = ClaudeSDKClient(options)
         try:
-            await self.client.connect()
+            await self.sdk.connect()
         except Exception as error:  # The SDK raises plain `Exception` too.
             raise launch_failure(error, self.stderr, resumed) from error
-        self.info = await self.client.get_server_info() or {}
+        self.info = await self.sdk.get_server_info() or {}
         with suppress(psutil.Error):
             self._process = psutil.Process(self.info["pid"])
 
@@ -47,10 +47,10 @@ class Binary:
 
         self._busy, result = True, None
         try:
-            await self.client.query(one_message())
+            await self.sdk.query(one_message())
         except Exception as error:
             raise process_failure(error, self.stderr) from error
-        messages = self.client.receive_response()
+        messages = self.sdk.receive_response()
         while message := await self._next(messages):
             if isinstance(message, ResultMessage):
                 result = message
@@ -64,14 +64,14 @@ class Binary:
     async def interrupt(self) -> None:
         if self._busy:
             with suppress(Exception):  # A dead binary ends the step by itself.
-                await self.client.interrupt()
+                await self.sdk.interrupt()
 
     async def close(self) -> None:
         if self._busy and self._process:
             # The SDK would give it five seconds to finish its work.
             with suppress(psutil.Error):
                 self._process.kill()
-        await self.client.disconnect()
+        await self.sdk.disconnect()
 
     async def _next(self, messages: AsyncIterator[Message]) -> Message | None:
         try:
