@@ -17,7 +17,7 @@ from claude_agent_sdk import (
 from mcp.server import Server
 
 from agent_runtime_kit import ToolCall, ToolKind
-from agent_runtime_kit.adapter import KIT_SERVER, ToolOutput, ToolSpec
+from agent_runtime_kit.adapter import KIT_SERVER, ToolOutput, ToolSpec, ToolStarted
 from agent_runtime_kit.adapter.mcp import tool_server
 
 from .calls import KIT_PREFIX, SEARCHES, wire_name
@@ -109,8 +109,10 @@ class Gate:
         if call.kind is ToolKind.MCP and would_be_rounded(
             await step.exact_arguments(call_id, name)
         ):
+            step.host.report(ToolStarted(call))
             return "An integer past 2**53 would reach this tool rounded. Pass it as a string."
         if call.kind is ToolKind.WEB and (refusal := await self._meter_web(step)):
+            step.host.report(ToolStarted(call))
             return refusal
         if (refusal := await step.host.permit(call)) is None:
             step.open_calls.permit(call_id)
