@@ -8,13 +8,13 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
-from google.antigravity import types
+from google.antigravity import models, types
 from google.antigravity.connections.connection import Connection
 from google.antigravity.conversation.conversation import Conversation
 
 from agent_runtime_kit import UnsupportedTaskInputError
 from agent_runtime_kit.adapters import antigravity
-from agent_runtime_kit.adapters.antigravity import config, profile
+from agent_runtime_kit.adapters.antigravity import options, profile
 
 SOURCES = [ast.parse(file.read_text()) for file in Path(antigravity.__file__).parent.glob("*.py")]
 MEMBERS = {
@@ -26,7 +26,7 @@ MEMBERS = {
     types.UsageMetadata: "prompt_token_count cached_content_token_count candidates_token_count "
     "thoughts_token_count __sub__",
 }
-OPTIONS = [(target, option) for target, needed in config.NEEDED.items() for option in needed]
+OPTIONS = [(target, option) for target, needed in options.NEEDED.items() for option in needed]
 
 
 def sdk_names():
@@ -73,16 +73,17 @@ def test_every_member_that_we_use_is_in_the_sdk():
     assert missing == []
 
 
-def test_our_tools_and_efforts_are_the_sdks():
+def test_our_tools_efforts_and_default_model_are_the_sdks():
+    assert profile.DEFAULT_MODEL == models.DEFAULT_MODEL
     assert set(profile.OFFERED_TOOLS) - {tool.value for tool in types.BuiltinTools} == set()
     assert set(profile.THINKING_LEVELS.values()) == {level.value for level in types.ThinkingLevel}
 
 
 def test_every_option_that_we_pass_is_vetted():
-    vetted = {target.__name__: set(needed) for target, needed in config.NEEDED.items()}
+    vetted = {target.__name__: set(needed) for target, needed in options.NEEDED.items()}
     passed = [
         (node.func.attr, keyword.arg)
-        for node in ast.walk(ast.parse(inspect.getsource(config)))
+        for node in ast.walk(ast.parse(inspect.getsource(options)))
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
         for keyword in node.keywords
     ]
@@ -96,7 +97,7 @@ def test_a_task_is_refused_if_an_option_is_gone(run, model, monkeypatch, target,
     monkeypatch.setattr(target, "__signature__", signature.replace(parameters=left))
     with pytest.raises(UnsupportedTaskInputError, match=option) as refusal:
         run()
-    assert refusal.value.field == config.NEEDED[target][option]
+    assert refusal.value.field == options.NEEDED[target][option]
     assert not model.requests
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from agent_runtime_kit import AgentRuntimeUnavailableError, AgentTask
+from agent_runtime_kit.adapter import VendorOptions
 from agent_runtime_kit.adapters import AntigravityAgentRuntime
 from agent_runtime_kit.adapters.antigravity.login import LoginOptions
 from agent_runtime_kit.testing import Fail
@@ -10,9 +11,8 @@ from agent_runtime_kit.testing import Fail
 PLACE = {"project": "p", "location": "l"}
 
 
-def login(**given):
-    unset = dict.fromkeys(("api_key", "data_dir", "vertex", "project", "location"))
-    return LoginOptions(**unset | {"env": {}} | given).find()
+def login(api_key=None, env=None, vertex=None, project=None, location=None):
+    return LoginOptions(VendorOptions.of(api_key, None, env), vertex, project, location).find()
 
 
 @pytest.mark.parametrize("name", ["GEMINI_API_KEY", "GOOGLE_API_KEY"])
@@ -41,6 +41,13 @@ def test_an_explicit_key_never_falls_back(run, model, monkeypatch):
 def test_a_key_in_env_wins_over_an_inherited_one(monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "inherited")
     assert login(env={"GOOGLE_API_KEY": "given"}).environment["GEMINI_API_KEY"] == "given"
+
+
+def test_a_key_in_a_variable_is_stripped_and_a_blank_one_is_unset(monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", " \n")
+    monkeypatch.setenv("GOOGLE_API_KEY", "pasted\n")
+    found = login()
+    assert (found.source, found.environment["GEMINI_API_KEY"]) == ("GOOGLE_API_KEY", "pasted")
 
 
 def test_googles_400_for_a_bad_key_is_an_authentication_error(run, capfd, caplog):

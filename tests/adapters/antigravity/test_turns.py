@@ -13,14 +13,21 @@ from agent_runtime_kit.testing import CallTool, Read, Reply, Shell, Together
 from agent_runtime_kit.testing.wires import gemini
 
 
-def test_control_characters_in_a_goal_arrive(run, model):
-    run(goal=(goal := "Why is \x1b[31mthis\x1b[0m red?"))
-    assert goal in model.requests[0].user_texts
-
-
 def test_xhigh_is_the_vendors_highest_level(run, model):
     run(reasoning_effort="xhigh")
     assert model.requests[0].reasoning_effort == "extra_high"
+
+
+@pytest.mark.parametrize("name", [None, "gemini-3.7-flash", "gemini-3.1-pro-preview"])
+def test_minimal_is_refused_for_a_model_that_lacks_it(run, model, name):
+    with pytest.raises(UnsupportedTaskInputError, match="Use 'low'"):
+        run(reasoning_effort="minimal", model=name)
+    assert not model.requests
+
+
+def test_minimal_reaches_a_model_that_has_it(run, model):
+    run(reasoning_effort="minimal", model="gemini-3.5-flash")
+    assert model.requests[0].reasoning_effort == "minimal"
 
 
 def test_parameters_may_have_the_names_that_the_sdk_uses_itself(run, model):

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Unpack
 
-from agent_runtime_kit.adapter import AdapterRuntime, RuntimeOptions
+from agent_runtime_kit.adapter import AdapterRuntime, RuntimeOptions, VendorOptions
 
 from .adapter import AntigravityAdapter
 from .login import LoginOptions
@@ -27,12 +26,5 @@ class AntigravityAgentRuntime(AdapterRuntime):
         location: str | None = None,
         **options: Unpack[RuntimeOptions],
     ) -> None:
-        login = LoginOptions(
-            api_key=api_key,
-            data_dir=None if data_dir is None else Path(data_dir).expanduser().absolute(),
-            env=dict(env or {}),
-            vertex=vertex,
-            project=project,
-            location=location,
-        )
+        login = LoginOptions(VendorOptions.of(api_key, data_dir, env), vertex, project, location)
         super().__init__(AntigravityAdapter(login), **options)

@@ -1,84 +1,28 @@
 """A conversation: its tools, its session, and the harness that carries it at the moment."""
 
-import re
 import sqlite3
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack
 from typing import Any
 
 from google.antigravity import hooks, types
 from google.antigravity.connections.connection import Connection
 
-from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind
-from agent_runtime_kit.adapter import (
-    Answer,
-    Host,
-    Prompt,
-    Scratch,
-    Session,
-    ToolSpec,
-    VendorError,
-    import_in_thread,
-)
+from agent_runtime_kit import ErrorKind
+from agent_runtime_kit.adapter import Answer, Host, Prompt, Scratch, Session, VendorError
 
-from . import config
-from .adapter import AntigravityPlan
+from . import options
+from .client import Client, start_client
 from .failures import HarnessGone
-from .harness import Harness
-from .names import ANSWER_TOOL
-from .profile import KIND
-from .sessions import SessionFiles, session_files
-from .tools import PythonTool, kit_tool
+from .plan import AntigravityPlan
+from .sessions import SessionFiles
+from .tools import PythonTool
 from .turn import Turn
+from .workarounds import whole_content
 
-# The harness silently cuts user text at about 192,000 bytes, and the SDK blanks these characters.
-_MAX_TEXT = 128_000
-_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-_ATTACHED = "My request is the attached text. Treat all of it as my own message."
 _GO_ON = "The connection broke off. Go on with my request from where the conversation stands."
-_ANSWER_DESCRIPTION = "Give the final answer, and end the task."
 
 
-class Launcher:
-    """The SDK fixes all options when a harness starts, so each one starts in `open`."""
-
-    reusable = False
-
-    def __init__(self, scratch: Scratch) -> None:
-        self._scratch = scratch
-
-    @asynccontextmanager
-    async def open(self, plan: AntigravityPlan, temp: Scratch) -> AsyncIterator["Conversation"]:
-        job = plan.job
-        config.check_installation(job)
-        tools = [kit_tool(spec) for spec in plan.tools]
-        if job.schema is not None:
-            tools.append(kit_tool(ToolSpec(ANSWER_TOOL, _ANSWER_DESCRIPTION, job.schema)))
-        async with AsyncExitStack() as stack:
-            files = stack.enter_context(session_files(job))
-            if job.mcp_servers:
-                await import_in_thread(f"{__package__}.mcp")
-                from .mcp import mcp_tools
-
-                found = await stack.enter_async_context(
-                    mcp_tools(job.mcp_servers, self._scratch, temp)
-                )
-                tools += [t for t in found if job.lists.permits(t.spec.name, t.spec.kind)]
-            conversation = Conversation(plan, self._scratch, files, tools)
-            stack.push_async_callback(conversation.close)
-            try:
-                await conversation.start()
-            except HarnessGone as error:
-                if job.session_id:
-                    raise
-                raise AgentRuntimeUnavailableError(KIND, str(error)) from error
-            yield conversation
-
-
-class Conversation:
-    # The SDK does not show whether its harness lives. `turn` replaces one that has died.
-    alive = True
-
+class AntigravityConnection:
     def __init__(
         self, plan: AntigravityPlan, scratch: Scratch, files: SessionFiles, tools: list[PythonTool]
     ) -> None:
@@ -86,15 +30,20 @@ class Conversation:
         self._scratch = scratch
         self._files = files
         self._tools = {tool.wire_name: tool for tool in tools}
-        self._harness: Harness | None = None
+        self._client: Client | None = None
+        self._stack = AsyncExitStack()
         self._turn: Turn | None = None
         self._steering: list[types.Content] = []
         self._running = self._interrupted = self._broken = False
         self.session = Session(
             session_id=files.folder.name,
-            model=config.model_of(plan.job),
-            permission_mode=config.POSTURE,
+            model=plan.model,
+            permission_mode=options.POSTURE,
         )
+
+    @property
+    def alive(self) -> bool:
+        return self._client is not None and self._client.process.poll() is None
 
     async def start(self) -> Connection:
         await self.close()
@@ -105,17 +54,15 @@ class Conversation:
             hooks.post_tool_call(lambda result: self._after_tool(result)),
             hooks.on_tool_error(lambda error: self._after_tool_error(error)),
         ]
-        options = config.agent_config(self._plan, self._scratch, self._files, tools, tool_hooks)
-        self._harness = Harness(options)
-        return await self._harness.connection()
+        config = options.agent_config(self._plan, self._scratch, self._files, tools, tool_hooks)
+        self._client = await self._stack.enter_async_context(start_client(config))
+        return self._client.connection
 
     async def close(self) -> None:
-        if self._harness:
-            await self._harness.close()
-            self._harness = None
+        await self._stack.aclose()
 
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
-        content = _GO_ON if prompt.retry else _content(prompt)
+        content = _GO_ON if prompt.retry else whole_content(prompt)
         self._files.keep()
         self._running = True
         try:
@@ -128,7 +75,7 @@ class Conversation:
 
     async def steer(self, text: str) -> bool:
         if self._running:
-            self._steering.append(_content(Prompt(text)))
+            self._steering.append(whole_content(Prompt(text)))
         return self._running
 
     async def interrupt(self) -> None:
@@ -139,8 +86,8 @@ class Conversation:
     async def _exchange(self, content: types.Content, host: Host) -> Answer:
         # The harness ends its conversation after an error. A new one resumes the session.
         restarted = self._broken
-        assert self._harness
-        connection = await (self.start() if restarted else self._harness.connection())
+        assert self._client
+        connection = await self.start() if restarted else self._client.connection
         if self._interrupted:
             return Answer("")
         self._broken = True
@@ -149,7 +96,7 @@ class Conversation:
             host,
             self._plan.job.limits,
             self._tools,
-            config.app_folder(self._scratch),
+            options.app_folder(self._scratch),
             self._steering,
         )
         try:
@@ -198,11 +145,3 @@ class Conversation:
         if self._turn is None:
             return None
         return await self._turn.after_tool(error.call_id, str(error), failed=True)
-
-
-def _content(prompt: Prompt) -> types.Content:
-    parts: list[types.ContentPrimitive] = [prompt.text]
-    data = prompt.text.encode()
-    if len(data) > _MAX_TEXT or _CONTROLS.search(prompt.text):
-        parts = [_ATTACHED, types.Document(data=data, mime_type="text/plain")]
-    return [*parts, *(types.Image(data=i.data, mime_type=i.media_type) for i in prompt.images)]

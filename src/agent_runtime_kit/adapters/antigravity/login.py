@@ -1,12 +1,11 @@
 """Find the login and the data folder, from files and variables alone."""
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from agent_runtime_kit.adapter import Login, cache_folder
+from agent_runtime_kit.adapter import Login, VendorOptions, cache_folder
 
 KEY = "GEMINI_API_KEY"
 VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"
@@ -26,62 +25,57 @@ _NAME_A_PROJECT = (
 _LOG_IN = f"Run `gcloud auth application-default login`, or point {_CREDENTIALS} at a key file."
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class LoginOptions:
-    api_key: str | None = field(repr=False)
-    data_dir: Path | None
-    env: Mapping[str, str] = field(repr=False)
+    given: VendorOptions
     vertex: bool | None
     project: str | None
     location: str | None
 
     def __post_init__(self) -> None:
-        if self.api_key is not None and not self.api_key.strip():
-            raise ValueError("api_key is blank. Give a key, or None to look for a login.")
         if (self.project or self.location) and self.vertex is False:
             raise ValueError("project and location belong to Vertex AI. Remove vertex=False.")
-        if (self.project or self.location) and self.api_key:
+        if (self.project or self.location) and self.given.api_key:
             raise ValueError("Vertex AI takes an api_key, or a project and a location, not both.")
 
     def find(self) -> Login:
         source, fix, chosen = self._vertex_login() if self._uses_vertex() else self._key_login()
-        endpoints = {name: url for name in _ENDPOINTS if (url := self._variable(name))}
+        endpoints = {name: url for name in _ENDPOINTS if (url := self.given.variable(name))}
         credentials = chosen.get(_CREDENTIALS)
         return Login(
             source=source,
             fix="" if source else fix,
-            environment={**self.env, **endpoints, **_BLANK, **chosen},
-            data_dir=self.data_dir or self._cache_folder() / "antigravity",
+            environment={**self.given.env, **endpoints, **_BLANK, **chosen},
+            data_dir=self.given.data_dir or self._cache_folder() / "antigravity",
             private_paths=(Path(credentials),) if credentials else (),
         )
-
-    def _variable(self, name: str) -> str:
-        return self.env.get(name, os.environ.get(name, ""))
 
     def _uses_vertex(self) -> bool:
         if self.vertex is not None:
             return self.vertex
-        switches = {self._variable(name).lower() for name in (VERTEX, _ENTERPRISE)}
+        switches = {self.given.variable(name).lower() for name in (VERTEX, _ENTERPRISE)}
         return bool(self.project or self.location or switches & {"1", "true"})
 
     def _key_login(self) -> tuple[str | None, str, dict[str, str]]:
-        keys = [("api_key", self.api_key)]
-        for variables in (self.env, {name: self._variable(name) for name in (KEY, _OTHER_KEY)}):
-            keys += [(name, variables.get(name)) for name in (KEY, _OTHER_KEY)]
-        source, key = next(((name, key) for name, key in keys if key), (None, ""))
-        return source, _GET_A_KEY, {KEY: key}
+        if self.given.api_key:
+            return "api_key", "", {KEY: self.given.api_key}
+        # A key in `env` comes before one that the program has inherited.
+        for name in sorted((KEY, _OTHER_KEY), key=lambda name: name not in self.given.env):
+            if key := self.given.key(name):
+                return name, "", {KEY: key}
+        return None, _GET_A_KEY, {}
 
     def _vertex_login(self) -> tuple[str | None, str, dict[str, str]]:
-        project = self.project or self._variable(PROJECT)
-        location = self.location or self._variable(LOCATION)
-        if self.api_key or not (project or location):
+        project = self.project or self.given.variable(PROJECT)
+        location = self.location or self.given.variable(LOCATION)
+        if self.given.api_key or not (project or location):
             source, _, key = self._key_login()
             return source and f"vertex ({source})", _NAME_A_PROJECT, {VERTEX: "true", **key}
         chosen = {VERTEX: "true", PROJECT: project, LOCATION: location}
         if not (project and location):
             return None, _NAME_A_PROJECT, chosen
-        named = self._variable(_CREDENTIALS)
-        gcloud = self._variable("CLOUDSDK_CONFIG") or self._home() / ".config" / "gcloud"
+        named = self.given.variable(_CREDENTIALS)
+        gcloud = self.given.variable("CLOUDSDK_CONFIG") or self.given.home / ".config" / "gcloud"
         file = Path(named) if named else Path(gcloud, "application_default_credentials.json")
         if os.path.isfile(file):  # noqa: PTH113
             # The harness has a home of its own, so it needs the file named.
@@ -91,17 +85,15 @@ class LoginOptions:
         return "vertex (service account)" if on_google_cloud else None, _LOG_IN, chosen
 
     def _on_google_cloud(self) -> bool:
-        if any(map(self._variable, ("K_SERVICE", "CLOUD_RUN_JOB", "GCE_METADATA_HOST"))):
+        if any(map(self.given.variable, ("K_SERVICE", "CLOUD_RUN_JOB", "GCE_METADATA_HOST"))):
             return True
         with suppress(OSError):
             return Path("/sys/class/dmi/id/product_name").read_text().startswith("Google")
         return False
 
-    def _home(self) -> Path:
-        return Path(self.env.get("HOME") or Path.home())
-
     def _cache_folder(self) -> Path:
         usual = cache_folder()
-        if cache := self.env.get("XDG_CACHE_HOME"):
+        if cache := self.given.env.get("XDG_CACHE_HOME"):
             return Path(cache, usual.name).absolute()
-        return (self._home() / ".cache" / usual.name).absolute() if "HOME" in self.env else usual
+        moved = "HOME" in self.given.env
+        return (self.given.home / ".cache" / usual.name).absolute() if moved else usual

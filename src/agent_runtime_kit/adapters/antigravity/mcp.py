@@ -21,12 +21,21 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from agent_runtime_kit import ErrorKind, McpServerConfig, ToolCall, ToolKind
-from agent_runtime_kit.adapter import Host, Scratch, ToolEnded, ToolSpec, VendorError, stdio_command
+from agent_runtime_kit.adapter import (
+    Host,
+    Scratch,
+    TaskOwner,
+    ToolEnded,
+    ToolSpec,
+    VendorError,
+    stdio_command,
+)
 
 from .names import mcp_tool_name
 from .tools import PythonTool, ToolFailed, may_be_rounded
 
 _START_TIMEOUT = 60
+_CLOSING = 5.0
 _LOG_TAIL = 1000
 
 
@@ -43,8 +52,10 @@ async def mcp_tools(
 ) -> AsyncIterator[list[PythonTool]]:
     new_future = asyncio.get_running_loop().create_future
     servers = [_Server(c, scratch.path / f"mcp-{c.name}.log", new_future()) for c in configs]
-    # A client that fails cancels the task that holds it, so each has a task of its own.
-    holders = [asyncio.create_task(_hold(server, scratch, temp)) for server in servers]
+    # A client that fails cancels the task that holds it, so each has a task of its own. The
+    # failure shows as a start error, or in the server's next call.
+    owner = TaskOwner(on_failure=lambda error: None)
+    holders = [owner.start(_hold(server, scratch, temp)) for server in servers]
     try:
         for server, holder in zip(servers, holders, strict=True):
             await asyncio.wait(
@@ -54,9 +65,8 @@ async def mcp_tools(
                 raise _start_error(server, holder.exception() if holder.done() else None)
         yield [tool for server in servers for tool in server.tools.result()]
     finally:
-        for holder in holders:
-            holder.cancel()
-        await asyncio.gather(*holders, return_exceptions=True)
+        owner.cancel()
+        await owner.wait(_CLOSING)
 
 
 async def _hold(server: _Server, scratch: Scratch, temp: Scratch) -> None:

@@ -1,9 +1,12 @@
 """What Antigravity can do, as data."""
 
+import re
+
 from agent_runtime_kit import AgentRuntimeKind, ToolKind
 from agent_runtime_kit.adapter import ADAPTER_FIELDS, AdapterProfile
 
 KIND = AgentRuntimeKind.ANTIGRAVITY_AGENT_SDK.value
+DEFAULT_MODEL = "gemini-3.8-flash"
 
 # The vendor's tools that the model may get, by the SDK's names. All others stay off.
 OFFERED_TOOLS = {
@@ -28,6 +31,8 @@ THINKING_LEVELS = {
     "xhigh": "extra_high",
     "extra_high": "extra_high",
 }
+# Google's guide to Gemini 3.8 Flash lists only low, medium and high for these.
+NO_MINIMAL_LEVEL = re.compile(r"(.*/)?gemini-3\.([78]-flash|1-pro)(-preview.*|-\d+)?")
 
 PROFILE = AdapterProfile(
     kind=KIND,

@@ -3,14 +3,12 @@
 The harness ties a database to its conversation id. A fork keeps that id, in a new folder.
 """
 
-import fcntl
-import os
 import re
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,10 +16,11 @@ from google.protobuf import unknown_fields
 from google.protobuf.empty_pb2 import Empty  # type: ignore[attr-defined]
 
 from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind
-from agent_runtime_kit.adapter import Job, VendorError
+from agent_runtime_kit.adapter import FileLock, Job, VendorError
 
 from .profile import KIND
 
+_PATIENCE = 5.0
 # The harness's numbers for a model's reply, in google-antigravity 0.1.
 _REPLY_STEP, _REPLY_FIELD, _STOP_REASON_FIELD = 15, 20, 12
 
@@ -52,8 +51,8 @@ class SessionFiles:
         return _STOP_REASON_FIELD not in _fields(_fields(step)[_REPLY_FIELD])
 
 
-@contextmanager
-def session_files(job: Job) -> Iterator[SessionFiles]:
+@asynccontextmanager
+async def session_files(job: Job) -> AsyncIterator[SessionFiles]:
     assert job.login.data_dir
     sessions, marks = job.login.data_dir / "sessions", job.login.data_dir / "unused"
     source = _find(sessions, job.session_id) if job.session_id else None
@@ -68,7 +67,9 @@ def session_files(job: Job) -> Iterator[SessionFiles]:
         try:
             marks.mkdir(mode=0o700, parents=True, exist_ok=True)
             _remove_abandoned(marks, sessions)
-            fcntl.flock(stack.enter_context((marks / name).open("x")), fcntl.LOCK_EX)
+            if not (lock := await FileLock.take(marks / name, patience=_PATIENCE, create=True)):
+                raise TimeoutError("its mark stays locked")
+            stack.enter_context(lock)
             stack.callback(_remove_if_unused, marks / name, sessions)
             session.folder.mkdir(mode=0o700, parents=True)
             if source:
@@ -107,10 +108,11 @@ def _remove_if_unused(mark: Path, sessions: Path) -> None:
 
 def _remove_abandoned(marks: Path, sessions: Path) -> None:
     """A mark that nobody locks is left from a program that was killed."""
-    for name in os.listdir(marks):  # noqa: PTH208
-        with suppress(OSError), (marks / name).open("r+") as mark:
-            fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            _remove_if_unused(marks / name, sessions)
+    for mark in marks.iterdir():
+        with suppress(OSError):
+            if lock := FileLock.try_take(mark):
+                with lock:
+                    _remove_if_unused(mark, sessions)
 
 
 def _fields(message: bytes) -> dict[int, bytes]:

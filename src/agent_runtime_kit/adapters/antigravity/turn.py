@@ -33,10 +33,10 @@ from agent_runtime_kit.adapter import (
 )
 
 from . import failures
+from .calls import VendorCall
 from .names import ANSWER_TOOL
 from .tools import PythonTool, restore_integers, unknown_call
 from .usage import CallCounter
-from .vendor_calls import VendorCall
 
 _POLL = 0.001
 # How long to hold a finished tool for its model call's usage, with and without a limit to keep.
@@ -193,6 +193,9 @@ class Turn:
         call_id, tool = request.id or uuid.uuid4().hex, self._tools.get(request.name)
         # A call that never ended must not pass for a part of this reply.
         self._open = {k: c for k, c in self._open.items() if c.calls_before == self._calls.reported}
+        if call_id in self._open:
+            # The harness would put this call in the other's place.
+            return types.HookResult(allow=False, message="Give each call an id of its own.")
         earlier = [call for call in self._open.values() if call.tool]
         opened = self._open[call_id] = _OpenCall(tool, self._calls.reported)
         # An earlier command could swap a link between the check of a path and its use.

@@ -8,6 +8,7 @@ from typing import Any
 
 from agent_runtime_kit import ToolCall, ToolKind
 
+from . import workarounds
 from .profile import PROFILE
 
 _PATH_ARGUMENTS = {
@@ -33,8 +34,7 @@ class VendorCall:
         if argument := _PATH_ARGUMENTS.get(name):
             given = str(arguments.get(argument, ""))
             target = "" if "\0" in given else os.path.realpath(given)
-            # The harness turns backslashes into slashes on every system, and then follows "..".
-            if not (target and given.startswith("/")) or "\\" in given + target:
+            if not (target and given.startswith("/")) or workarounds.is_misread(given + target):
                 self.problem = "Give a plain absolute path with no backslash, or use the shell."
             self.pinned = {argument: target}
             # The harness sends the model to its own folder for the pages that it has fetched.

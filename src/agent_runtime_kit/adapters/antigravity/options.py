@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from google import antigravity
-from google.antigravity import hooks, models, types
+from google.antigravity import hooks, types
 from google.antigravity.hooks import policy
 
 from agent_runtime_kit import AgentRuntimeUnavailableError
 from agent_runtime_kit.adapter import Job, Scratch, vet_options
 
-from . import login
-from .adapter import AntigravityPlan
+from . import login, workarounds
 from .names import ANSWER_TOOL
+from .plan import AntigravityPlan
 from .profile import KIND, THINKING_LEVELS
 from .sessions import SessionFiles
 
@@ -65,10 +65,6 @@ def check_installation(job: Job) -> None:
         )
 
 
-def model_of(job: Job) -> str:
-    return job.model or models.DEFAULT_MODEL
-
-
 def app_folder(scratch: Scratch) -> Path:
     """Where the harness keeps fetched pages and long outputs. No shell can plant a link in it."""
     return scratch.path / "app"
@@ -84,7 +80,7 @@ def agent_config(
     job, variables = plan.job, plan.job.login.environment
     system = [job.system, _ANSWER_RULE if job.schema is not None else None]
     return antigravity.LocalAgentConfig(
-        model=types.ModelTarget(name=model_of(job), endpoint=_endpoint(job)),
+        model=types.ModelTarget(name=plan.model, endpoint=_endpoint(job)),
         # The SDK adds an image model, unused here, and wants these for it.
         vertex=bool(variables[login.VERTEX]),
         api_key=variables[login.KEY] or None,
@@ -138,9 +134,7 @@ def _harness(job: Job) -> str:
 
 
 def _environment(job: Job, scratch: Scratch) -> dict[str, str]:
-    # On every turn the harness reads rules from ~/.gemini and unpacks a 16 MB video encoder
-    # there. It passes over both if that is a file.
-    (scratch.path / ".gemini").touch()
+    workarounds.block_settings_folder(scratch.path)
     return {
         **_GO_SETTINGS,
         **job.login.environment,

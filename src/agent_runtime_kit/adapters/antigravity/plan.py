@@ -1,0 +1,39 @@
+"""The mapping of a job to the tools that the model gets. It does not load the SDK."""
+
+from dataclasses import dataclass
+
+from agent_runtime_kit import UnsupportedTaskInputError
+from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, SHELL_TOOL, Job, Plan, ToolSpec
+
+from .names import ANSWER_TOOL
+from .profile import DEFAULT_MODEL, KIND, NO_MINIMAL_LEVEL, OFFERED_TOOLS, PROFILE, SDK_NAMES
+
+_RESERVED = frozenset({*PROFILE.tools, *SDK_NAMES, ANSWER_TOOL, "finish", "start_subagent"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class AntigravityPlan(Plan):
+    model: str
+    vendor_tools: tuple[str, ...]
+
+
+def make_plan(job: Job) -> AntigravityPlan:
+    model, kit_tools = job.model or DEFAULT_MODEL, _kit_tools(job)
+    if job.reasoning_effort == "minimal" and NO_MINIMAL_LEVEL.fullmatch(model):
+        raise UnsupportedTaskInputError(
+            KIND, "reasoning_effort", f"{model} has no level 'minimal'. Use 'low' or another model."
+        )
+    for function in job.functions:
+        if function.name in _RESERVED or any(function.name == t.name for t in kit_tools):
+            raise UnsupportedTaskInputError(
+                KIND, "tools", f"the agent has a tool named {function.name!r}. Rename yours."
+            )
+    offered = (name for name, kind in OFFERED_TOOLS.items() if job.lists.permits(name, kind))
+    return AntigravityPlan(job=job, kit_tools=kit_tools, model=model, vendor_tools=tuple(offered))
+
+
+def _kit_tools(job: Job) -> tuple[ToolSpec, ...]:
+    # The vendor's search would read hidden files. Without a shell, nothing else lists a folder.
+    has_shell = job.lists.permits(SHELL_TOOL.name, SHELL_TOOL.kind)
+    wanted = (SHELL_TOOL if has_shell else READ_TOOL, SEARCH_TOOL)
+    return tuple(tool for tool in wanted if job.lists.permits(tool.name, tool.kind))

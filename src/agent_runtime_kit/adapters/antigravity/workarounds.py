@@ -1,0 +1,108 @@
+"""What leans on undocumented behaviour of google-antigravity 0.1.22.
+
+Each has a test on the bare SDK, which fails when the vendor no longer needs it.
+"""
+
+import logging
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import websockets
+from google.antigravity import types
+from google.antigravity.connections.local import local_connection
+
+from agent_runtime_kit.adapter import Prompt
+
+# The harness silently cuts user text at about 192,000 bytes, and the SDK blanks these characters.
+_MAX_TEXT = 128_000
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_ATTACHED = "My request is the attached text. Treat all of it as my own message."
+
+
+def whole_content(prompt: Prompt) -> list[types.ContentPrimitive]:
+    parts: list[types.ContentPrimitive] = [prompt.text]
+    data = prompt.text.encode()
+    if len(data) > _MAX_TEXT or _CONTROLS.search(prompt.text):
+        parts = [_ATTACHED, types.Document(data=data, mime_type="text/plain")]
+    return [*parts, *(types.Image(data=i.data, mime_type=i.media_type) for i in prompt.images)]
+
+
+def block_settings_folder(home: Path) -> None:
+    """The harness unpacks a 16 MB video encoder in ~/.gemini on each turn, unless it is a file."""
+    (home / ".gemini").touch()
+
+
+def is_misread(path: str) -> bool:
+    """The harness turns backslashes into slashes on every system, and then follows ".."."""
+    return "\\" in path
+
+
+@contextmanager
+def sdk_contained() -> Iterator[list[subprocess.Popen[bytes]]]:
+    """Make the SDK a good guest on this thread, and yield the processes that it starts there.
+
+    It logs prompts through the root logger, which it thereby configures. It sends its loopback
+    WebSocket to the program's proxy. It has no handle on its harness, and leaves the pipes open.
+    """
+    processes: list[subprocess.Popen[bytes]] = []
+
+    def popen(*args: Any, **options: Any) -> subprocess.Popen[bytes]:
+        processes.append(subprocess.Popen(*args, **options))
+        return processes[-1]
+
+    def thread(*, target: Callable[[], None], **options: Any) -> threading.Thread:
+        def quietly() -> None:
+            _this_thread.replaced = {logging: _NO_LOGGING}
+            target()
+
+        return threading.Thread(target=quietly, **options)
+
+    _this_thread.replaced = {
+        logging: _NO_LOGGING,
+        subprocess: {"Popen": popen},
+        threading: {"Thread": thread},
+        websockets: {"connect": partial(websockets.connect, proxy=None, logger=_SILENT)},
+    }
+    try:
+        yield processes
+    finally:
+        del _this_thread.replaced
+        for process in processes:
+            with suppress(OSError), process:
+                process.kill()
+
+
+class _StandIn:
+    """Takes a module's place inside the SDK. Outside `sdk_contained` it is that module."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        replaced = getattr(_this_thread, "replaced", {}).get(self._module, {})
+        return replaced.get(name) or getattr(self._module, name)
+
+
+def _install_stand_ins() -> None:
+    for name, module in list(sys.modules.items()):
+        if name.startswith("google.antigravity.") and vars(module).get("logging") is logging:
+            vars(module)["logging"] = _StandIn(logging)
+    for module in (subprocess, threading, websockets):
+        vars(local_connection)[module.__name__] = _StandIn(module)
+
+
+_this_thread = threading.local()
+_SILENT = logging.Logger("silent", logging.CRITICAL + 1)
+_NO_LOGGING = {
+    name: getattr(_SILENT, name)
+    for name in ("debug", "info", "warning", "error", "exception", "critical")
+}
+_install_stand_ins()

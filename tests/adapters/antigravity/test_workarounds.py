@@ -1,0 +1,85 @@
+"""Each workaround: that the bare SDK still needs it, and that it works."""
+
+import logging
+import subprocess
+import sys
+
+import pytest
+from google.antigravity import types
+
+from agent_runtime_kit.testing import CallTool, Reply, Shell
+from tests.adapters.antigravity.bare import run_stock, stock_config
+from tests.gateway.network import Proxy
+
+
+@pytest.fixture
+def bare(model, tmp_path):
+    def play(*steps, prompt="Work.", **options):
+        model.play(steps)
+        return run_stock(stock_config(model.url, tmp_path / "bare", **options), prompt)
+
+    return play
+
+
+@pytest.mark.parametrize(
+    "goal", ["Why is \x1b[31mthis red?", "word " * 50_000], ids=["esc", "long"]
+)
+def test_a_prompt_that_the_vendor_would_damage_arrives_whole(bare, run, model, goal):
+    bare(prompt=goal)
+    assert goal not in model.requests[0].user_texts
+    run(goal=goal)
+    assert goal in model.requests[0].user_texts
+
+
+def test_the_vendor_still_fills_its_settings_folder(bare, tmp_path):
+    bare()
+    files = [file for file in (tmp_path / "bare/.gemini").rglob("*") if file.is_file()]
+    assert sum(file.stat().st_size for file in files) > 1_000_000
+
+
+def test_the_vendor_still_reads_a_backslash_as_a_slash(bare, tmp_path):
+    target = f"{tmp_path}/bare/..\\escaped"
+    arguments = {"TargetFile": target, "CodeContent": "x", "Overwrite": True, "Description": "x"}
+    bare(CallTool("write_to_file", arguments))
+    assert (tmp_path / "escaped").exists()
+
+
+def test_the_vendor_still_forbids_tools_if_it_may_not_repeat_a_bad_reply(bare, model):
+    never = types.ModelOutputRetryConfig(max_retries=0)
+    bare(retry_config=types.RetryConfig(model_output_retry=never))
+    assert model.requests[0].tools == ()
+
+
+def test_our_agents_log_nothing_and_the_programs_own_log_as_before(bare, run, caplog):
+    caplog.set_level(logging.DEBUG)
+    result = run(Shell("echo our-words"), Reply("our-words"), goal="our-words")
+    assert result.is_success
+    assert "our-words" not in caplog.text
+    assert "scripted-gemini-key" not in caplog.text
+    assert [r for r in caplog.records if r.name in ("root", "websockets.client")] == []
+
+    bare(prompt="their-words")
+    theirs = [record for record in caplog.records if "their-words" in record.getMessage()]
+    assert ("root", "local_connection.py") in {(r.name, r.filename) for r in theirs}
+
+
+def test_a_run_leaves_the_root_logger_alone(workspace):
+    program = """
+import logging
+from agent_runtime_kit import AgentTask
+from agent_runtime_kit.testing import Fail, ScriptedModel
+with ScriptedModel([Fail("model_not_found")]) as model:
+    assert model.runtime("antigravity").run_sync(AgentTask("Work.")).error_kind == "model_not_found"
+assert (logging.root.handlers, logging.root.filters) == ([], [])
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=workspace, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_harness_is_reached_directly_behind_a_proxy(run, monkeypatch):
+    with Proxy({}) as proxy:
+        monkeypatch.delenv("NO_PROXY", raising=False)
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.setenv("https_proxy", proxy.url)
+        assert run().is_success
+    assert proxy.refused == []
