@@ -11,7 +11,7 @@ from agent_runtime_kit import (
     PermissionProfile,
     UnsupportedTaskInputError,
 )
-from agent_runtime_kit.adapters.codex import hooks, plan, process, sandbox
+from agent_runtime_kit.adapters.codex import gate, options, sandbox
 from agent_runtime_kit.testing import Reply, Shell
 
 pytestmark = pytest.mark.anyio
@@ -91,14 +91,19 @@ async def test_a_permission_that_codex_ignores_refuses(codex, monkeypatch, ignor
 
 
 async def test_a_feature_that_stays_on_refuses(codex, monkeypatch):
-    settings = {key: value for key, value in plan.PROCESS_SETTINGS.items() if "goals" not in key}
-    monkeypatch.setattr(process, "PROCESS_SETTINGS", settings)
+    settings = {key: value for key, value in options.PROCESS_SETTINGS.items() if "goals" not in key}
+    monkeypatch.setattr(options, "PROCESS_SETTINGS", settings)
     assert "goals" in str(await refusal(codex))
 
 
 async def test_a_hook_that_codex_does_not_know_refuses(codex, monkeypatch):
-    monkeypatch.setattr(hooks, "EVENTS", (*hooks.EVENTS, "PreRenamed"))
+    monkeypatch.setattr(gate, "EVENTS", (*gate.EVENTS, "PreRenamed"))
     assert "prerenamed" in str(await refusal(codex))
+
+
+async def test_a_hook_that_would_fail_open_refuses(codex, monkeypatch):
+    monkeypatch.setattr(gate, "FAIL_CLOSED", {"onFailureRenamed": "block"})
+    assert "when the kit's hook fails" in str(await refusal(codex))
 
 
 async def test_an_effort_that_the_model_lacks_is_refused(codex):

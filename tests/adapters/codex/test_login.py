@@ -32,7 +32,7 @@ def save_key(codex, key="sk-saved-key"):
 @pytest.mark.parametrize(
     ("api_key", "env", "saved", "source", "sent"),
     [
-        (None, {"OPENAI_API_KEY": "sk-env"}, False, "OPENAI_API_KEY", "sk-env"),
+        (None, {"OPENAI_API_KEY": "sk-env\n"}, False, "OPENAI_API_KEY", "sk-env"),
         (None, {"OPENAI_API_KEY": "sk-env"}, True, "saved login", "sk-saved-key"),
         (None, {"CODEX_API_KEY": "sk-codex"}, True, "CODEX_API_KEY", "sk-codex"),
         (
@@ -113,9 +113,14 @@ async def test_a_data_dir_holds_the_sessions_and_keeps_the_users_endpoint(codex,
     assert [path.name for path in codex.home.iterdir()] == ["config.toml"]
 
 
-@pytest.mark.parametrize("api_key", [None, " "])
-async def test_no_login_is_refused_with_the_fix(openai, api_key):
-    runtime = openai.runtime(api_key=api_key)
+def test_a_blank_api_key_is_an_error(codex):
+    with pytest.raises(ValueError, match="api_key is blank"):
+        codex.runtime(api_key=" ")
+
+
+@pytest.mark.parametrize("env", [{}, {"OPENAI_API_KEY": " ", "CODEX_API_KEY": "\n"}])
+async def test_no_login_is_refused_with_the_fix(openai, env):
+    runtime = openai.runtime(api_key=None, env=env)
     assert runtime.availability().reason == "missing-credentials"
     with pytest.raises(AgentRuntimeUnavailableError, match="api_key"):
         await openai.run(Reply(), on=runtime)

@@ -1,16 +1,12 @@
 """What is particular to how Codex calls models and tools."""
 
 import asyncio
-import http.client
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 
 from agent_runtime_kit import PermissionProfile, Usage
-from agent_runtime_kit.adapter import READ_TOOL, ToolOutput
-from agent_runtime_kit.adapters.codex.kit_server import kit_server
 from agent_runtime_kit.testing import CallTool, Edit, Reply, Shell, Write
 
 pytestmark = pytest.mark.anyio
@@ -113,26 +109,6 @@ async def test_compaction_is_counted_and_stopped_by_a_limit(codex):
 
     result = await codex.run(*steps, max_turns=1)
     assert (result.finish_reason, len(codex.model.requests)) == ("max_turns", 1)
-
-
-async def test_the_kits_server_answers_only_with_its_secret():
-    async def run(call):
-        return ToolOutput("ran")
-
-    def status(url, headers):
-        connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=30)
-        body = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}'
-        kinds = {"content-type": "application/json", "accept": "application/json"}
-        try:
-            connection.request("POST", "/", body, kinds | headers)
-            return connection.getresponse().status
-        finally:
-            connection.close()
-
-    async with kit_server([READ_TOOL], run) as server:
-        tries = [{}, {"Authorization": "Bearer guess"}, server["http_headers"]]
-        found = [await asyncio.to_thread(status, server["url"], headers) for headers in tries]
-    assert found == [403, 403, 200]
 
 
 @pytest.mark.parametrize("network", [False, True])

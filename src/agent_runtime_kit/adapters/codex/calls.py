@@ -2,12 +2,16 @@
 
 No one source shows them all in Codex 0.173. A hook sees each call of a real tool before it runs.
 An item reports its ending, unless Codex or the sandbox refused it. Only the model's raw output
-shows a call of a tool that does not exist.
+shows a call of a tool that does not exist. The model chooses the ids, and may repeat them.
 """
 
 import json
 import re
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,56 +25,91 @@ from .profile import PROFILE
 
 # These only start, wait for or look up other calls.
 _PLUMBING = ("exec", "wait", "write_stdin", "tool_search")
+_OWN_NAMES = {"Bash": "exec_command", "webrun": "web_search", "web__run": "web_search"}
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
 _NO_SUCH_TOOL = re.compile(r"\AScript failed.*TypeError: tools\.(\w+) is not a function", re.DOTALL)
 _TIMING = re.compile(r"^Wall time.*\nOutput:\s*", re.MULTILINE)
 _READERS = {tool.name: tool for tool in (READ_TOOL, SEARCH_TOOL)}
+_NOT_RUN = "Codex did not run this call."
+
+
+class _State(Enum):
+    ASKING = auto()
+    ALLOWED = auto()
+    OVERDUE = auto()
+    """Allowed, and still without an item after its model call's tools were over."""
+    RUNNING = auto()
+    ENDED = auto()
+    """Ended without an item. One that comes late is ignored."""
+
+
+@dataclass(eq=False)
+class _Call:
+    codex_id: str
+    call: ToolCall
+    state: _State
+
+
+@dataclass(eq=False)
+class _Request:
+    """A call as the model wrote it."""
+
+    call_id: str
+    name: str
+    arguments: str
 
 
 class Calls:
     def __init__(self, host: Host, servers: McpServers) -> None:
         self._host = host
         self._servers = servers
-        self._known: set[str] = set()
-        self._without_item: set[str] = set()
-        self._overdue: set[str] = set()
-        self._raw: dict[str, Mapping[str, Any]] = {}
+        self._calls: list[_Call] = []
+        self._requests: list[_Request] = []
+        self._hooked: set[_Request] = set()
         self._last_output = ""
+
+    @property
+    def running(self) -> bool:
+        return bool(self._find(None, _State.RUNNING))
 
     async def before(self, hook: Mapping[str, Any]) -> str | None:
         """Return None if the call may run, else the reason."""
-        call_id, name, arguments = hook["tool_use_id"], hook["tool_name"], hook["tool_input"]
-        self._known.add(call_id)
+        call_id, name = hook["tool_use_id"], _OWN_NAMES.get(hook["tool_name"], hook["tool_name"])
+        self._hooked |= {r for r in self._requests if (r.call_id, r.name) == (call_id, name)}
         # The core asks about the kit's tools when they are called.
         if name in _PLUMBING or self._servers.is_kit(name):
             return None
+        call = self._describe(call_id, name, hook["tool_input"])
         if name.startswith("mcp__") and not self._servers.find(name):
             reason = "This tool's name does not tell it from another, so it cannot be called."
-            self._fail(self._describe(call_id, name, arguments), reason)
+            self._fail(call, reason)
             return reason
-        refusal = await self._host.permit(self._describe(call_id, name, arguments))
+        asked = self._add(call, _State.ASKING)
+        refusal = await self._host.permit(asked.call)
         if refusal is None:
-            self._without_item.add(call_id)
+            asked.state = _State.ALLOWED
+        else:
+            self._calls.remove(asked)
         return refusal
 
     def after(self, hook: Mapping[str, Any]) -> None:
-        if (call_id := hook["tool_use_id"]) in self._without_item:
-            self._without_item.remove(call_id)
-            # A command has no item only if it ran into the sandbox.
-            failed = hook["tool_name"] == "Bash"
-            self._host.report(ToolEnded(call_id, _text(hook["tool_response"]), failed))
+        for allowed in self._find(hook["tool_use_id"], _State.ALLOWED, _State.OVERDUE):
+            if allowed.call.arguments == _mapping(hook["tool_input"]):
+                # A command has no item only if it ran into the sandbox.
+                self._end(allowed, _text(hook["tool_response"]), hook["tool_name"] == "Bash")
+                return
 
     def settle(self) -> None:
         """The tools of a model call are over. Those that showed no ending were refused."""
         output, self._last_output = self._last_output, ""
-        # A script that has yielded, or whose output we do not see, gets one more round.
-        is_over = output and not output.startswith("Script running")
-        refused = set(self._without_item if is_over else self._without_item & self._overdue)
-        self._without_item -= refused
-        self._overdue = set(self._without_item)
-        for call_id in refused:
-            text = output if is_over else "Codex did not run this call."
-            self._host.report(ToolEnded(call_id, text, is_error=True))
+        for allowed in self._find(None, _State.ALLOWED, _State.OVERDUE):
+            if output and not output.startswith("Script running"):
+                self._end(allowed, output, failed=True)
+            elif allowed.state is _State.OVERDUE:
+                self._end(allowed, _NOT_RUN, failed=True)
+            else:
+                # A script that has yielded, or whose output we do not see, gets one more round.
+                allowed.state = _State.OVERDUE
 
     def item(self, item: object, *, ended: bool) -> None:
         match item:
@@ -84,7 +123,7 @@ class Calls:
                 output = "\n".join(
                     ["The patch failed:" if failed else "Patched:", *map(str, paths)]
                 )
-            case v2.McpToolCallThreadItem():
+            case v2.McpToolCallThreadItem() if not self._servers.is_kit(f"mcp__{item.server}__"):
                 name = self._servers.name(item.server, item.tool)
                 call = ToolCall(item.id, name, ToolKind.MCP, _mapping(item.arguments))
                 output = _text(item.result.content if item.result else "")
@@ -95,34 +134,61 @@ class Calls:
                 output, failed = "", False
             case _:
                 return
-        self._without_item.discard(item.id)
-        if item.id not in self._known:
-            self._known.add(item.id)
-            self._host.report(ToolStarted(call))
+        states = (_State.RUNNING,) * ended + (_State.ALLOWED, _State.OVERDUE, _State.ENDED)
+        if candidates := self._find(item.id, *states):
+            known = max(candidates, key=_likeness(call)) if candidates[1:] else candidates[0]
+        else:
+            known = self._add(call, _State.RUNNING)
+            self._host.report(ToolStarted(known.call))
         if ended:
-            self._host.report(ToolEnded(item.id, output, failed))
+            self._end(known, output, failed)
+            self._calls.remove(known)
+        elif known.state is not _State.ENDED:
+            known.state = _State.RUNNING
 
-    def raw(self, item: Mapping[str, Any]) -> None:
-        if item["type"] in ("function_call", "custom_tool_call"):
-            self._raw[item["call_id"]] = item
-        elif asked := self._raw.pop(item.get("call_id", ""), None):
-            # Without its time, the same failure looks the same to the loop guard.
-            self._last_output = output = _TIMING.sub("", _text(item.get("output", "")), count=1)
-            name, namespace = asked["name"], asked.get("namespace") or "functions"
-            if name == "exec" and (missing := _NO_SUCH_TOOL.match(output)):
-                name = missing[1]
-            if asked["call_id"] not in self._known and name not in _PLUMBING:
-                name = name if namespace == "functions" else f"{namespace}__{name}"
-                arguments = _parse(asked.get("arguments") or asked.get("input") or "{}")
-                self._fail(self._describe(asked["call_id"], name, arguments, real=False), output)
+    def requested(self, call_id: str, name: str, arguments: str) -> None:
+        self._requests.append(_Request(call_id, _OWN_NAMES.get(name, name), arguments))
+
+    def answered(self, call_id: str, content: object) -> None:
+        """Codex has given the model a result. If no hook saw the call, it has failed."""
+        request = next((r for r in self._requests if r.call_id == call_id), None)
+        if request is None:
+            return
+        self._requests.remove(request)
+        # Without its time, the same failure looks the same to the loop guard.
+        self._last_output = output = _TIMING.sub("", _text(content), count=1)
+        missing = _NO_SUCH_TOOL.match(output) if request.name == "exec" else None
+        name = missing[1] if missing else request.name
+        if request in self._hooked:
+            self._hooked.remove(request)
+        elif name not in _PLUMBING:
+            self._fail(self._describe(call_id, name, _parse(request.arguments), real=False), output)
+
+    def _find(self, codex_id: str | None, *states: _State) -> list[_Call]:
+        found = [known for known in self._calls if codex_id in (None, known.codex_id)]
+        return [known for state in states for known in found if known.state is state]
+
+    def _add(self, call: ToolCall, state: _State) -> _Call:
+        """Calls that are open at once get different ids, so that each gets its own ending."""
+        taken = {known.call.call_id for known in self._calls if known.state is not _State.ENDED}
+        ids = (f"{call.call_id}-{n}" if n > 1 else call.call_id for n in count(1))
+        free = next(call_id for call_id in ids if call_id not in taken)
+        self._calls.append(added := _Call(call.call_id, replace(call, call_id=free), state))
+        return added
+
+    def _end(self, known: _Call, output: str, failed: bool) -> None:
+        if known.state is not _State.ENDED:
+            known.state = _State.ENDED
+            self._host.report(ToolEnded(known.call.call_id, output, failed))
 
     def _fail(self, call: ToolCall, output: str) -> None:
-        self._host.report(ToolStarted(call))
-        self._host.report(ToolEnded(call.call_id, output, is_error=True))
+        known = self._add(call, _State.RUNNING)
+        self._host.report(ToolStarted(known.call))
+        self._end(known, output, failed=True)
+        self._calls.remove(known)
 
     def _describe(self, call_id: str, name: str, given: object, *, real: bool = True) -> ToolCall:
         arguments = _mapping(given)
-        name = {"Bash": "exec_command", "webrun": "web_search"}.get(name, name)
         kind = PROFILE.tools.get(name, ToolKind.OTHER if real else ToolKind.FUNCTION)
         command, paths = None, []
         if self._servers.is_kit(name):
@@ -141,9 +207,16 @@ class Calls:
         return ToolCall(call_id, name, kind, arguments, command, tuple(map(Path, paths)))
 
 
+def _likeness(shown: ToolCall) -> Callable[[_Call], tuple[bool, bool]]:
+    """Rank the calls that share an id by how well each fits what an item shows."""
+    # An item shows a command behind its shell, as in `/bin/bash -c 'make all'`.
+    arguments = {"command": shlex.split(shown.command)[-1]} if shown.command else shown.arguments
+    return lambda c: (c.call.tool_name == shown.tool_name, c.call.arguments == arguments)
+
+
 def _parse(arguments: str) -> object:
     try:
-        return json.loads(arguments)
+        return json.loads(arguments or "{}")
     except (ValueError, RecursionError):
         return arguments
 

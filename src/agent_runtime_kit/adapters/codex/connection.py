@@ -10,15 +10,24 @@ from openai_codex.errors import JsonRpcError
 from openai_codex.models import JsonObject
 
 from agent_runtime_kit import ToolCall
-from agent_runtime_kit.adapter import Answer, Host, Job, Prompt, Session, ToolOutput, VendorError
+from agent_runtime_kit.adapter import (
+    Answer,
+    Host,
+    Job,
+    Prompt,
+    Session,
+    TaskOwner,
+    ToolOutput,
+    VendorError,
+)
 
+from .client import AppServer, Untyped
 from .failures import request_failure
-from .hooks import BEFORE_TOOL, Hooks
+from .gate import BEFORE_TOOL, Hooks
 from .mcp_servers import McpServers
-from .mount_points import MountPoints
 from .plan import instructions
-from .server import AppServer, Untyped
 from .turn import Turn
+from .workarounds import MountPoints
 
 _NEW_SYSTEM = (
     "A new task begins in this session. Instructions that the application gave for earlier tasks "
@@ -70,7 +79,8 @@ class CodexConnection:
             "effort": self._job.reasoning_effort,
             "outputSchema": self._job.schema,
         }
-        self._turn = turn = Turn(host, self._servers)
+        tasks = TaskOwner()
+        self._turn = turn = Turn(host, self._servers, lambda: tasks.start(self.interrupt()))
         self._server.on_notice = turn.notified
         try:
             await self._replace_system()
@@ -83,6 +93,7 @@ class CodexConnection:
         except JsonRpcError as error:
             raise request_failure(error) from error
         finally:
+            tasks.cancel()
             self._turn = self._server.on_notice = None
             self._prompt_recorded = turn.prompt_recorded or not items
             self._cut_short |= turn.cut_short

@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field
 from agent_runtime_kit import UnsupportedTaskInputError
 from agent_runtime_kit.adapter import Access, Job, vet_options
 
+from .client import AppServer
 from .profile import KIND
 from .sandbox import ROOT, Rules
-from .server import AppServer
 
 
 class _Profile(BaseModel):

@@ -57,6 +57,14 @@ def turn_failure(error: TurnError) -> VendorError:
     return VendorError(_kind_of_text(message), message)
 
 
+def hook_failure(cause: str) -> VendorError:
+    return VendorError(
+        ErrorKind.UNKNOWN,
+        f"Codex could not run the hook that checks a tool call, and blocked the call: {cause}. "
+        "The hook starts in the workspace. Check that it still exists and can be entered.",
+    )
+
+
 def request_failure(error: JsonRpcError) -> VendorError:
     return VendorError(_kind_of_text(error.message), error.message)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from agent_runtime_kit.adapter import Login
+from agent_runtime_kit.adapter import Login, LoginProblem, VendorOptions, clean_key
 
 _SYSTEM_CONFIG = Path("/etc/codex/config.toml")
 _OPENAI_KEY = "OPENAI_API_KEY"
@@ -28,22 +28,16 @@ class CodexLogin(Login):
         return bool(self.provider and self.provider.get("requires_openai_auth"))
 
 
-class _Unreadable(Exception):
-    pass
-
-
-def find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str]) -> CodexLogin:
+def find_login(options: VendorOptions) -> CodexLogin:
     try:
-        return _find_login(api_key, data_dir, env)
-    except _Unreadable as problem:
-        fix = f"{problem}. Repair or remove that file."
-        return CodexLogin(source=None, fix=fix, provider_id="", provider=None)
+        return _find_login(options)
+    except LoginProblem as problem:
+        return CodexLogin(source=None, fix=str(problem), provider_id="", provider=None)
 
 
-def _find_login(api_key: str | None, data_dir: Path | None, env: Mapping[str, str]) -> CodexLogin:
-    variables = {**os.environ, **env}
-    user_home = Path(variables.get("HOME") or Path.home())
-    usual_home = Path(variables.get("CODEX_HOME") or user_home / ".codex").absolute()
+def _find_login(options: VendorOptions) -> CodexLogin:
+    variables, api_key, data_dir = options.variables(), options.api_key, options.data_dir
+    usual_home = Path(variables.get("CODEX_HOME") or options.home / ".codex").absolute()
     home = data_dir or usual_home
     variables["CODEX_HOME"] = str(home)
     # A data folder without settings of its own must not send the key to another endpoint.
@@ -98,9 +92,9 @@ def _choose(
     if api_key is not None:
         if provider is None:
             return None, None, f"The model_provider {provider_id!r} takes no api_key. Remove it."
-        return "api_key" if api_key.strip() else None, api_key, "api_key is blank. Give a key."
+        return "api_key", api_key, ""
     if provider and (name := provider.get("env_key")):
-        key = variables.get(name)
+        key = clean_key(variables.get(name), name)
         return name if key else None, key, f"Set {name} for {provider_id!r}, or pass api_key."
     if not provider or not provider.get("requires_openai_auth"):
         return f"model_provider {provider_id}", None, ""
@@ -110,16 +104,15 @@ def _choose(
         f"with CODEX_HOME={variables['CODEX_HOME']}."
     )
     store = config.get("cli_auth_credentials_store")
-    for source, found, is_key in (
-        ("CODEX_API_KEY", variables.get("CODEX_API_KEY"), True),
-        ("CODEX_ACCESS_TOKEN", variables.get("CODEX_ACCESS_TOKEN"), False),
-        ("saved login", saved or store == "keyring", False),
-        (_OPENAI_KEY, variables.get(_OPENAI_KEY), True),
-        ("saved login", store == "auto", False),
-    ):
-        if found:
-            return source, variables[source] if is_key else None, fix
-    return None, None, fix
+    if key := clean_key(variables.get("CODEX_API_KEY"), "CODEX_API_KEY"):
+        return "CODEX_API_KEY", key, fix
+    if clean_key(variables.get("CODEX_ACCESS_TOKEN"), "CODEX_ACCESS_TOKEN"):
+        return "CODEX_ACCESS_TOKEN", None, fix
+    if saved or store == "keyring":
+        return "saved login", None, fix
+    if key := clean_key(variables.get(_OPENAI_KEY), _OPENAI_KEY):
+        return _OPENAI_KEY, key, fix
+    return "saved login" if store == "auto" else None, None, fix
 
 
 def _openai_provider(url: str | None) -> dict[str, Any]:
@@ -142,8 +135,10 @@ def _read(file: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, TypeError) as error:
-        raise _Unreadable(f"Codex's {file} cannot be read: {error}") from error
+        raise LoginProblem(
+            f"Codex's {file} cannot be read: {error}. Repair or remove it."
+        ) from error
     for name, kind in _SHAPES.items():
         if content.get(name) is not None and not isinstance(content[name], kind):
-            raise _Unreadable(f"In Codex's {file}, {name} is no {kind.__name__}")
+            raise LoginProblem(f"In Codex's {file}, {name} must be a {kind.__name__}. Repair it.")
     return content

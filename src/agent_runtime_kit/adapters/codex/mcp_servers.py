@@ -1,12 +1,13 @@
 """A task's MCP servers, as Codex's settings, and their tools' names on the way back."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any
 
+from agent_runtime_kit import McpServerConfig
 from agent_runtime_kit.adapter import KIT_SERVER, Job, Scratch, stdio_command
 
-from .hooks import FOREVER
+from .gate import FOREVER
 
 _EVERY_SERVER = {
     # Otherwise a server that is broken or slow is silently absent.
@@ -34,11 +35,11 @@ class McpServers:
             self._aliases[name] = alias
 
     def settings(
-        self, kit: Mapping[str, Any] | None, scratch: Scratch, temp: Scratch
+        self, kit: McpServerConfig | None, scratch: Scratch, temp: Scratch
     ) -> dict[str, Any]:
-        ours = {KIT_SERVER: dict(kit)} if kit else {}
+        ours = {KIT_SERVER: _over_http(kit)} if kit else {}
         for server in self._job.mcp_servers:
-            transport: dict[str, Any] = {"url": server.url, "http_headers": dict(server.headers)}
+            transport = _over_http(server)
             if server.command:
                 command, *args = stdio_command(server, scratch, temp)
                 transport = {"command": command, "args": args}
@@ -82,6 +83,10 @@ class McpServers:
         if lists.allowed is not None and whole not in lists.allowed:
             offer["enabled_tools"] = tools(lists.allowed)
         return offer
+
+
+def _over_http(server: McpServerConfig) -> dict[str, Any]:
+    return {"url": server.url, "http_headers": dict(server.headers)}
 
 
 def _identifier(name: str) -> str:

@@ -24,18 +24,6 @@ _FEATURES_OFF = (
 )
 FIXED_FEATURES = {**dict.fromkeys(_FEATURES_OFF, False), "hooks": True}
 
-# All keys are dotted: in Codex 0.173 a thread's nested table replaces the process's whole table.
-PROCESS_SETTINGS: Mapping[str, Any] = {
-    **{f"features.{name}": enabled for name, enabled in FIXED_FEATURES.items()},
-    "agents.enabled": False,
-    "allow_login_shell": False,
-    "notify": [],
-    "project_doc_max_bytes": 0,
-    "skills.bundled.enabled": False,
-    "skills.include_instructions": False,
-    "thread_unload_delay_secs": 0,
-    "tools.experimental_request_user_input.enabled": False,
-}
 # The core retries, and ends a stalled call. A WebSocket would add a request and a fallback.
 _ONE_ATTEMPT = {
     "request_max_retries": 0,

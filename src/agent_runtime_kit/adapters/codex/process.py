@@ -1,13 +1,11 @@
 """Start Codex, and open a clean thread in it for each task."""
 
 import asyncio
-import json
 import secrets
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
-from openai_codex import client
 from openai_codex.errors import JsonRpcError
 from openai_codex.generated import v2_all as v2
 
@@ -15,18 +13,18 @@ from agent_runtime_kit import AgentRuntimeUnavailableError, AvailabilityReason
 from agent_runtime_kit.adapter import Scratch, Session, VendorError, import_in_thread
 
 from . import drift, sandbox
+from .client import AppServer, Untyped, app_server
 from .connection import CodexConnection
-from .environment import process_environment, shell_policy
 from .failures import opening_failure
-from .hooks import Hooks
+from .gate import Hooks
 from .login import CodexLogin
 from .mcp_servers import McpServers
-from .mount_points import MountPoints
-from .plan import FIXED_FEATURES, PROCESS_SETTINGS, CodexPlan, instructions
+from .options import client_config, shell_policy
+from .plan import FIXED_FEATURES, CodexPlan, instructions
 from .profile import KIND
 from .proof import proving_sandbox
-from .server import AppServer, Untyped, app_server
 from .user_config import read_user_config
+from .workarounds import MountPoints, hook_shell
 
 _UNLOAD_PATIENCE = 2.0
 
@@ -34,33 +32,19 @@ _UNLOAD_PATIENCE = 2.0
 @asynccontextmanager
 async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProcess"]:
     drift.vet_client()
-    login = plan.login
-    hooks = Hooks(scratch.child("hooks-").path)
-    settings = {**PROCESS_SETTINGS, **hooks.settings}
-    if not login.is_saved:
-        settings["cli_auth_credentials_store"] = "ephemeral"
-    config = client.CodexConfig(
-        config_overrides=tuple(f"{key}={_toml(value)}" for key, value in settings.items()),
-        cwd=str(scratch.path),
-        env=process_environment(login, scratch) | hooks.environment,
-    )
-    async with app_server(config) as server:
-        yield CodexProcess(server, hooks, scratch)
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}={_toml(entry)}" for key, entry in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    hooks, shell = Hooks(scratch.child("hooks-").path), hook_shell(scratch)
+    async with app_server(client_config(plan.login, hooks, shell, scratch)) as server:
+        yield CodexProcess(server, hooks, scratch, has_hook_shell=shell is not None)
 
 
 class CodexProcess:
-    def __init__(self, server: AppServer, hooks: Hooks, scratch: Scratch) -> None:
+    def __init__(
+        self, server: AppServer, hooks: Hooks, scratch: Scratch, *, has_hook_shell: bool
+    ) -> None:
         self._server = server
         self._hooks = hooks
         self._scratch = scratch
+        self._has_hook_shell = has_hook_shell
         self._holds_thread = False
 
     @property
@@ -99,10 +83,13 @@ class CodexProcess:
         )
         kit = None
         if plan.tools:
-            await import_in_thread(f"{__package__}.kit_server")
-            from .kit_server import kit_server
+            # Not Codex's `dynamicTools`: in 0.173 a running one blocks the interrupt, and a
+            # resumed thread keeps its old ones.
+            await import_in_thread("agent_runtime_kit.adapter.mcp")
+            from agent_runtime_kit.adapter.mcp import serve_over_http, tool_server
 
-            kit = await stack.enter_async_context(kit_server(plan.tools, connection.call_tool))
+            tools = tool_server(plan.tools, connection.call_tool, id_key="callId")
+            kit = await stack.enter_async_context(serve_over_http(tools))
         private = self._scratch.child("thread-")
         stack.callback(private.remove)
 
@@ -166,7 +153,7 @@ class CodexProcess:
         else:
             method = "thread/fork" if job.fork_session else "thread/resume"
             params |= {"threadId": job.session_id, "excludeTurns": True}
-        if job.session_id is None and self._hooks.environment:
+        if job.session_id is None and self._has_hook_shell:
             # With an environment, Codex would now start a sandbox, only to look for skills.
             params["environments"] = []
         else:

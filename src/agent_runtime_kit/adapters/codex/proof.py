@@ -13,9 +13,9 @@ from openai_codex.generated import v2_all as v2
 from agent_runtime_kit import AgentRuntimeUnavailableError
 from agent_runtime_kit.adapter import sandbox_probe
 
+from .client import AppServer
 from .plan import CodexPlan
 from .profile import KIND
-from .server import AppServer
 
 _WAYS_OUT = (
     "Install bubblewrap and allow user namespaces; or deny what needs it, with "

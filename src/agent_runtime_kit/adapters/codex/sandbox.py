@@ -9,12 +9,11 @@ from agent_runtime_kit import UnsupportedTaskInputError
 from agent_runtime_kit.adapter import Access, Boundary, Scratch
 
 from .profile import KIND
+from .workarounds import PROTECTED
 
 Rules = dict[Path, Access]
 
 ROOT = Path("/")
-# Codex 0.173 makes these read-only at the top of each writable folder.
-PROTECTED = (".git", ".codex", ".agents", ".aws")
 _ACCESS = {Access.WRITE: "write", Access.READ: "read", Access.NONE: "deny"}
 
 

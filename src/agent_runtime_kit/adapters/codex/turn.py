@@ -1,7 +1,7 @@
 """Translate one turn's notifications and hooks into updates."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from openai_codex.generated import v2_all as v2
@@ -20,9 +20,9 @@ from agent_runtime_kit.adapter import (
     VendorRetry,
 )
 
-from . import hooks
+from . import gate
 from .calls import Calls
-from .failures import turn_failure
+from .failures import hook_failure, turn_failure
 from .mcp_servers import McpServers
 
 # These tell nothing that the kit's own events do not.
@@ -41,13 +41,15 @@ _ROUTINE = (
 
 
 class Turn:
-    def __init__(self, host: Host, servers: McpServers) -> None:
+    def __init__(self, host: Host, servers: McpServers, interrupt: Callable[[], object]) -> None:
         self.host = host
         self.id: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self.prompt_recorded = False
-        self._running_commands: set[str] = set()
+        self._interrupt = interrupt
+        self._failure: VendorError | None = None
         self._calls = Calls(host, servers)
         self._hooks_started = asyncio.Semaphore(0)
+        self._hooks_lost = 0
         self._called_model = False
         self._streamed: set[str] = set()
         self._message = ""
@@ -57,7 +59,7 @@ class Turn:
     def cut_short(self) -> bool:
         """Tell whether a command may have outlived the turn."""
         completed = self._ending and self._ending.status is v2.TurnStatus.completed
-        return not completed or bool(self._running_commands)
+        return not completed or self._calls.running
 
     def begin(self, turn_id: str | None) -> None:
         """Name the turn to those who wait to steer or interrupt it. None if it never began."""
@@ -66,6 +68,8 @@ class Turn:
 
     def answer(self) -> Answer:
         ending = self._ending
+        if self._failure:
+            raise self._failure
         if ending and ending.error:
             raise turn_failure(ending.error)
         if not ending or ending.status is not v2.TurnStatus.completed:
@@ -88,6 +92,8 @@ class Turn:
                 self._item(payload.item.root, ended=True)
             case v2.HookStartedNotification() if not _is_managed(payload.run):
                 self._hooks_started.release()
+            case v2.HookCompletedNotification() if not _is_managed(payload.run):
+                self._hook_ended(payload.run)
             case v2.ThreadTokenUsageUpdatedNotification():
                 self._calls.settle()
             case v2.ErrorNotification(will_retry=True):
@@ -96,7 +102,7 @@ class Turn:
             case v2.TurnCompletedNotification():
                 self._ending = payload.turn
             case UnknownNotification() if notification.method == "rawResponseItem/completed":
-                self._calls.raw(_raw_item(payload))
+                self._raw_item(payload.params["item"])
             case _ if notification.method.startswith(_ROUTINE):
                 pass
             case UnknownNotification():
@@ -107,20 +113,41 @@ class Turn:
     async def hook(self, hook: Mapping[str, Any]) -> str | None:
         # Hooks come by another road, so each waits for its place among the notifications.
         await self._hooks_started.acquire()
+        while self._hooks_lost:
+            self._hooks_lost -= 1
+            await self._hooks_started.acquire()
         match hook["hook_event_name"]:
-            case hooks.BEFORE_TOOL:
+            case gate.BEFORE_TOOL:
                 self._message = ""  # What the model says before a tool is no answer.
                 return await self._calls.before(hook)
-            case hooks.AFTER_TOOL:
+            case gate.AFTER_TOOL:
                 self._calls.after(hook)
-            case hooks.AFTER_MODEL if hook["status"] == "completed" or hook["token_usage"]:
+            case gate.AFTER_MODEL if hook["status"] == "completed" or hook["token_usage"]:
                 # No notification has the usage of a call that ran into the output limit.
                 self._called_model = True
                 self.host.report(ModelCall(_usage(hook["token_usage"]), hook["model"]))
-            case hooks.BEFORE_MODEL if self._called_model and not await self.host.may_continue():
+            case gate.BEFORE_MODEL if self._called_model and not await self.host.may_continue():
                 # This hook cannot deny, so it holds the call back until the interrupt.
                 await asyncio.Event().wait()
         return None
+
+    def _hook_ended(self, run: v2.HookRunSummary) -> None:
+        errors = [entry.text for entry in run.entries if entry.kind is v2.HookOutputEntryKind.error]
+        if errors and run.event_name is v2.HookEventName.pre_tool_use:
+            # Codex has blocked the call. It would block each further one too, with no audit.
+            self._failure = hook_failure(errors[0])
+            self._interrupt()
+        elif errors:
+            self._hooks_lost += 1
+
+    def _raw_item(self, item: Any) -> None:
+        if item["type"] in ("function_call", "custom_tool_call"):
+            name, namespace = item["name"], item.get("namespace") or "functions"
+            name = name if namespace == "functions" else f"{namespace}__{name}"
+            arguments = item.get("arguments") or item.get("input", "")
+            self._calls.requested(item["call_id"], name, arguments)
+        elif "output" in item:
+            self._calls.answered(item.get("call_id", ""), item["output"])
 
     def _item(self, item: object, *, ended: bool) -> None:
         match item:
@@ -134,22 +161,12 @@ class Turn:
                 self.host.report(Alive())
             case v2.ContextCompactionThreadItem() if ended:
                 self.host.report(Notice("compaction"))
-            case v2.CommandExecutionThreadItem() if ended:
-                self._running_commands.discard(item.id)
-            case v2.CommandExecutionThreadItem():
-                self._running_commands.add(item.id)
         self._calls.item(item, ended=ended)
 
 
 def _is_managed(run: v2.HookRunSummary) -> bool:
     """An administrator's hooks cannot be turned off, and do not call us."""
     return run.source is not v2.HookSource.session_flags
-
-
-def _raw_item(payload: UnknownNotification) -> Mapping[str, Any]:
-    item = payload.params["item"]
-    assert isinstance(item, dict)
-    return item
 
 
 def _usage(counts: Mapping[str, int] | None) -> Usage:

@@ -6,16 +6,16 @@ Codex 0.173 merges tables, so an empty one of ours would remove nothing.
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from openai_codex.generated import v2_all as v2
 
 from agent_runtime_kit import UnsupportedTaskInputError
 from agent_runtime_kit.adapter import Job
 
-from . import hooks
+from . import gate
+from .client import AppServer, Untyped
 from .profile import KIND
-from .server import AppServer, Untyped
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ async def read_user_config(server: AppServer, job: Job, our_command: str) -> Use
         server.request("skills/list", {**where, "forceReload": True}, v2.SkillsListResponse),
     )
     config = reply.root["config"]
+    _check_fails_closed(config, our_command)
     proxy = (config.get("features") or {}).get("network_proxy")
     return UserConfig(
         mcp_servers=tuple(config.get("mcp_servers") or ()),
@@ -51,7 +52,7 @@ async def read_user_config(server: AppServer, job: Job, our_command: str) -> Use
 
 def _hook_states(found: v2.HooksListResponse, job: Job, our_command: str) -> dict[str, Any]:
     """Trust the hooks of ours that the job needs, and turn off every other."""
-    missing = {e.lower() for e in hooks.EVENTS if e != hooks.BEFORE_MODEL or job.limits.metered}
+    missing = {e.lower() for e in gate.EVENTS if e != gate.BEFORE_MODEL or job.limits.metered}
     states: dict[str, Any] = {}
     for listed in (hook for entry in found.data for hook in entry.hooks):
         hook = listed.model_dump(mode="json")
@@ -62,10 +63,22 @@ def _hook_states(found: v2.HooksListResponse, job: Job, our_command: str) -> dic
         else:
             states[hook["key"]] = {"enabled": False}
     if missing:
-        raise UnsupportedTaskInputError(
-            KIND,
-            "permissions",
-            f"Codex does not list the kit's {min(missing)} hook. Allow hooks in Codex's managed "
-            "requirements, and install a supported version of openai-codex.",
-        )
+        _refuse(f"does not list the kit's {min(missing)} hook")
     return states
+
+
+def _check_fails_closed(config: Mapping[str, Any], our_command: str) -> None:
+    """Codex ignores a key that it does not know, and then leaves it out of what it reports."""
+    groups = (config.get("hooks") or {}).get(gate.BEFORE_TOOL, ())
+    wanted = {"command": our_command, **gate.FAIL_CLOSED}
+    if not any(wanted.items() <= hook.items() for group in groups for hook in group["hooks"]):
+        _refuse("would run a tool call when the kit's hook fails")
+
+
+def _refuse(problem: str) -> NoReturn:
+    raise UnsupportedTaskInputError(
+        KIND,
+        "permissions",
+        f"Codex {problem}. Allow hooks in Codex's managed requirements, and install a supported "
+        "version of openai-codex.",
+    )

@@ -5,7 +5,6 @@ a few running turns would leave no worker for the interrupt that ends them.
 """
 
 import asyncio
-import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -16,7 +15,7 @@ from openai_codex.models import JsonObject, Notification
 from pydantic import BaseModel, RootModel
 
 from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind
-from agent_runtime_kit.adapter import VendorError
+from agent_runtime_kit.adapter import TaskOwner, VendorError, in_thread
 
 from .profile import KIND
 
@@ -34,7 +33,8 @@ class AppServer:
         # The client has no public way to see its process, and leaves two of its pipes open.
         assert client._proc
         self._process = client._proc
-        self._ended = self._start(self._read_notices)
+        # The reader fails when the process ends, and each call then raises that failure.
+        self._ended = TaskOwner(lambda error: None).start(in_thread(self._read_notices))
 
     @property
     def alive(self) -> bool:
@@ -42,16 +42,18 @@ class AppServer:
 
     async def call(self, method: Callable[[CodexClient], T]) -> T:
         """Raise `JsonRpcError` if Codex declines, and `VendorError` if it is gone."""
-        outcome = self._start(lambda: method(self._client))
-        # The client never answers a request that is made after its reader has ended.
-        await asyncio.wait([outcome, self._ended], return_when=asyncio.FIRST_COMPLETED)
+        outcome = asyncio.ensure_future(in_thread(method, self._client))
         try:
+            # The client never answers a request that is made after its reader has ended.
+            await asyncio.wait([outcome, self._ended], return_when=asyncio.FIRST_COMPLETED)
             return outcome.result() if outcome.done() else self._ended.result()
         except JsonRpcError:
             raise
         except (CodexError, OSError, ValueError) as error:
             cause = self._ended.exception() if self._ended.done() else error
             raise VendorError(ErrorKind.PROCESS, f"Codex's process failed: {cause}") from error
+        finally:
+            outcome.cancel()
 
     async def request(self, method: str, params: dict[str, Any], reply: type[ModelT]) -> ModelT:
         return await self.call(lambda client: client.request(method, params, response_model=reply))
@@ -80,10 +82,8 @@ class AppServer:
 
         await self.call(follow)
 
-    async def close(self) -> None:
-        await self._start(self._close)
-
-    def _close(self) -> None:
+    def close(self) -> None:
+        """This blocks."""
         with suppress(OSError):
             self._client.close()
         self._process.kill()
@@ -100,27 +100,6 @@ class AppServer:
     def _notice(self, notification: Notification) -> None:
         if self.on_notice:
             self.on_notice(notification)
-
-    def _start(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        outcome: asyncio.Future[T] = self._loop.create_future()
-
-        def settle(result: T | Exception) -> None:
-            if outcome.done():
-                return
-            if isinstance(result, Exception):
-                outcome.set_exception(result)
-                outcome.exception()  # Whoever asked may have been cancelled, which is no fault.
-            else:
-                outcome.set_result(result)
-
-        def run() -> None:
-            try:
-                self._post(settle, work())
-            except Exception as error:
-                self._post(settle, error)
-
-        threading.Thread(target=run, name="agent-runtime-codex", daemon=True).start()
-        return outcome
 
     def _post(self, callback: Callable[[T], None], value: T) -> None:
         with suppress(RuntimeError):  # The loop has closed.
@@ -152,7 +131,7 @@ async def app_server(config: CodexConfig) -> AsyncIterator[AppServer]:
             yield server
             return
         finally:
-            await server.close()
+            await in_thread(server.close)
 
 
 def _decline(method: str, params: JsonObject | None) -> JsonObject:

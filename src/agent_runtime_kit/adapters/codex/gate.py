@@ -13,20 +13,24 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from agent_runtime_kit.adapter import TaskOwner
+
 BEFORE_TOOL, AFTER_TOOL = "PreToolUse", "PostToolUse"
 BEFORE_MODEL, AFTER_MODEL = "PreModelRequest", "PostModelRequest"
 EVENTS = (BEFORE_TOOL, AFTER_TOOL, BEFORE_MODEL, AFTER_MODEL)
-# Codex 0.173 lets a call through when its hook times out.
 FOREVER = 10**9
+# Without this, Codex 0.173 runs a call whose hook fails. The agent can cause that: a hook starts
+# in the workspace, so it cannot start once the workspace is unreadable or gone.
+FAIL_CLOSED = {"onFailure": "block"}
 
 Handler = Callable[[Mapping[str, Any]], Awaitable[str | None]]
 """Takes a hook's input. Returns None to go on, or the reason for a denial."""
 
-# Only exit code 2 with some text denies a call, so every failure is turned into that.
+# Exit code 2 with some text denies the call. Any other but 0 is a failure of the hook.
 _COMMAND = (
-    'd={folder}; {{ command -p cat >"$d/$$.in" && command -p mkfifo "$d/$$" && '
-    '{{ echo $$ >"$d/calls" && read -r verdict; }} <>"$d/$$" && [ "$verdict" = yes ]; }} || '
-    '{{ command -p cat "$d/$$.why" >&2 || echo Denied. >&2; exit 2; }}'
+    'd={folder}; command -p cat >"$d/$$.in" && command -p mkfifo "$d/$$" && '
+    '{{ echo $$ >"$d/calls" && read -r verdict; }} <>"$d/$$" || exit 1; '
+    '[ "$verdict" = yes ] || {{ command -p cat "$d/$$.why" >&2; exit 2; }}'
 )
 
 
@@ -34,33 +38,26 @@ class Hooks:
     def __init__(self, folder: Path) -> None:
         self.command = _COMMAND.format(folder=shlex.quote(str(folder)))
         self._folder = folder
-        # A thread that starts with no environment runs its hooks as `$SHELL -lc`, which would
-        # run the user's start-up files. This stands in, unless the file system forbids that.
-        shell = folder / "shell"
-        shell.write_text('#!/bin/sh\neval "$2"\n')
-        shell.chmod(0o700)
-        self.environment = {"SHELL": str(shell)} if os.access(shell, os.X_OK) else {}
+        os.mkfifo(folder / "calls")
 
     @property
     def settings(self) -> dict[str, Any]:
         hook = {"type": "command", "command": self.command, "timeout": FOREVER}
-        return {f"hooks.{event}": [{"hooks": [hook]}] for event in EVENTS}
+        return {
+            f"hooks.{event}": [{"hooks": [hook | FAIL_CLOSED if event == BEFORE_TOOL else hook]}]
+            for event in EVENTS
+        }
 
     @contextmanager
     def answered_by(self, handler: Handler) -> Iterator[None]:
         """Outside this block a hook waits, and so does the call behind it."""
-        loop = asyncio.get_running_loop()
-        answers: set[asyncio.Task[None]] = set()
+        loop, answers = asyncio.get_running_loop(), TaskOwner()
 
         def receive() -> None:
             # A pipe takes each short line whole, and this reads all that it holds.
             for pid in os.read(calls, 1 << 20).decode().split():
-                answer = loop.create_task(self._answer(self._folder / pid, handler))
-                answers.add(answer)
-                answer.add_done_callback(answers.discard)
+                answers.start(self._answer(self._folder / pid, handler))
 
-        with suppress(FileExistsError):
-            os.mkfifo(self._folder / "calls")
         calls = os.open(self._folder / "calls", os.O_RDWR | os.O_NONBLOCK)
         loop.add_reader(calls, receive)
         try:
@@ -68,23 +65,22 @@ class Hooks:
         finally:
             loop.remove_reader(calls)
             os.close(calls)
-            for answer in answers:
-                answer.cancel()
+            answers.cancel()
 
     async def _answer(self, fifo: Path, handler: Handler) -> None:
         request = fifo.with_suffix(".in")
         try:
             reason = await handler(json.loads(request.read_bytes()))
-        except (ValueError, LookupError, TypeError, RecursionError) as error:
+        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             reason = f"The call was not understood: {error!r}"
-        # An interrupted hook is gone.
+        # On a full disk the hook still gets its verdict.
         with suppress(OSError):
             request.unlink()
             if reason is not None:
                 fifo.with_suffix(".why").write_text(reason.strip() or "Denied.", "utf-8", "replace")
-            verdict = os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
-            try:
+        # An interrupted hook is gone.
+        with suppress(OSError):
+            pipe = os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
+            with os.fdopen(pipe, "wb") as verdict:
                 fifo.unlink()
-                os.write(verdict, b"yes\n" if reason is None else b"no\n")
-            finally:
-                os.close(verdict)
+                verdict.write(b"yes\n" if reason is None else b"no\n")
