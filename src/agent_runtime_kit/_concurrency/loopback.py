@@ -20,6 +20,10 @@ class _Config(Config):
     def configure_logging(self) -> None:
         """Leave logging alone: the application may run a uvicorn of its own."""
 
+    def load(self) -> None:
+        super().load()
+        self.loaded_app = self.app  # At the lowest log level uvicorn would log each path.
+
 
 class _Protocol(H11Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

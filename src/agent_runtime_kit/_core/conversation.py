@@ -2,26 +2,24 @@
 
 import asyncio
 import dataclasses
-import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from .._concurrency.tasks import TaskOwner, contained
 from .._interface.job import Prompt
 from .._interface.machine import Machine
 from .._interface.protocols import Connection
 from .._sandbox.scratch import Scratch
-from .._values.ending import Ending, failure
-from .._values.result import ErrorKind, FinishReason
+from .._values.ending import Ending, unexpected
+from .._values.result import FinishReason
 from .._values.updates import Answer, SessionKnown, VendorError
 from .answers import judge_answer
 from .host import RunHost
+from .model_calls import ModelCalls
 from .processes.sessions import SessionLock
 from .run_state import RunState
 from .stopping import Ended, Phase
 from .tools.toolbox import Toolbox
-
-logger = logging.getLogger("agent_runtime_kit")
 
 _NUDGE = "Your last reply was empty. Go on, and end with your answer."
 # Seconds for a vendor to take text or an interrupt, and then to report its last usage.
@@ -46,7 +44,9 @@ class Conversation:
             run.admitted.plan.job, run.admitted.functions, temp, machine, run.caller
         )
         self._tasks = TaskOwner(self._broke)
-        self._host = RunHost(run, self._toolbox, lock, self._tasks)
+        route = connection.session.route
+        self._model_calls = ModelCalls(run, route) if route else None
+        self._host = RunHost(run, self._toolbox, lock, self._tasks, self._model_calls)
         self._turn: asyncio.Task[Answer | VendorError] | None = None
         self._unsent = list(steering)
         self._steering = asyncio.Lock()
@@ -61,7 +61,7 @@ class Conversation:
         except Ended as ended:
             ending = ended.ending
         except Exception as error:
-            ending = _unexpected(error)
+            ending = unexpected(error)
         ending = run.stop.settle(ending)
         await self._halt()
         return ending
@@ -77,7 +77,7 @@ class Conversation:
         while True:
             text = await self._ask(prompt)
             if not text.strip() and run.admitted.contract is None:
-                run.stop.request(self._host.loops.note_blank_answer())
+                run.stop.request(run.loops.note_blank_answer())
                 prompt = Prompt(_NUDGE)
                 continue
             ending = None if await self._steered() else await judge_answer(run, self._toolbox, text)
@@ -99,6 +99,8 @@ class Conversation:
             self._run.check_limits()
             outcome = await self._take_turn(prompt)
             self._run.stop.raise_if_requested()
+            if self._model_calls:  # The gateway has done the retrying.
+                outcome = self._model_calls.judge(outcome)
             if isinstance(outcome, Answer):
                 self._host.note_progress()
                 self._run.ledger.end_text()
@@ -111,7 +113,8 @@ class Conversation:
     async def _take_turn(self, prompt: Prompt) -> Answer | VendorError:
         async def turn() -> Answer | VendorError:
             try:
-                return await contained(self._connection.turn(prompt, self._host))
+                with self._model_calls.turn() if self._model_calls else nullcontext():
+                    return await contained(self._connection.turn(prompt, self._host))
             except VendorError as error:
                 return error
 
@@ -150,9 +153,4 @@ class Conversation:
             return bool(self._unsent)
 
     def _broke(self, error: BaseException) -> None:
-        self._run.stop.request(_unexpected(error))
-
-
-def _unexpected(error: BaseException) -> Ending:
-    logger.debug("A run failed.", exc_info=error)
-    return failure(ErrorKind.UNKNOWN, f"{type(error).__name__}: {error}")
+        self._run.stop.request(unexpected(error))

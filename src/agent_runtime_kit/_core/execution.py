@@ -1,18 +1,18 @@
 """One run on the engine, from the task to its result. Each step wraps the one below it."""
 
-import logging
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, ExitStack
 from typing import Any
 
 from .._concurrency.blocking import in_thread
-from .._values.ending import Ending, failure
+from .._values.ending import Ending, unexpected
 from .._values.errors import AgentRuntimeError, AgentRuntimeUnavailableError
-from .._values.result import AgentResult, ErrorKind, FinishReason
+from .._values.result import AgentResult, FinishReason
 from .._values.task import AgentTask
 from .._values.updates import VendorError
 from .accounting.ledger import Ledger, Listener
+from .accounting.loops import LoopGuard
 from .accounting.meter import Meter
 from .accounting.redaction import Redactor, known_secrets
 from .admission.admit import Admitted
@@ -26,8 +26,6 @@ from .resources import Resources, cancel_and_wait
 from .run_state import RunState
 from .stopping import Ended, Phase, Stop
 from .watchdog import Watchdog
-
-logger = logging.getLogger("agent_runtime_kit")
 
 
 class Execution:
@@ -89,6 +87,8 @@ class Execution:
             caller=self._caller,
             ledger=ledger,
             meter=Meter(self._task, ledger, admitted.prices, self._resources.profile),
+            loops=LoopGuard(self._task.max_repeats),
+            answered=self._resources.answered,
             watchdog=self._watchdog,
             stop=self._stop,
         )
@@ -109,8 +109,7 @@ class Execution:
         except AgentRuntimeError:
             raise
         except Exception as error:
-            logger.debug("A run failed before its first turn.", exc_info=True)
-            ending = failure(ErrorKind.UNKNOWN, f"{type(error).__name__}: {error}")
+            ending = unexpected(error)
         return self._stop.settle(ending)
 
     async def _with_process(self, run: RunState, aftermath: Aftermath) -> Ending:

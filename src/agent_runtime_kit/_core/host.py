@@ -6,7 +6,6 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar, assert_never
 
 from .._concurrency.tasks import TaskOwner
-from .._gateway.retries import Retries
 from .._interface.tools import ToolOutput
 from .._values import updates
 from .._values.ending import failure
@@ -14,7 +13,7 @@ from .._values.events import OutputDelta, ReasoningDelta
 from .._values.permissions import ToolCall
 from .._values.result import ErrorKind, ToolStatus
 from .._values.updates import VendorError
-from .accounting.loops import LoopGuard
+from .model_calls import ModelCalls
 from .processes.sessions import SessionLock
 from .run_state import RunState
 from .tools.calls import OpenCall, OpenCalls, Stage
@@ -30,19 +29,24 @@ _STOPPED = "The run is stopping."
 
 class RunHost:
     def __init__(
-        self, run: RunState, toolbox: Toolbox, lock: SessionLock, tasks: TaskOwner
+        self,
+        run: RunState,
+        toolbox: Toolbox,
+        lock: SessionLock,
+        tasks: TaskOwner,
+        model_calls: ModelCalls | None,
     ) -> None:
-        self.loops = LoopGuard(run.task.max_repeats)
         self._run = run
         self._toolbox = toolbox
         self._lock = lock
         self._tasks = tasks
+        self._model_calls = model_calls
         self._gate = Gate(
             run.admitted.plan.job.lists, toolbox.boundary, run.task.approve, run.caller
         )
         self._calls = OpenCalls()
         self._tool_work: set[asyncio.Task[Any]] = set()
-        self._retries = Retries(run.settings.max_retries, run.settings.retry_delay)
+        self._retries = run.new_retries()
         self._model_call_is_due = False
 
     # What the adapter calls.
@@ -79,16 +83,13 @@ class RunHost:
     # What the conversation calls.
 
     def awaits_model(self) -> bool:
-        return self._model_call_is_due or not self._calls
+        due = self._model_calls.in_flight if self._model_calls else self._model_call_is_due
+        return due or not self._calls
 
     def plan_retry(self, error: VendorError) -> float | None:
         """Return the seconds to wait before another attempt, or None to give up."""
-        run = self._run
-        wait = self._retries.next_wait(error, run.ledger.rounds > 0, run.watchdog.time_left)
-        if wait is not None and error.kind:
-            run.ledger.add_retry(self._retries.count, error.kind, str(error))
-            self.loops.note_content()  # A reply that broke off is not an empty one.
-        return wait
+        self._run.loops.note_content()  # A reply that broke off is not an empty one.
+        return self._run.plan_retry(self._retries, error, answered=self._run.ledger.rounds > 0)
 
     def note_progress(self) -> None:
         self._retries.reset()
@@ -102,7 +103,7 @@ class RunHost:
         ledger, stop = self._run.ledger, self._run.stop
         match update:
             case updates.Text(text):
-                self.loops.note_content()
+                self._run.loops.note_content()
                 ledger.add_text(OutputDelta, text)
             case updates.Reasoning(text):
                 ledger.add_text(ReasoningDelta, text)
@@ -110,7 +111,7 @@ class RunHost:
                 self._model_call_is_due = False
                 self._calls.note_reply()
                 stop.request(self._run.meter.charge(update))
-                stop.request(self.loops.note_reply(update.empty))
+                stop.request(self._run.loops.note_reply(update.empty))
             case updates.ToolStarted(call):
                 if not self._calls.knows(call):
                     self._open(call)
@@ -131,9 +132,11 @@ class RunHost:
                 assert_never(update)
 
     def _open(self, call: ToolCall) -> OpenCall:
+        if self._model_calls:
+            self._model_calls.require_a_reply()
         opened = self._calls.open(call)
         self._model_call_is_due = False
-        self.loops.note_content()
+        self._run.loops.note_content()
         self._run.ledger.open_call(opened.call)
         return opened
 
@@ -167,7 +170,7 @@ class RunHost:
             run.watchdog.heard()
             self.note_progress()
             run.ledger.close_call(call.call_id, status, output)
-            run.stop.request(self.loops.note_tool(call.tool_name, call.arguments, output))
+            run.stop.request(self._run.loops.note_tool(call.tool_name, call.arguments, output))
             # Not while a command runs: its sandbox may keep a placeholder there.
             if not self._calls and (problem := sprung_tripwires(self._toolbox.boundary)):
                 run.stop.request(failure(ErrorKind.UNKNOWN, problem))

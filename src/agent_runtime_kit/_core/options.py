@@ -19,7 +19,8 @@ class RuntimeOptions(TypedDict, total=False):
     max_processes: int
     idle_timeout: float
     """Seconds after which an unused warm process ends."""
-    max_retries: int
+    max_retries: int | None
+    """Retries in a row. By default a run retries for two minutes."""
     retry_delay: float
     """Seconds before the first retry. It doubles with each further one."""
     prices: Mapping[str, ModelPrice]
@@ -31,7 +32,7 @@ class Settings:
     reuse_process: bool | None = None
     max_processes: PositiveInt = 16
     idle_timeout: Positive = 60.0
-    max_retries: NonNegativeInt = 3
+    max_retries: NonNegativeInt | None = None
     retry_delay: Annotated[float, Field(ge=0)] = 0.5
     prices: Mapping[str, ModelPrice] = field(default_factory=dict)
 

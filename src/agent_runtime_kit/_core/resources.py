@@ -30,6 +30,8 @@ class Resources:
         self._sdk = Once(partial(load_in_thread, adapter.load))
         self._price_tables: dict[str | None, Once] = {}
         self.pool = Pool(Launcher(adapter, machine, self._sdk.done), settings, self.keeps_processes)
+        self.answered: set[str] = set()
+        """The endpoints that have ever sent a reply, and so are worth waiting for."""
         self._active: dict[Stop, str | None] = {}
         self._users = 0
         self._counting = threading.Lock()

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .._gateway.retries import Retries
 from .._values.task import AgentTask
+from .._values.updates import VendorError
 from .accounting.ledger import Ledger
+from .accounting.loops import LoopGuard
 from .accounting.meter import Meter
 from .admission.admit import Admitted
 from .bridge.caller import Caller
@@ -20,6 +23,8 @@ class RunState:
     caller: Caller
     ledger: Ledger
     meter: Meter
+    loops: LoopGuard
+    answered: set[str]
     watchdog: Watchdog
     stop: Stop
 
@@ -31,3 +36,14 @@ class RunState:
         """Raise `Ended` if the run is stopping, or may start no further model call."""
         self.stop.request(self.meter.limit_reached())
         self.stop.raise_if_requested()
+
+    def new_retries(self) -> Retries:
+        return Retries(self.settings.max_retries, self.settings.retry_delay)
+
+    def plan_retry(self, retries: Retries, error: VendorError, answered: bool) -> float | None:
+        """Return the seconds to wait before another attempt, or None to give up."""
+        wait = retries.next_wait(error, answered, self.watchdog.time_left)
+        if wait is not None and error.kind:
+            self.ledger.add_retry(retries.count, error.kind, str(error))
+            self.watchdog.heard(excused_for=wait)
+        return wait

@@ -18,6 +18,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
+from .._gateway.route import Route
 from .._sandbox.scratch import Scratch
 from .._values.permissions import ToolCall
 from .._values.updates import Answer, Update
@@ -63,6 +64,9 @@ class Session:
     permission_mode: str
     """The vendor's effective posture, in its own words."""
     dropped_options: tuple[str, ...] = ()
+    route: Route | None = None
+    """The way of this conversation's model calls through the gateway. With one, the core meters,
+    limits and retries them, and reports their text. Without, the adapter reports each call."""
 
 
 class Connection(Protocol):

@@ -1,10 +1,13 @@
 """How a run ends, before that becomes its result."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any, Self
 
 from .result import ErrorKind, FinishReason
 from .updates import VendorError
+
+logger = logging.getLogger("agent_runtime_kit")
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,9 @@ CANCELLED = Ending(FinishReason.INTERRUPTED, None, "The run was cancelled.")
 
 def failure(kind: ErrorKind, error: str, output: str = "") -> Ending:
     return Ending(FinishReason.FAILED, kind, error, output)
+
+
+def unexpected(error: BaseException) -> Ending:
+    """The ending after a fault in the kit or an adapter. Its traceback goes to the debug log."""
+    logger.debug("A run failed.", exc_info=error)
+    return failure(ErrorKind.UNKNOWN, f"{type(error).__name__}: {error}")

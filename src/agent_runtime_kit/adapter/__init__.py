@@ -6,6 +6,10 @@ from .._concurrency.locks import FileLock
 from .._concurrency.tasks import TaskOwner
 from .._core.options import RuntimeOptions
 from .._core.runtime import AdapterRuntime
+from .._gateway.endpoint import Endpoint, HttpRequest
+from .._gateway.network import Network, direct_to_gateway
+from .._gateway.route import Route
+from .._gateway.wires import ModelReply, ToolUse, WireFormat
 from .._interface.drift import vet_options
 from .._interface.job import Image, Job, Limits, Plan, Prompt, stdio_command
 from .._interface.lists import ToolLists
@@ -57,8 +61,10 @@ __all__ = [
     "Boundary",
     "CommandResult",
     "Connection",
+    "Endpoint",
     "FileLock",
     "Host",
+    "HttpRequest",
     "Image",
     "Job",
     "Limits",
@@ -66,11 +72,14 @@ __all__ = [
     "LoginProblem",
     "Machine",
     "ModelCall",
+    "ModelReply",
+    "Network",
     "Notice",
     "Plan",
     "Process",
     "Prompt",
     "Reasoning",
+    "Route",
     "RuntimeOptions",
     "Scratch",
     "Session",
@@ -82,12 +91,15 @@ __all__ = [
     "ToolOutput",
     "ToolSpec",
     "ToolStarted",
+    "ToolUse",
     "Update",
     "VendorError",
     "VendorOptions",
     "VendorRetry",
+    "WireFormat",
     "cache_folder",
     "clean_key",
+    "direct_to_gateway",
     "encode_answer",
     "error_kind_of_status",
     "import_in_thread",

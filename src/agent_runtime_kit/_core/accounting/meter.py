@@ -1,15 +1,29 @@
 """Prices each model call, and decides when a run has used enough. It does no I/O."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..._interface.profile import AdapterProfile
 from ..._values.ending import Ending
 from ..._values.result import FinishReason
 from ..._values.task import AgentTask
-from ..._values.updates import ModelCall
+from ..._values.updates import Billing, ModelCall
 from ..._values.usage import Usage
 from .ledger import Ledger
 from .pricing import PriceList
+
+# For a request that sets no limit of its own.
+_MOST_OUTPUT_TOKENS = 128_000
+
+
+@dataclass(frozen=True)
+class CallSize:
+    """What is known of a model call before its reply."""
+
+    model: str | None
+    request_bytes: int
+    max_output_tokens: int | None
 
 
 def needs_prices(task: AgentTask[Any], profile: AdapterProfile) -> bool:
@@ -46,6 +60,38 @@ class Meter:
         else:
             return None
         return Ending(FinishReason.BUDGET_EXCEEDED, None, spent)
+
+    def covers(self, calls: Sequence[CallSize]) -> bool:
+        """Tell whether no limit would be reached, even if these calls all cost their most."""
+        task, shared, used = self._task, self._task.shared_budget, self._ledger.usage or Usage()
+        if task.max_turns is not None and self._ledger.rounds + len(calls) >= task.max_turns:
+            return False
+        if not (task.budget_usd or task.budget_tokens or shared):
+            return True
+        if not all(call.model for call in calls):
+            return False  # The request could not be read, so its size says nothing.
+        worst = sum(map(self._worst_case, calls), Usage())
+        allowances = (
+            (task.budget_usd and task.budget_usd - (used.cost_usd or 0), worst.cost_usd),
+            (
+                task.budget_tokens and task.budget_tokens - (used.total_tokens or 0),
+                worst.total_tokens,
+            ),
+            (shared.remaining_usd if shared else None, worst.cost_usd),
+            (shared.remaining_tokens if shared else None, worst.total_tokens),
+        )
+        return all(left is None or (most is not None and most < left) for left, most in allowances)
+
+    def _worst_case(self, call: CallSize) -> Usage:
+        """Each byte is a token, at the dearest rate that the model has."""
+        tokens, output = call.request_bytes, call.max_output_tokens or _MOST_OUTPUT_TOKENS
+        usage = Usage(cache_creation_tokens=tokens, output_tokens=output)
+        rates = (
+            Billing(long_cache_tokens=tokens, service_tier="priority"),
+            Billing(long_cache_tokens=tokens, speed="fast"),
+        )
+        priced = (self._priced(ModelCall(usage, billing=rate), call.model) for rate in rates)
+        return max(priced, key=lambda usage: usage.cost_usd or 0)
 
     def charge(self, call: ModelCall, asked_model: str | None = None) -> Ending | None:
         """Record a model call. Return an ending if it should not have started."""

@@ -1,0 +1,93 @@
+"""How an endpoint is reached: through which proxy, and trusting which certificates."""
+
+import ssl
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import ip_address, ip_network
+from typing import Self
+from urllib.parse import urlsplit
+
+LOOPBACK = "127.0.0.1"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    """A vendor's proxy and certificate settings, which the gateway applies in its place."""
+
+    http_proxy: str | None = field(default=None, repr=False)
+    https_proxy: str | None = field(default=None, repr=False)
+    no_proxy: str = ""
+    ca_file: str | None = None
+    ca_folder: str | None = None
+    """With either of these two, the system's certificates are not trusted."""
+    extra_ca_files: tuple[str, ...] = ()
+    client_certificate: tuple[str, str | None, str | None] | None = field(default=None, repr=False)
+    """The certificate's file, its key's file, and the key's passphrase."""
+
+    @classmethod
+    def of(
+        cls,
+        variables: Mapping[str, str],
+        extra_ca_files: Iterable[str | None] = (),
+        client_certificate: tuple[str, str | None, str | None] | None = None,
+    ) -> Self:
+        """Read the usual variables for proxies, and `SSL_CERT_FILE` and `SSL_CERT_DIR`."""
+        fallback = _either_case(variables, "all_proxy")
+        return cls(
+            http_proxy=_either_case(variables, "http_proxy") or fallback,
+            https_proxy=_either_case(variables, "https_proxy") or fallback,
+            no_proxy=_either_case(variables, "no_proxy") or "",
+            ca_file=variables.get("SSL_CERT_FILE") or None,
+            ca_folder=variables.get("SSL_CERT_DIR") or None,
+            extra_ca_files=tuple(filter(None, extra_ca_files)),
+            client_certificate=client_certificate,
+        )
+
+    def proxy_for(self, url: str) -> str | None:
+        target = urlsplit(url)
+        proxy = self.https_proxy if target.scheme == "https" else self.http_proxy
+        port = target.port or (443 if target.scheme == "https" else 80)
+        entries = self.no_proxy.lower().replace(",", " ").split()
+        if not proxy or any(_names(entry, target.hostname or "", port) for entry in entries):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    def ssl_context(self) -> ssl.SSLContext:
+        """It reads files, which takes a while."""
+        if self.ca_file or self.ca_folder:
+            context = ssl.create_default_context(cafile=self.ca_file, capath=self.ca_folder)
+        else:
+            import certifi
+
+            # The binaries bring Mozilla's list, so they also work on a system that has none.
+            context = ssl.create_default_context()
+            context.load_verify_locations(certifi.where())
+        # Python 3.13 would refuse the CAs of many companies' proxies, which the binaries accept.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        for file in self.extra_ca_files:
+            context.load_verify_locations(file)
+        if self.client_certificate:
+            certificate, key, passphrase = self.client_certificate
+            # With no passphrase at all, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(certificate, key, passphrase or "")
+        return context
+
+
+def direct_to_gateway(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that keep a binary from sending its calls of the gateway to a proxy."""
+    given = _either_case(variables, "no_proxy") or ""
+    direct = given if given == "*" else ",".join(filter(None, (given, LOOPBACK)))
+    return dict.fromkeys(("NO_PROXY", "no_proxy"), direct)
+
+
+def _either_case(variables: Mapping[str, str], name: str) -> str | None:
+    return variables.get(name) or variables.get(name.upper()) or None
+
+
+def _names(entry: str, host: str, port: int) -> bool:
+    """Tell whether an entry of NO_PROXY covers a host: as a domain, an address or a range."""
+    with suppress(ValueError):
+        return ip_address(host) in ip_network(entry.strip("[]"), strict=False)
+    domain = entry.removesuffix(f":{port}").lstrip("*.")
+    return entry == "*" or host == domain.strip("[]") or host.endswith(f".{domain}")

@@ -1,0 +1,81 @@
+"""One vendor process's way to its model: a loopback port with a secret path and a dummy key."""
+
+import asyncio
+import contextvars
+import secrets
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Self
+
+from .._concurrency.engine import engine
+from .._concurrency.loading import import_in_thread
+from .._concurrency.tasks import TaskOwner
+from .endpoint import Endpoint
+from .network import LOOPBACK
+from .relay import CallHooks, Relay, RunLink
+from .wires import ModelReply
+
+
+class Route:
+    """Open it with `with` before the binary starts, and name it in the `Session`.
+
+    The binary gets `url` as its base URL and `key` as its key. Its model calls pass only while
+    the core runs a turn of that session.
+
+    Two hooks serve a vendor that has none of its own. Both run on the engine, for main calls.
+    `before_call` comes before the limits are looked at, and refuses the call by returning False.
+    `amend` gets the body of a good reply, and returns what the vendor receives.
+    """
+
+    url: str
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        *,
+        before_call: Callable[[], Awaitable[bool]] | None = None,
+        amend: Callable[[bytes], Awaitable[bytes]] | None = None,
+    ) -> None:
+        self.endpoint = endpoint
+        self.key = f"sk-agent-runtime-{secrets.token_hex(16)}"
+        self._secret = secrets.token_hex(16)
+        self._hooks = CallHooks(before_call, amend)
+        self._relay: Relay | None = None
+        self._closed = asyncio.Event()
+
+    @property
+    def last_reply(self) -> ModelReply | None:
+        """This turn's latest good reply to a main call. It is set before the vendor has it."""
+        return relay.last_reply if (relay := self._relay) else None
+
+    def __enter__(self) -> Self:
+        # Connections wait in the socket's queue while the HTTP libraries load.
+        listener = socket.create_server((LOOPBACK, 0))
+        self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}/{self._secret}"
+        self._loop = engine().loop
+        self._loop.call_soon_threadsafe(
+            TaskOwner().start, self._serve(listener), context=contextvars.Context()
+        )
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._loop.call_soon_threadsafe(self._closed.set)
+
+    @contextmanager
+    def serving(self, run: RunLink) -> Iterator[Relay]:
+        """Let model calls pass for one turn. Only the core calls this."""
+        self._relay = relay = Relay(self.endpoint, self.key, self._hooks, run)
+        try:
+            yield relay
+        finally:
+            self._relay = None
+            relay.close()
+
+    async def _serve(self, listener: socket.socket) -> None:
+        with listener:
+            await import_in_thread(f"{__package__}.server")
+            from .server import serve
+
+            async with serve(listener, self._secret, self.endpoint, lambda: self._relay):
+                await self._closed.wait()

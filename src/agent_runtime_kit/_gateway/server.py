@@ -1,0 +1,124 @@
+"""The side that a vendor's binary talks to: who may ask, and for which paths."""
+
+import asyncio
+import re
+import secrets
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from .._concurrency.loopback import Message, Receive, Send, serving
+from .._concurrency.tasks import TaskOwner
+from .._values.updates import VendorError
+from . import upstream
+from .endpoint import Endpoint, HttpRequest, HttpResponse
+from .relay import MAX_REPLY_BYTES, NOT_NOW, Relay, refusal
+from .wires import wire_for
+
+MAX_REQUEST_BYTES = 256 << 20
+_SIDE_REQUEST_SECONDS = 60
+_NOT_FOUND = refusal(404, "The gateway does not forward this path.")
+
+
+@asynccontextmanager
+async def serve(
+    listener: socket.socket, secret: str, endpoint: Endpoint, relay: Callable[[], Relay | None]
+) -> AsyncIterator[None]:
+    async def load_certificates() -> None:
+        with suppress(VendorError):  # The first call meets it again, and can report it.
+            await upstream.transport_for(endpoint.network, endpoint.url)
+
+    tasks = TaskOwner()
+    tasks.start(load_certificates())
+    try:
+        async with serving(_App(secret, endpoint, relay, tasks), listener):
+            yield
+    finally:
+        tasks.cancel()
+
+
+@dataclass(frozen=True)
+class _App:
+    secret: str
+    endpoint: Endpoint
+    current_relay: Callable[[], Relay | None]
+    tasks: TaskOwner
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        response = await self._answer(scope, receive)
+        headers = [*response.headers, (b"content-length", b"%d" % len(response.body))]
+        await send({"type": "http.response.start", "status": response.status, "headers": headers})
+        await send({"type": "http.response.body", "body": response.body})
+
+    async def _answer(self, scope: Message, receive: Receive) -> HttpResponse:
+        secret, slash, rest = scope["raw_path"][1:].partition(b"/")
+        if not secrets.compare_digest(secret, self.secret.encode()):
+            return _NOT_FOUND
+        path = scope["path"].removeprefix(f"/{self.secret}")
+        is_call = scope["method"] == "POST" and wire_for(self.endpoint.wire).is_call(path)
+        is_side = self.endpoint.side_paths and re.fullmatch(self.endpoint.side_paths, path)
+        # With these, the endpoint might read another path than the one that was checked.
+        if not (is_call or is_side) or re.search(r"/\.\.?(/|$)|[?#;\\]", path):
+            return _NOT_FOUND
+        if is_call and self.current_relay() is None:
+            return NOT_NOW
+        if (body := await _read_body(receive)) is None:
+            return refusal(413, f"The request is over {MAX_REQUEST_BYTES >> 20} MiB.")
+        query = scope["query_string"] and b"?" + scope["query_string"]
+        request = HttpRequest(
+            method=scope["method"],
+            url=self.endpoint.url.rstrip("/") + (slash + rest + query).decode("latin-1"),
+            headers=upstream.forwarded_headers(scope["headers"]),
+            body=body,
+        )
+        if not is_call:
+            return await self._while_awaited(self.tasks.start(self._pass_on(request)), receive)
+        if (relay := self.current_relay()) is None:
+            return NOT_NOW
+        call = relay.start(request, partial(upstream.send, self.endpoint.network))
+        return await self._while_awaited(call, receive)
+
+    async def _while_awaited(
+        self, work: asyncio.Task[HttpResponse | None], receive: Receive
+    ) -> HttpResponse:
+        """If the vendor hangs up, so do we, and the model stops writing."""
+
+        async def hung_up() -> None:
+            await receive()
+
+        both: list[asyncio.Task[Any]] = [work, self.tasks.start(hung_up())]
+        try:
+            await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in both:
+                task.cancel()
+        succeeded = work.done() and not work.cancelled() and not work.exception()
+        return (work.result() if succeeded else None) or NOT_NOW
+
+    async def _pass_on(self, request: HttpRequest) -> HttpResponse | None:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(_SIDE_REQUEST_SECONDS):
+                if relay := self.current_relay():
+                    request = await relay.with_credentials(request)
+                async with upstream.send(self.endpoint.network, request) as incoming:
+                    while len(body) <= MAX_REPLY_BYTES and (chunk := await incoming.read()):
+                        body += chunk
+        except (VendorError, TimeoutError) as error:
+            return refusal(502, str(error) or "The endpoint did not answer in time.")
+        return HttpResponse(incoming.status, incoming.headers, bytes(body))
+
+
+async def _read_body(receive: Receive) -> bytes | None:
+    """None if it is too large, or if the vendor hung up before its end."""
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message["body"]
+        if len(body) > MAX_REQUEST_BYTES:
+            break
+        if not message["more_body"]:
+            return bytes(body)
+    return None
