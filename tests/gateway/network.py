@@ -212,7 +212,7 @@ class _Exchange(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = answer
 
     def send_json(self, status, value):
-        body = json.dumps(value).encode()
+        body = value if isinstance(value, bytes) else json.dumps(value).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
@@ -224,7 +224,7 @@ class _Exchange(BaseHTTPRequestHandler):
 
 
 class HttpServer(_Server):
-    """Answers each request with `reply(received)`: a status and a JSON value. See `requests`."""
+    """Answers with `reply(received)`: a status, and a JSON value or bytes. See `requests`."""
 
     def __init__(self, reply=None):
         super().__init__()
@@ -407,7 +407,8 @@ class GoogleTokens(HttpServer):
             )
         except InvalidSignature:
             return False
-        return "cloud-platform" in json.loads(_from_base64(signed.split(".")[1])).get("scope", "")
+        scope = json.loads(_from_base64(signed.split(".")[1])).get("scope", "")
+        return scope.endswith(("/auth/cloud-platform", "/auth/iam"))
 
     def _write(self, path, fields):
         path.parent.mkdir(parents=True, exist_ok=True)
