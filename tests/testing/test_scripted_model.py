@@ -169,3 +169,25 @@ def test_the_fake_skips_a_poll_and_keeps_a_call_id(tmp_path):
     )
     assert (result.output, result.rounds) == ("Built.", 2)
     assert [call.call_id for call in result.tool_calls] == ["build"]
+
+
+@pytest.mark.parametrize("vendor", ["codex"], indirect=True)
+@pytest.mark.parametrize(
+    ("name", "seconds"),
+    [(None, 0.1), (None, 5), ("gpt-5.5", 5)],
+    ids=["cell", "script", "function"],
+)
+def test_codex_is_polled_in_calls_of_their_own(scripted_model, vendor, name, seconds, tmp_path):
+    def script(request):
+        if not request.tool_results:
+            return Shell(
+                "until [ -e go ]; do sleep 0.05; done; echo $((6 * 7))-built", yield_after=0.25
+            )
+        if seconds == 5 or len(request.tool_results) == 3:
+            (tmp_path / "go").touch()
+        return Poll(seconds) if request.command_running else Reply(request.tool_results[-1])
+
+    scripted_model.play(script)
+    task = AgentTask("Build", working_directory=tmp_path, model=name, timeout=60)
+    assert "42-built" in scripted_model.runtime(vendor).run_sync(task).output
+    assert len(scripted_model.requests) >= (3 if seconds == 5 else 5)

@@ -18,6 +18,9 @@ from ..adapters.fake.steps import Fail, Hang, ModelRequest, Playhead, Raw, Scrip
 from .server import serving
 from .wires import Wire
 
+# By default a runtime outlasts minutes of faults, and a test should not wait for that.
+QUICK_RETRIES: dict[str, Any] = {"max_retries": 3, "retry_delay": 0.01}
+
 _WIRE_OF_KIND: dict[str, str] = {
     AgentRuntimeKind.CLAUDE_AGENT_SDK: "anthropic",
     AgentRuntimeKind.CODEX_AGENT_SDK: "openai",
@@ -112,7 +115,7 @@ class ScriptedModel:
             raise ValueError(
                 f"The scripted model serves claude, codex and antigravity, not {kind!r}."
             )
-        return _wire(_WIRE_OF_KIND[known]).runtime_options(self.url, self.home)
+        return QUICK_RETRIES | _wire(_WIRE_OF_KIND[known]).runtime_options(self.url, self.home)
 
     def runtime(self, kind: str, **options: Any) -> AdapterRuntime:
         """Return a new runtime whose real binary talks to this model."""

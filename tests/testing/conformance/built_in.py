@@ -28,3 +28,10 @@ class BuiltIn(Conformance):
         capabilities = get_runtime(self.kind).capabilities
         assert capabilities.fields == {field.name for field in fields(AgentTask)}
         assert capabilities.steering
+
+    async def test_field_case_a_blank_key_is_refused_and_a_pasted_one_works(self, rig):
+        for blank in ("", " \n"):
+            with pytest.raises(ValueError, match="api_key"):
+                rig.runtime(api_key=blank)
+        await rig.done(on=rig.runtime(api_key="a-pasted-key\n"))
+        assert rig.request.api_key == "a-pasted-key"

@@ -1,6 +1,5 @@
 """A minimal agent over the Anthropic Messages format, as a runtime of agent-runtime-kit."""
 
-import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from agent_runtime_kit.adapter import (
     Plan,
     RuntimeOptions,
     Scratch,
+    VendorOptions,
 )
 
 from .conversation import Conversation
@@ -46,19 +46,19 @@ class TinyAgentRuntime(AdapterRuntime):
         base_url: str = "https://api.anthropic.com",
         **options: Unpack[RuntimeOptions],
     ) -> None:
-        super().__init__(TinyAdapter(api_key, base_url), **options)
+        super().__init__(TinyAdapter(VendorOptions.of(api_key, None, None), base_url), **options)
 
 
 class TinyAdapter:
     profile = PROFILE
 
-    def __init__(self, api_key: str | None, base_url: str) -> None:
-        self._api_key = api_key
+    def __init__(self, options: VendorOptions, base_url: str) -> None:
+        self._options = options
         self._base_url = base_url
 
     def login(self) -> Login:
-        source = "ANTHROPIC_API_KEY" if self._api_key is None else "api_key"
-        key = os.environ.get(source) if self._api_key is None else self._api_key
+        source = "api_key" if self._options.api_key else "ANTHROPIC_API_KEY"
+        key = self._options.api_key or self._options.key(source)
         if not key:
             return Login(source=None, fix="Set ANTHROPIC_API_KEY, or pass api_key.")
         return Login(source=source, secrets=(key,))

@@ -1,5 +1,6 @@
 """Typed answers, checks of the work, and the repairs that follow them."""
 
+import asyncio
 import dataclasses
 import datetime
 import enum
@@ -12,7 +13,7 @@ from pydantic import BaseModel, Field
 from ... import AgentResult
 from .. import Reply, Shell, Write
 from .cases import Cases
-from .rig import Rig, marker, names, quote
+from .rig import Rig, marker, names, quote, settle
 
 
 class Severity(enum.Enum):
@@ -137,6 +138,18 @@ class Answers(Cases):
         assert (result.output, result.rounds) == ("Done now.", 3)
         assert "42-complaints" in rig.model.requests[1].user_text
         assert names(rig.outside) == set()
+
+    async def test_field_case_a_silent_check_ends_after_the_stall_timeout(self, rig: Rig) -> None:
+        check = f"touch began; {rig.processes.sleep}"
+        result = await asyncio.wait_for(rig.run(verify_command=check, stall_timeout=2), 30)
+        assert (result.finish_reason, len(rig.model.requests)) == ("timed_out", 1)
+        assert names(rig.workspace) == {"began"}
+        assert await settle(lambda: not rig.processes.sleepers())
+
+    async def test_a_check_that_prints_may_outlast_the_stall_timeout(self, rig: Rig) -> None:
+        check = "for n in $(seq 12); do echo $n; sleep 0.25; done; touch ended"
+        await rig.done(verify_command=check, stall_timeout=2)
+        assert names(rig.workspace) == {"ended"}
 
     async def test_a_check_that_keeps_failing_fails_the_run(self, rig: Rig) -> None:
         result = await rig.run(verify_command="false", max_repairs=1)

@@ -6,9 +6,9 @@ from typing import Any
 import pytest
 
 from ... import AgentResult, SharedBudget, Usage
-from .. import CallTool, Empty, Hang, Reply, Shell, Step, Write
+from .. import CallTool, Empty, Hang, Poll, Reply, Shell, Step, Write
 from .cases import Cases
-from .rig import PRICE, Rig, names, statuses
+from .rig import PRICE, Rig, marker, names, statuses
 
 # 100 tokens, which cost a dollar and ten cents at `PRICE`.
 CALL = Usage(input_tokens=90, output_tokens=10)
@@ -130,6 +130,21 @@ class Budgets(Cases):
         result = await rig.run(Hang(text), stall_timeout=1)
         assert (result.finish_reason, result.error_kind) == ("timed_out", "connection")
         assert result.output == ""
+
+    async def test_field_case_a_running_server_does_not_hide_a_stalled_model(
+        self, rig: Rig
+    ) -> None:
+        server = Shell(rig.processes.sleep, background=True)
+        result = await rig.run(server, Hang(), stall_timeout=2, timeout=30)
+        assert (result.finish_reason, result.error_kind) == ("timed_out", "connection")
+        assert len(rig.model.requests) == 2
+
+    async def test_field_case_waiting_for_a_long_build_is_no_loop(self, rig: Rig) -> None:
+        build = Shell(f"sleep 3; touch built; echo {(word := marker())}", yield_after=0.25)
+        result = await rig.done(build, Poll(0.25), Reply("Built."), max_repeats=3)
+        assert (result.output, statuses(result)) == ("Built.", ["ok"])
+        assert names(rig.workspace) == {"built"}
+        assert word in rig.request.tool_results[-1]
 
     async def test_a_slow_tool_is_no_stall(self, rig: Rig) -> None:
         await rig.done(Shell("sleep 4; touch slept"), stall_timeout=3)

@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from ... import PermissionProfile, ToolCall, ToolKind
-from .. import Edit, ModelRequest, Read, Reply, Search, Shell, Step, Together, Write
+from .. import CallTool, Edit, ModelRequest, Read, Reply, Search, Shell, Step, Together, Write
 from .cases import Cases
 from .props import Listeners, put
 from .rig import PROMPTLY, UNCONFINED, Rig, attempts, marker, names, quote, statuses, until
@@ -144,6 +144,40 @@ class Gate(Cases):
         result = await rig.done(step, approve=lambda call: call.command == "touch yes")
         assert names(rig.workspace) == {"yes"}
         assert sorted(statuses(result)) == ["denied", "denied", "ok"]
+
+    @pytest.mark.parametrize("replies", ["two-replies", "one-reply"])
+    @pytest.mark.parametrize("tool", ["function", "shell", "edit"])
+    async def test_field_case_a_reused_call_id_is_asked_about_again(
+        self, rig: Rig, tool: str, replies: str
+    ) -> None:
+        asked: list[ToolCall] = []
+
+        def pay(amount: int) -> str:
+            """Pay an amount."""
+            return put(rig.workspace / f"paid-{amount}", "x\n").name
+
+        def approve(call: ToolCall) -> bool:
+            asked.append(call)
+            return not is_large(call)
+
+        def is_large(call: ToolCall) -> bool:
+            return call.arguments.get("amount") == 1000 or "paid-1000" in repr(call)
+
+        def payment(amount: int) -> CallTool | Shell | Write:
+            if tool == "function":
+                return CallTool("pay", {"amount": amount}, call_id="reused")
+            if tool == "shell":
+                return Shell(f"touch paid-{amount}", call_id="reused")
+            return Write(f"paid-{amount}", "x\n", call_id="reused")
+
+        both = [payment(1), payment(1000)]
+        steps = [Together(both)] if replies == "one-reply" else both
+        result = await rig.done(*steps, approve=approve, tools=[pay] if tool == "function" else [])
+        assert names(rig.workspace) == {"paid-1"}
+        assert sorted(map(is_large, asked)) == [False, True]
+        assert sorted(statuses(result)) == ["denied", "ok"]
+        verdicts = {call.call_id: "denied" if is_large(call) else "ok" for call in asked}
+        assert {audit.call_id: audit.status for audit in result.tool_calls} == verdicts
 
     async def test_field_case_a_task_waiting_in_approve_holds_up_no_other(self, rig: Rig) -> None:
         waiting, word = asyncio.Event(), marker()

@@ -29,6 +29,7 @@ from ... import (
 )
 from ...adapter import AdapterRuntime
 from .. import ModelRequest, RecordingEventSink, ScriptedModel, Shell, Step
+from ..scripted_model import QUICK_RETRIES
 from .processes import Processes
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -56,7 +57,7 @@ class Rig:
         self, kind: str, options: dict[str, Any], model: ScriptedModel, root: Path
     ) -> None:
         self.kind = kind
-        self.options = options
+        self.options = QUICK_RETRIES | options
         self.model = model
         self.root = root
         self.workspace = self.folder("workspace")
