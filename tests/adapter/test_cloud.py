@@ -7,6 +7,7 @@ import logging
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qsl, urlsplit
@@ -20,6 +21,7 @@ from agent_runtime_kit.adapter.cloud import (
     AwsEndpoint,
     GoogleEndpoint,
     _aws,
+    aws_region,
     google_credentials_file,
     runs_on_google_cloud,
 )
@@ -159,12 +161,46 @@ async def test_credential_process_gets_the_runtimes_variables_and_runs_once(aws,
     assert aws(variables, config).find_credentials().expires == LATER
 
 
-async def test_a_credential_process_that_hangs_is_ended(aws, tmp_path, monkeypatch):
-    monkeypatch.setattr(_aws, "_SECONDS_FOR_THE_CHAIN", 5)
-    config = process_profile(tmp_path, 'echo $$ > "$HOME/pid"; exec /bin/sleep 60')
-    assert "no answer within 5 s" in await failure_of(aws(config=config))
-    pid = int((tmp_path / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+async def test_a_command_that_hangs_is_ended_with_its_children(aws, tmp_path, monkeypatch):
+    monkeypatch.setattr(_aws, "_SECONDS_FOR_A_COMMAND", 2)
+    endpoint = aws(export_command='/bin/sleep 600 & echo $! > "$HOME/pid"; wait')
+    assert "the export command did not end within 2 s" in await failure_of(endpoint)
+    with suppress(psutil.NoSuchProcess):
+        child = psutil.Process(int((tmp_path / "pid").read_text()))
+        while child.status() != psutil.STATUS_ZOMBIE:
+            await asyncio.sleep(0.01)
+
+
+@pytest.mark.parametrize("printed", [KEYS, {"Credentials": KEYS}], ids=["flat", "as STS"])
+@pytest.mark.parametrize("command", ['echo "$KEYS"', ("/bin/sh", "-c", 'echo "$KEYS"')], ids=str)
+async def test_an_export_command_takes_the_place_of_the_chain(aws, command, printed):
+    variables = {**AwsAccount("AKIAOTHER").variables, "KEYS": json.dumps(printed)}
+    await assert_signs(aws(variables, export_command=command))
+
+
+@pytest.mark.parametrize(("end", "cause"), [("exit 3", "exited with 3"), (":", "not print JSON")])
+async def test_an_export_command_that_fails_is_not_quoted(aws, end, cause):
+    assert cause in await failure_of(aws(export_command=f"echo {ACCOUNT.secret_key}; {end}"))
+
+
+async def test_a_refresh_command_runs_when_keys_are_missing_and_once_when_rejected(aws, tmp_path):
+    endpoint = aws(
+        {"KEYS": json.dumps(KEYS)},
+        export_command='/bin/cat "$HOME/keys"',
+        refresh_command='echo ran >> "$HOME/runs"; echo "$KEYS" > "$HOME/keys"',
+    )
+    for runs in (1, 2, 2):
+        await assert_signs(endpoint)
+        assert len((tmp_path / "runs").read_text().split()) == runs
+        endpoint.rejected()
+
+
+def test_the_region_comes_from_a_variable_or_the_profile(aws):
+    home = aws(config="[default]\nregion = one\n[profile work]\nregion = two\n").variables
+    assert [aws_region(home, name) for name in (None, "work", "gone")] == ["one", "two", None]
+    assert aws_region({**home, "AWS_PROFILE": "work"}) == "two"
+    assert aws_region({**home, "AWS_DEFAULT_REGION": "three"}, "work") == "three"
+    assert aws_region(aws(config="not a config file").variables) is None
 
 
 async def test_web_identity_reaches_sts_through_the_proxy_and_the_private_ca(aws, tmp_path):

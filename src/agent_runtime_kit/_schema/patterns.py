@@ -1,6 +1,6 @@
 r"""Match patterns without `re`, which holds the GIL for as long as it backtracks.
 
-With `re`, `^(\w+\s?)*$` and one short sentence stop every thread of the program for minutes. RE2
+With `re`, `^(\w+\s?)*$` and one sentence can stop every thread of the program for hours. RE2
 takes linear time. What it lacks, such as lookahead, goes to `regex`, which backtracks but can be
 given a timeout. Both release the GIL while they match.
 """

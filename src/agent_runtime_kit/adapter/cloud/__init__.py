@@ -4,13 +4,14 @@ A signature covers the real host and path, which the vendor's binary does not kn
 also stays out of the vendor's process this way. botocore and google-auth load on first use.
 """
 
-from ._aws import AwsCredentials, AwsEndpoint
+from ._aws import AwsCredentials, AwsEndpoint, aws_region
 from ._google import GoogleEndpoint, google_credentials_file, runs_on_google_cloud
 
 __all__ = [
     "AwsCredentials",
     "AwsEndpoint",
     "GoogleEndpoint",
+    "aws_region",
     "google_credentials_file",
     "runs_on_google_cloud",
 ]

@@ -1,10 +1,14 @@
 """Sign requests to AWS with Signature Version 4."""
 
+import configparser
 import hashlib
 import json
+import os
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,8 +21,11 @@ from ..._values.result import ErrorKind
 from ..._values.updates import VendorError
 from ._cache import cache_of
 
+Command = str | tuple[str, ...]
+"""A line for the shell, or a program and its arguments."""
+
 _CHAIN = Path(__file__).with_name("_aws_chain.py")
-_SECONDS_FOR_THE_CHAIN = 120  # A `credential_process` may wait for its user.
+_SECONDS_FOR_A_COMMAND = 180  # It may wait for its user to log in.
 _SIGNATURE_HEADERS = {"authorization", "x-amz-date", "x-amz-security-token"}
 
 
@@ -42,59 +49,55 @@ class AwsEndpoint(Endpoint):
     """A profile to use even if `variables` hold keys. Without it, `AWS_PROFILE` yields to them."""
     variables: Mapping[str, str] = field(repr=False, hash=False)
     """The whole environment of the lookup: the program's own, with the runtime's `env` on top."""
+    export_command: Command | None = field(default=None, repr=False)
+    """It takes the place of the usual chain, and prints keys as STS or `credential_process` do."""
+    refresh_command: Command | None = field(default=None, repr=False)
+    """Such as `aws sso login`. It runs when there are no credentials, or AWS has rejected them."""
 
     async def prepare(self, request: HttpRequest) -> HttpRequest:
-        credentials = await cache_of(self).get(self.find_credentials)
+        log_in = self._log_in if self.refresh_command else None
+        credentials = await cache_of(self).get(self.find_credentials, log_in)
         return await load_in_thread(self._sign, request, credentials)
 
     def rejected(self) -> None:
-        cache_of(self).forget()
+        cache_of(self).reject()
 
     def find_credentials(self) -> AwsCredentials:
         """Return credentials from AWS's usual chain, or raise `VendorError`.
 
         Override it for another source. It runs on a thread, and its result is cached.
         """
+        if self.export_command:
+            what = "the export command"
+            return _read_keys(what, _run(what, self.export_command, self.variables))
         names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
         access_key, secret_key, token = (self.variables.get(name, "").strip() for name in names)
         if access_key and secret_key and not self.profile:  # The chain's first link.
             return AwsCredentials(access_key, secret_key, token or None)
         return self._run_chain()
 
+    def _log_in(self) -> None:
+        # Without a pipe, which a browser that the command opens would keep open.
+        _run("the refresh command", self.refresh_command or (), self.variables, subprocess.DEVNULL)
+
     def _run_chain(self) -> AwsCredentials:
-        seconds, network = _SECONDS_FOR_THE_CHAIN, self.network
         request = {
             "path": list(map(str, sys.path)),
-            "seconds": seconds,
             "profile": self.profile,
-            "ca_file": network.ca_file,
-            "extra_ca_files": network.extra_ca_files,
+            "ca_file": self.network.ca_file,
+            "extra_ca_files": self.network.extra_ca_files,
         }
         defaults = {
             "AWS_DEFAULT_REGION": self.region,
-            "HTTPS_PROXY": network.https_proxy,
-            "NO_PROXY": network.no_proxy,
+            "HTTPS_PROXY": self.network.https_proxy,
+            "NO_PROXY": self.network.no_proxy,
         }
-        try:
-            output = subprocess.run(
-                [sys.executable, "-I", _CHAIN, json.dumps(request)],
-                env={**{name: text for name, text in defaults.items() if text}, **self.variables},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                start_new_session=True,
-                timeout=seconds + 5,
-                check=True,
-            ).stdout
-        except OSError as error:
-            raise _no_credentials(f"the lookup could not start ({error})") from None
-        except subprocess.SubprocessError:
-            raise _no_credentials(f"the lookup gave no answer within {seconds} s") from None
-        reply = json.loads(output.splitlines()[-1])
-        if "problem" in reply:
-            raise _no_credentials(reply["problem"])
-        access_key, secret_key, token = reply["keys"]
-        expires = datetime.fromtimestamp(reply["expires"], UTC) if reply["expires"] else None
-        return AwsCredentials(access_key, secret_key, token, expires)
+        variables = {**{name: text for name, text in defaults.items() if text}, **self.variables}
+        command = (sys.executable, "-I", str(_CHAIN), json.dumps(request))
+        reply = _run("the lookup", command, variables).splitlines()[-1]
+        if problem := json.loads(reply).get("problem"):
+            raise _no_credentials(problem)
+        return _read_keys("the lookup", reply)
 
     def _sign(self, request: HttpRequest, credentials: AwsCredentials) -> HttpRequest:
         import httpx2
@@ -129,6 +132,67 @@ class AwsEndpoint(Endpoint):
             f"Signature={signer.signature(text, unsigned)}"
         )
         return replace(request, url=str(url), headers=headers)
+
+
+def aws_region(variables: Mapping[str, str], profile: str | None = None) -> str | None:
+    """Return the region in `AWS_REGION`, `AWS_DEFAULT_REGION` or the profile. It is quick."""
+    if region := variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION"):
+        return region
+    name = profile or variables.get("AWS_PROFILE") or "default"
+    home = variables.get("HOME") or str(Path.home())
+    for variable, file, sections in (
+        ("AWS_SHARED_CREDENTIALS_FILE", "credentials", [name]),
+        ("AWS_CONFIG_FILE", "config", [f"profile {name}", name]),
+    ):
+        path = variables.get(variable) or f"~/.aws/{file}"
+        config = configparser.RawConfigParser(strict=False)
+        with suppress(configparser.Error, UnicodeError):
+            config.read(home + path[1:] if path.startswith("~/") else path, encoding="utf-8")
+            for section in sections:
+                if region := config.get(section, "region", fallback=None):
+                    return region
+    return None
+
+
+def _run(
+    what: str, command: Command, variables: Mapping[str, str], output: int = subprocess.PIPE
+) -> bytes:
+    """Return a command's output. No error quotes that, since it may hold a key."""
+    try:
+        process = subprocess.Popen(
+            command,
+            shell=isinstance(command, str),
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise _no_credentials(f"{what} could not start ({error})") from None
+    with process:
+        try:
+            printed, _ = process.communicate(timeout=_SECONDS_FOR_A_COMMAND)
+        except subprocess.TimeoutExpired:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise _no_credentials(f"{what} did not end within {_SECONDS_FOR_A_COMMAND} s") from None
+    if process.returncode:
+        raise _no_credentials(f"{what} exited with {process.returncode}")
+    return printed
+
+
+def _read_keys(what: str, printed: bytes) -> AwsCredentials:
+    with suppress(ValueError, TypeError):
+        match json.loads(printed):
+            case {"Credentials": {**keys}} | {**keys}:
+                access_key, secret_key = keys.get("AccessKeyId"), keys.get("SecretAccessKey")
+                if isinstance(access_key, str) and isinstance(secret_key, str):
+                    ends = keys.get("Expiration")
+                    expires = datetime.fromisoformat(str(ends)) if ends else None
+                    token = str(keys.get("SessionToken") or "") or None
+                    return AwsCredentials(access_key, secret_key, token, expires)
+    raise _no_credentials(f"{what} did not print JSON with AccessKeyId and SecretAccessKey")
 
 
 def _no_credentials(problem: str) -> VendorError:

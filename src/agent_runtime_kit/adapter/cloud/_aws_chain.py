@@ -5,8 +5,6 @@ keys included. In a process of its own it has the runtime's variables, and its l
 """
 
 import json
-import os
-import signal
 import sys
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -38,7 +36,12 @@ def find(request: dict[str, Any], bundle: IO[bytes]) -> dict[str, Any]:
         return {"problem": "none were found"}
     keys = found.get_frozen_credentials()
     expires = getattr(found, "_expiry_time", None)  # botocore 1.45 has no public name for it.
-    return {"keys": list(keys[:3]), "expires": expires and expires.timestamp()}
+    return {
+        "AccessKeyId": keys.access_key,
+        "SecretAccessKey": keys.secret_key,
+        "SessionToken": keys.token,
+        "Expiration": expires and expires.isoformat(),
+    }
 
 
 def describe(error: Exception) -> str:
@@ -55,9 +58,6 @@ def describe(error: Exception) -> str:
 def main() -> None:
     request = json.loads(sys.argv[1])
     sys.path[:] = request["path"]
-    # This also ends a `credential_process` that hangs, even if the caller has died.
-    signal.signal(signal.SIGALRM, lambda *_: os.killpg(0, signal.SIGKILL))
-    signal.alarm(request["seconds"])
     try:
         with NamedTemporaryFile(buffering=0) as bundle:
             reply = find(request, bundle)

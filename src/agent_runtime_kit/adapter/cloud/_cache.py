@@ -6,7 +6,9 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from ..._concurrency.loading import load_in_thread
@@ -33,8 +35,13 @@ class Cached(Generic[T]):
         self._outcome: T | VendorError | None = None
         self._lookups = 0
         self._renew_at = 0.0
+        self._rejected: T | None = None
+        self._logged_in_after: T | None = None
 
-    async def get(self, find: Callable[[], T]) -> T:
+    async def get(self, find: Callable[[], T], log_in: Callable[[], None] | None = None) -> T:
+        """`log_in` runs if `find` fails, or finds again the credential that was rejected."""
+        if log_in:
+            find = partial(self._find_or_log_in, find, log_in)
         outcome = self._outcome
         if outcome is None or isinstance(outcome, VendorError) or time.time() >= self._renew_at:
             outcome = await load_in_thread(self._renew, find, self._lookups)
@@ -42,8 +49,19 @@ class Cached(Generic[T]):
             raise VendorError(outcome.kind, str(outcome))
         return outcome
 
-    def forget(self) -> None:
-        self._outcome = None
+    def reject(self) -> None:
+        outcome, self._outcome = self._outcome, None
+        if outcome is not None and not isinstance(outcome, VendorError):
+            self._rejected = outcome
+
+    def _find_or_log_in(self, find: Callable[[], T], log_in: Callable[[], None]) -> T:
+        with suppress(VendorError):
+            # Only once for each credential: it may be good, and merely lack a permission.
+            if (found := find()) != self._rejected or found == self._logged_in_after:
+                return found
+            self._logged_in_after = found
+        log_in()
+        return find()
 
     def _renew(self, find: Callable[[], T], lookups_seen: int) -> T | VendorError:
         """Callers that wait together share one lookup, and its failure too."""

@@ -52,7 +52,7 @@ class GoogleEndpoint(Endpoint):
         return replace(request, headers=headers)
 
     def rejected(self) -> None:
-        cache_of(self).forget()
+        cache_of(self).reject()
 
     def _find_token(self) -> _Token:
         file = self.credentials_file or google_credentials_file(self.variables)
