@@ -30,3 +30,17 @@ def vendor(request):
     if state.reason == "missing-package":
         (pytest.fail if os.environ.get("CI") else pytest.skip)(state.message)
     return request.param
+
+
+# Where every test starts a vendor's binary, a Temporal server or a package installer.
+BINARY_FOLDERS = (
+    *("adapters/", "testing/conformance/", "temporal/", "examples/", "live/"),
+    *("test_docs.py", "test_soak.py", "cli/test_vendors.py"),
+)
+
+
+def pytest_itemcollected(item):
+    if "vendor" in item.fixturenames or item.nodeid.removeprefix("tests/").startswith(
+        BINARY_FOLDERS
+    ):
+        item.add_marker(pytest.mark.binary)

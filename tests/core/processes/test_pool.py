@@ -1,20 +1,25 @@
 """The pool, on a small adapter whose processes are real and only sleep."""
 
 import asyncio
+import os
+import random
 import subprocess
 import tempfile
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import anyio
 import pytest
 
-from agent_runtime_kit import AgentRuntimeUnavailableError, AgentTask, ToolCall
+from agent_runtime_kit import AgentRuntimeUnavailableError, AgentTask, SharedBudget, ToolCall, Usage
+from agent_runtime_kit._core import readiness
+from agent_runtime_kit._core.processes import pool, slot
 from agent_runtime_kit.adapter import (
     ADAPTER_FIELDS,
     AdapterProfile,
     AdapterRuntime,
     Answer,
     Login,
+    ModelCall,
     Plan,
     Session,
     ToolEnded,
@@ -22,6 +27,20 @@ from agent_runtime_kit.adapter import (
 )
 
 pytestmark = pytest.mark.anyio
+
+
+FAULTS = {"cancels": asyncio.CancelledError, "exits": SystemExit, "raises": OSError}
+
+
+async def misbehave(plan, step, child):
+    """A task's `system`, such as "close hangs", says what goes wrong in the adapter."""
+    when, _, fault = (plan.job.system or "").partition(" ")
+    if when == step and fault == "hangs":
+        while child.poll() is None:
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0.01)
+    elif when == step:
+        raise FAULTS[fault]
 
 
 class Sleeper:
@@ -57,14 +76,18 @@ class Sleeper:
         self.most = max(self.most, len(self.running()))
         try:
             await asyncio.sleep(0.5 if plan.job.system == "slow" else 0)
+            await misbehave(plan, "launch", child)
             yield Sleeper(child=child)
+            await misbehave(plan, "exit", child)
         finally:
             child.kill()
             child.wait()
 
     @asynccontextmanager
     async def open(self, plan, temp):
+        await misbehave(plan, "open", self.child)
         yield self
+        await misbehave(plan, "close", self.child)
 
     @property
     def alive(self):
@@ -74,7 +97,10 @@ class Sleeper:
         if prompt.text == "sneak":
             host.report(ToolStarted(ToolCall("1", "write", "edit")))
             host.report(ToolEnded("1", "written"))
-        await asyncio.sleep(0.15)
+        if prompt.text == "delegate":
+            await host.call_tool(ToolCall("1", "fan_out", "function"))
+        host.report(ModelCall(Usage(input_tokens=1)))
+        await asyncio.sleep(0.01 if prompt.text == "quick" else 0.15)
         return Answer(str(self.child.pid))
 
     async def interrupt(self):
@@ -160,3 +186,124 @@ async def test_the_timeout_covers_the_start(adapter):
 async def test_a_tool_that_ran_without_approval_fails_the_run(adapter):
     result = await AdapterRuntime(adapter).run(AgentTask("sneak", approve=lambda call: True))
     assert "without passing the permission gate" in result.error
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    for module in (pool, slot):
+        monkeypatch.setattr(module, "ORDERLY", 0.2)
+    monkeypatch.setattr(readiness, "_LEAST_PATIENCE", 0.3)
+
+
+@pytest.mark.parametrize("fault", [*FAULTS, "hangs"])
+@pytest.mark.parametrize("step", ["close", "exit"])
+async def test_after_a_failed_clean_up_the_next_task_runs(adapter, impatient, step, fault):
+    faulty = AgentTask("quick", system=f"{step} {fault}")
+    with anyio.fail_after(20):
+        async with AdapterRuntime(adapter, max_processes=1) as runtime:
+            for task in (faulty, faulty, AgentTask("quick")):
+                assert (await runtime.run(task)).is_success
+    assert adapter.most == 1
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("step", ["launch", "open"])
+async def test_whatever_breaks_a_start_is_a_typed_error(adapter, step, fault):
+    async with AdapterRuntime(adapter, max_processes=1) as runtime:
+        with pytest.raises(AgentRuntimeUnavailableError, match="did not start"):
+            await runtime.run(AgentTask("g", system=f"{step} {fault}"))
+        assert (await runtime.run(AgentTask("quick"))).is_success
+
+
+@pytest.mark.parametrize("step", ["launch", "open"])
+async def test_a_start_that_hangs_has_an_end(adapter, impatient, step):
+    task = AgentTask("g", system=f"{step} hangs", stall_timeout=0.1)
+    result = await AdapterRuntime(adapter).run(task)
+    assert (result.error_kind, adapter.running()) == ("process", [])
+    await until(lambda: not os.listdir(tempfile.gettempdir()))  # noqa: PTH208
+
+
+async def until(condition):
+    with anyio.fail_after(10):
+        while not condition():
+            await anyio.sleep(0.005)
+
+
+@pytest.mark.parametrize("method", ["warm", "check"])
+async def test_closing_ends_a_process_that_is_still_being_prepared(adapter, method):
+    async with AdapterRuntime(adapter) as runtime:
+        preparing = asyncio.create_task(getattr(runtime, method)(AgentTask("g", system="slow")))
+        await until(lambda: adapter.children)
+    assert adapter.running() == []
+    await preparing
+    assert adapter.running() == []
+
+
+@pytest.mark.parametrize("warm", [False, True])
+async def test_queued_tasks_start_no_process_once_the_shared_budget_is_spent(adapter, warm):
+    budget = SharedBudget(tokens=2)
+    runtime = AdapterRuntime(adapter, max_processes=1, reuse_process=warm)
+    tasks = [AgentTask("quick", system=str(n), shared_budget=budget) for n in range(200)]
+    reasons = [result.finish_reason for result in await asyncio.gather(*map(runtime.run, tasks))]
+    await runtime.aclose()
+    assert (reasons.count("done"), reasons.count("budget_exceeded")) == (2, 198)
+    assert len(adapter.children) == 2
+
+
+@pytest.mark.parametrize("starter", ["tool", "sink"])
+async def test_each_depth_of_nesting_has_max_processes_of_its_own(adapter, starter):
+    inner = []
+
+    async def fan_out() -> None:
+        inner.extend(await asyncio.gather(*(runtime.run(AgentTask("quick")) for _ in range(12))))
+
+    async def sink(event):
+        if event.seq == 0:
+            await fan_out()
+
+    task = (
+        AgentTask("delegate", tools=[fan_out])
+        if starter == "tool"
+        else AgentTask("g", event_sink=sink)
+    )
+    async with AdapterRuntime(adapter, max_processes=1) as runtime:
+        assert (await runtime.run(task)).is_success
+    assert [result.is_success for result in inner] == [True] * 12
+    assert adapter.most <= 2
+
+
+async def test_runtimes_that_delegate_to_each_other_do_not_deadlock(adapter):
+    first, second = (AdapterRuntime(adapter, max_processes=1) for _ in range(2))
+    both_running = asyncio.Barrier(2)
+
+    def delegating_to(other):
+        async def fan_out() -> str:
+            await both_running.wait()
+            return (await other.run(AgentTask("quick"))).finish_reason
+
+        return AgentTask("delegate", tools=[fan_out], timeout=20)
+
+    results = await asyncio.gather(
+        first.run(delegating_to(second)), second.run(delegating_to(first))
+    )
+    assert [result.tool_calls[0].result_preview for result in results] == ["done", "done"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_runs_cancels_and_closes_in_any_order_leave_nothing(adapter, seed):
+    chance = random.Random(seed)
+
+    async def act(runtime):
+        system = chance.choice([None, None, "other", "close cancels", "exit raises"])
+        task = AgentTask("quick", system=system, timeout=chance.choice([None, 0.005]))
+        action = chance.choice([runtime.run, runtime.run, runtime.warm, lambda _: runtime.aclose()])
+        delay, patience = chance.uniform(0, 0.3), chance.choice([None, None, 0.002, 0.02])
+        await anyio.sleep(delay)
+        with anyio.move_on_after(patience):
+            await action(task)
+
+    with anyio.fail_after(30):
+        async with AdapterRuntime(adapter, max_processes=2, idle_timeout=0.03) as runtime:
+            await asyncio.gather(*(act(runtime) for _ in range(30)))
+            assert (await runtime.run(AgentTask("quick"))).is_success
+    assert adapter.running() == []

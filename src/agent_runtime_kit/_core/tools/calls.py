@@ -90,8 +90,10 @@ class OpenCalls:
         return next((o for o in self._open if o.given is call), None) or self._announced(call)
 
     def to_run(self, call: ToolCall) -> OpenCall | None:
-        """Return an equal call that the kit has not begun to run. Its verdict serves one run."""
-        equal = (o for o in self._vendors(call.call_id) if o.given == call)
+        """Return an equal call that is permitted and has not run. Its verdict serves one run."""
+        equal = (
+            o for o in self._vendors(call.call_id) if o.given == call and o.stage is Stage.PERMITTED
+        )
         return next(equal, None) or self._announced(call)
 
     def run_by_vendor(self, call_id: str) -> OpenCall | None:

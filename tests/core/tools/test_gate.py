@@ -1,0 +1,116 @@
+"""Whatever an adapter asks, and in whatever order, nothing runs on another call's verdict."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from agent_runtime_kit import AgentTask, ToolCall
+from agent_runtime_kit.adapter import (
+    ADAPTER_FIELDS,
+    AdapterProfile,
+    AdapterRuntime,
+    Answer,
+    Login,
+    Plan,
+    Session,
+    ToolEnded,
+    ToolStarted,
+)
+
+
+class Scripted:
+    profile = AdapterProfile(kind="x-scripted", fields=ADAPTER_FIELDS)
+    session = Session(session_id=None, model=None, permission_mode="none")
+    reusable = alive = True
+
+    def __init__(self, work):
+        self.work = work
+
+    def login(self):
+        return Login(source="none")
+
+    def plan(self, job):
+        return Plan(job=job)
+
+    def load(self):
+        pass
+
+    @asynccontextmanager
+    async def launch(self, plan, scratch):
+        yield self
+
+    open = launch
+
+    async def turn(self, prompt, host):
+        await self.work(host)
+        return Answer("Done.")
+
+    async def interrupt(self):
+        pass
+
+
+ways = st.sampled_from(["kit", "permit, then kit", "vendor", "announced", "vendor, left open"])
+calls = st.tuples(ways, st.sampled_from(["a", "b", "a#2"]), st.sampled_from([1, 1000]))
+
+
+@settings(max_examples=40)
+@given(st.lists(st.lists(calls, min_size=1, max_size=3), max_size=4))
+def test_each_payment_has_an_approval_and_an_audit_of_its_own(replies):
+    paid, approved = [], []
+
+    def pay(amount: int) -> None:
+        paid.append(amount)
+
+    async def approve(call):
+        approved.append(call.arguments["amount"])
+        return approved[-1] == 1
+
+    async def make(host, way, call_id, amount):
+        name = "pay" if way.endswith("kit") else "vendors_pay"
+        call = ToolCall(call_id, name, "function", {"amount": amount})
+        if way == "announced":
+            host.report(ToolStarted(call))
+        if way != "kit" and await host.permit(call) is not None:
+            return
+        if way.endswith("kit"):
+            await host.call_tool(call)
+        else:
+            paid.append(amount)
+            if way != "vendor, left open":
+                host.report(ToolEnded(call_id, "Paid."))
+
+    async def work(host):
+        for reply in replies:
+            await asyncio.gather(*(make(host, *call) for call in reply))
+
+    task = AgentTask("g", tools=[pay], approve=approve, max_repeats=99)
+    result = AdapterRuntime(Scripted(work)).run_sync(task).raise_for_failure()
+    asked = sorted(amount for reply in replies for *_, amount in reply)
+    assert (sorted(approved), paid) == (asked, [amount for amount in asked if amount == 1])
+    assert len({audit.call_id for audit in result.tool_calls}) == len(asked)
+
+
+def test_a_tool_that_runs_while_approval_is_pending_fails_the_run():
+    async def work(host):
+        asking = asyncio.create_task(host.permit(ToolCall("1", "write", "edit")))
+        await asyncio.sleep(0.01)
+        host.report(ToolEnded("1", "written"))
+        await asking
+
+    async def approve(call):
+        await asyncio.Event().wait()
+
+    result = AdapterRuntime(Scripted(work)).run_sync(AgentTask("g", approve=approve))
+    assert "without passing the permission gate" in result.error
+
+
+def test_a_silent_model_stalls_although_a_dev_server_is_running():
+    async def work(host):
+        await host.permit(ToolCall("1", "serve", "shell"))
+        await host.may_continue()
+        await asyncio.Event().wait()
+
+    result = AdapterRuntime(Scripted(work)).run_sync(AgentTask("g", stall_timeout=0.1, timeout=30))
+    assert (result.finish_reason, result.error_kind) == ("timed_out", "connection")
