@@ -23,6 +23,15 @@ def anyio_backend():
     return "asyncio"
 
 
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path_factory, request, monkeypatch):
+    """A task's default workspace is the current folder, which must not be this checkout."""
+    if not request.node.get_closest_marker("binary"):
+        folder = tmp_path_factory.mktemp("current") / "workspace"
+        folder.mkdir()
+        monkeypatch.chdir(folder)
+
+
 @pytest.fixture(params=["claude", "codex", "antigravity"])
 def vendor(request):
     """Each vendor in turn. In CI a missing SDK fails, so that no proof is skipped unseen."""

@@ -49,12 +49,18 @@ async def serving(app: App, listener: socket.socket) -> AsyncIterator[None]:
         timeout_keep_alive=24 * 3600,
     )
     state = ServerState()
-    server = await asyncio.get_running_loop().create_server(
+    loop = asyncio.get_running_loop()
+    server = await loop.create_server(
         lambda: _Protocol(config, state, {}), sock=listener, backlog=1024
     )
     try:
         yield
     finally:
+        # asyncio takes two rounds of its loop to set a connection up, and leaks one that the
+        # server's closing overtakes.
+        loop.remove_reader(listener)
+        for _ in range(3):
+            await asyncio.sleep(0)
         server.close()
         for connection in list(state.connections):
             connection.transport.abort()

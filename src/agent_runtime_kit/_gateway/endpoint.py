@@ -49,3 +49,6 @@ class Endpoint:
     async def prepare(self, request: HttpRequest) -> HttpRequest:
         """Change a request before each attempt, such as by signing it. May raise `VendorError`."""
         return request
+
+    def rejected(self) -> None:
+        """The endpoint has turned the credential down, so forget a cached one."""

@@ -121,6 +121,8 @@ class Relay:
 
     def _let_vendor_handle(self, error: VendorError, response: HttpResponse, main: bool) -> None:
         """Raise the error, and so end the run, unless the vendor may be able to go on."""
+        if error.kind is ErrorKind.AUTHENTICATION:
+            self._endpoint.rejected()
         bad_key = error.kind is ErrorKind.AUTHENTICATION and self._endpoint.key is not None
         if error.kind is ErrorKind.QUOTA or (bad_key and main):
             raise error

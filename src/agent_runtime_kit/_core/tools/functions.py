@@ -14,15 +14,15 @@ from types import SimpleNamespace
 from typing import Annotated, Any, Self
 from weakref import WeakKeyDictionary
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
 from ..._interface.tools import ToolSpec
 from ..._schema.decode import Decoder
-from ..._schema.problems import from_pydantic
 from ..._schema.rewrite import rewrite
 from ..._schema.source import first_sentence, source_of_type
+from ..._schema.typed import TypedReader
 from ..._schema.wire import is_wrapper
 from ..._values.errors import FieldError
 from .docstrings import read_docstring
@@ -37,7 +37,7 @@ class _Shape:
     """What follows from a signature. It does not hold the function, so that can be collected."""
 
     spec: ToolSpec
-    model: type[BaseModel]
+    reader: TypedReader
     parameters: tuple[Parameter, ...]
 
 
@@ -95,9 +95,7 @@ class FunctionTool:
         schema = self.spec.schema
         try:
             exact = Decoder(schema, strict=False, digits_from=0).decode(dict(arguments), schema)
-            given = self._shape.model.model_validate_json(json.dumps(exact))
-        except ValidationError as error:
-            raise ValueError(f"Invalid arguments.\n{from_pydantic(error)}") from None
+            given = self._shape.reader.read(json.dumps(exact))
         except Exception as error:  # From decoding, or a parameter type's own validator.
             raise ValueError(f"Invalid arguments.\n{error}") from error
         positional, named = [], {}
@@ -165,7 +163,8 @@ def _shape_of(
             f"({first_sentence(error)}). Use types that pydantic can read from JSON, or fix the "
             "value with functools.partial",
         ) from error
-    return _Shape(ToolSpec(name, description or name.replace("_", " "), schema), model, parameters)
+    spec = ToolSpec(name, description or name.replace("_", " "), schema)
+    return _Shape(spec, TypedReader(TypeAdapter(model)), parameters)
 
 
 def _field(name: str, parameter: Parameter, note: str | None, namespace: dict[str, Any]) -> Any:
