@@ -8,7 +8,7 @@ from agent_runtime_kit.adapter import Network, WireFormat
 from agent_runtime_kit.adapter.cloud import AwsEndpoint, GoogleEndpoint
 from agent_runtime_kit.testing import Reply
 from tests.gateway.agent import KEY
-from tests.gateway.network import AwsAccount, Guard, PrivateCA, Proxy, TlsFront
+from tests.gateway.network import AwsAccount, GoogleTokens, Guard, PrivateCA, Proxy, TlsFront
 
 pytestmark = pytest.mark.anyio
 
@@ -63,6 +63,13 @@ async def test_an_untrusted_certificate_is_refused_at_the_first_attempt(
     assert "is not trusted" in result.error
     assert "SSL_CERT_FILE" in result.error
     assert (model.requests, front.clients, len(front.failed_handshakes)) == ([], [], 1)
+
+
+async def test_a_ca_file_that_is_missing_is_named(agent, model, front, tmp_path):
+    agent.aim(front.url, network=Network.of({"SSL_CERT_FILE": str(tmp_path / "gone.pem")}))
+    result = await agent.run(**PATIENT)
+    assert (result.error_kind, model.requests) == ("connection", [])
+    assert "gone.pem" in result.error
 
 
 @pytest.mark.parametrize(
@@ -172,6 +179,21 @@ async def test_each_attempt_is_signed_for_the_real_host(agent, model, ca):
         result = await agent.run(lambda: agent.call("/v1/messages?beta=true"))
     result.raise_for_failure()
     assert seen == [None, None]
+
+
+async def test_a_google_token_that_is_rejected_is_replaced(agent, model, tmp_path):
+    with GoogleTokens() as tokens, Guard(model.url, tokens.check, status=401) as vertex:
+        agent.endpoint = GoogleEndpoint(
+            url=vertex.url,
+            wire=WireFormat.ANTHROPIC_MESSAGES,
+            variables={},
+            credentials_file=tokens.user_file(tmp_path / "key.json"),
+        )
+        (await agent.run()).raise_for_failure()
+        tokens.issued[0] = "withdrawn"
+        await agent.run()
+        (await agent.run()).raise_for_failure()
+    assert len(tokens.issued) == 2
 
 
 async def test_a_missing_cloud_credential_ends_the_run_before_any_call(agent, model, tmp_path):

@@ -12,11 +12,13 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, WrapValidator
 
 from agent_runtime_kit import AgentTask
+from agent_runtime_kit._core.tools.functions import FunctionTool
 from agent_runtime_kit._schema import InvalidAnswer, contract, contract_for, encode_answer, problems
 from agent_runtime_kit._values.errors import FieldError
 
 WORDS = r"^(\w+\s?)*$"
-GOOD, BAD = "Reworked the settings loader again", "Reworked the settings loader again."
+GOOD = "Reworked the settings loader again and then rewrote its documentation"
+BAD = f"{GOOD}."  # With `re`, each further letter doubles the time.
 # The lookahead rules out the linear engine, and the rest defeats the other.
 ENDLESS, BAIT = r"^(?=a)(a|aa)+$", "a" * 80 + "."
 DRAFTS = [f"http://json-schema.org/draft-0{n}/schema#" for n in (4, 6, 7)]
@@ -68,7 +70,7 @@ def test_a_pattern_that_backtracks_gets_its_verdict_in_every_dialect(draft, plac
     ],
 )
 def test_so_does_one_on_the_names_of_properties(draft, schema):
-    assert_verdicts({"$schema": draft, **schema}, {GOOD: 1}, {GOOD: 1, BAD: 1}, "again\\.")
+    assert_verdicts({"$schema": draft, **schema}, {GOOD: 1}, {GOOD: 1, BAD: 1}, "documentation\\.")
 
 
 def test_a_pattern_that_would_defeat_any_backtracking_is_matched_in_linear_time():
@@ -105,6 +107,15 @@ def test_so_does_one_in_a_nested_model_that_asks_for_re():
 def test_a_string_is_matched_after_it_is_stripped_and_before_its_case_changes():
     rules = StringConstraints(pattern=re.compile("^[A-Z]+$"), strip_whitespace=True, to_lower=True)
     assert check(Annotated[str, rules], " AB ") == "ab"
+
+
+def test_so_does_one_in_a_tools_parameter():
+    def commit(message: Annotated[str, Field(pattern=re.compile(WORDS))]):
+        return message
+
+    assert FunctionTool.of(commit).bind({"message": GOOD})() == GOOD
+    with pytest.raises(ValueError, match="should match pattern"):
+        FunctionTool.of(commit).bind({"message": BAD})
 
 
 class Sum(BaseModel):
