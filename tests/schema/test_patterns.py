@@ -5,7 +5,8 @@ import pytest
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from agent_runtime_kit._schema.patterns import BadPattern, Pattern, python_pattern_of
+from agent_runtime_kit._schema.pattern_syntax import with_pythons_meaning
+from agent_runtime_kit._schema.patterns import BadPattern, Pattern
 
 MEANINGS = [
     (r"^\p{L}+$", "Grüße", "a1"),
@@ -70,5 +71,5 @@ def test_what_python_accepts_is_accepted_and_can_keep_its_meaning(flags, body, t
             compiled = re.compile(flags + body)
         except re.error:
             assume(False)
-        assert python_pattern_of(compiled).is_in(text) == bool(compiled.search(text))
+        assert Pattern(with_pythons_meaning(compiled)).is_in(text) == bool(compiled.search(text))
     Pattern(flags + body)

@@ -9,11 +9,12 @@ from datetime import date
 from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, WrapValidator
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, WrapValidator
 
 from agent_runtime_kit import AgentTask
 from agent_runtime_kit._core.tools.functions import FunctionTool
 from agent_runtime_kit._schema import InvalidAnswer, contract, contract_for, encode_answer, problems
+from agent_runtime_kit._schema.source import stand_in_for
 from agent_runtime_kit._values.errors import FieldError
 
 WORDS = r"^(\w+\s?)*$"
@@ -96,6 +97,7 @@ class Report(BaseModel):
 def test_a_types_pattern_gets_its_verdict_and_keeps_its_meaning(pattern):
     kind = Annotated[str, Field(pattern=pattern)]
     assert_verdicts(kind, GOOD + " é", BAD, "should match pattern")
+    assert_verdicts(stand_in_for(TypeAdapter(kind)), GOOD + " é", BAD, "does not match")
 
 
 def test_so_does_one_in_a_nested_model_that_asks_for_re():

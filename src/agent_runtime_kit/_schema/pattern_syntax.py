@@ -22,6 +22,7 @@ _TOKEN = re.compile(
 )
 _IN_SET = re.compile(rf"-?\\[dDsSwW]-? | {_ESCAPE}", re.VERBOSE | re.DOTALL)
 _FLAGS = re.compile(r"\(\?([aiLmsux-]+)[:)]")
+_LETTERS = {"a": re.A, "i": re.I, "m": re.M, "s": re.S, "u": re.U, "x": re.X}
 _CLASSES = {
     "d": ["09"],
     "w": ["09", "AZ", "__", "az"],
@@ -100,6 +101,14 @@ class Syntax:
         if linear and _FLAGS.fullmatch(token):
             return re.sub("[au]", "", token).replace("(?)", "")
         return _spell_escape(_spell_python(token))
+
+
+def with_pythons_meaning(pattern: str | re.Pattern[str]) -> str:
+    r"""Return a pattern of Python's with the flags that keep its meaning, such as that of \w."""
+    if isinstance(pattern, str):
+        return pattern if Syntax(pattern).is_python else f"(?u){pattern}"
+    letters = "".join(letter for letter, flag in _LETTERS.items() if pattern.flags & flag)
+    return f"(?{letters}){pattern.pattern}"
 
 
 def _spell_python(token: str) -> str:

@@ -5,7 +5,6 @@ takes linear time. What it lacks, such as lookahead, goes to `regex`, which back
 given a timeout. Both release the GIL while they match.
 """
 
-import re
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -21,8 +20,6 @@ _MAX_COPIES = 250_000
 # RE2 cannot be interrupted. At worst it needs size times length steps: these take a second or so.
 _MAX_LINEAR_STEPS = 200_000_000
 _MAX_TIMEOUT = 3600.0
-_PYTHON_FLAGS = {"i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
-_PYTHON_FLAGS |= {"a": re.ASCII, "u": re.UNICODE}
 
 
 class BadPattern(ValueError):
@@ -76,10 +73,3 @@ class Pattern:
 @lru_cache(maxsize=512)
 def pattern_of(source: str) -> Pattern:
     return Pattern(source)
-
-
-def python_pattern_of(pattern: str | re.Pattern[str]) -> Pattern:
-    """Return a pattern that means what it does to `re`."""
-    compiled = re.compile(pattern)
-    letters = "".join(letter for letter, flag in _PYTHON_FLAGS.items() if compiled.flags & flag)
-    return pattern_of(f"(?{letters}){compiled.pattern}")

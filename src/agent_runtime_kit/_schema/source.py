@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaWarningKind
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, JsonSchemaWarningKind
+from pydantic_core.core_schema import StringSchema
 
+from .pattern_syntax import with_pythons_meaning
 from .wire import DEFS, Schema
 
 Node = Schema | bool
@@ -33,6 +35,19 @@ class _QuietSchema(GenerateJsonSchema):
         "skipped-discriminator",
         "non-serializable-default",
     }
+
+
+class _StandInSchema(_QuietSchema):
+    def str_schema(self, schema: StringSchema) -> JsonSchemaValue:
+        made = super().str_schema(schema)
+        if "pattern" in schema:
+            made["pattern"] = with_pythons_meaning(schema["pattern"])
+        return made
+
+
+def stand_in_for(adapter: TypeAdapter[Any]) -> dict[str, Any]:
+    r"""Return an `output_schema` to check in a type's place. To pydantic, \w is not only ASCII."""
+    return adapter.json_schema(schema_generator=_StandInSchema)
 
 
 def source_of_type(adapter: TypeAdapter[Any]) -> Source:

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, PydanticKnownError, SchemaValidator, core_schema
 
+from .pattern_syntax import with_pythons_meaning
 from .problems import answer_time_limit, invalid
 from .time_limit import OutOfTime, check_time, time_limit
 
@@ -116,10 +117,10 @@ def _uses_re(node: dict[str, Any], config: dict[str, Any]) -> bool:
 
 
 def _with_bounded_pattern(node: dict[str, Any]) -> Any:
-    from .patterns import python_pattern_of
+    from .patterns import pattern_of
 
     written, ref = node.pop("pattern"), node.pop("ref", None)
-    pattern = python_pattern_of(written)
+    pattern = pattern_of(with_pythons_meaning(written))
 
     def match(text: str) -> str:
         if not pattern.is_in(text):
