@@ -1,8 +1,8 @@
 """How an endpoint is reached: through which proxy, and trusting which certificates."""
 
 import ssl
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 from typing import Self
@@ -56,7 +56,8 @@ class Network:
     def ssl_context(self) -> ssl.SSLContext:
         """It reads files, which takes a while."""
         if self.ca_file or self.ca_folder:
-            context = ssl.create_default_context(cafile=self.ca_file, capath=self.ca_folder)
+            with _naming(self.ca_file or self.ca_folder):
+                context = ssl.create_default_context(cafile=self.ca_file, capath=self.ca_folder)
         else:
             import certifi
 
@@ -66,11 +67,13 @@ class Network:
         # Python 3.13 would refuse the CAs of many companies' proxies, which the binaries accept.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         for file in self.extra_ca_files:
-            context.load_verify_locations(file)
+            with _naming(file):
+                context.load_verify_locations(file)
         if self.client_certificate:
             certificate, key, passphrase = self.client_certificate
             # With no passphrase at all, OpenSSL would ask for one on the terminal.
-            context.load_cert_chain(certificate, key, passphrase or "")
+            with _naming(" or ".join(filter(None, (certificate, key)))):
+                context.load_cert_chain(certificate, key, passphrase or "")
         return context
 
 
@@ -79,6 +82,15 @@ def direct_to_gateway(variables: Mapping[str, str]) -> dict[str, str]:
     given = _either_case(variables, "no_proxy") or ""
     direct = given if given == "*" else ",".join(filter(None, (given, LOOPBACK)))
     return dict.fromkeys(("NO_PROXY", "no_proxy"), direct)
+
+
+@contextmanager
+def _naming(file: str | None) -> Iterator[None]:
+    """OpenSSL's errors do not say which file they are about."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"{file} cannot be loaded: {error}") from error
 
 
 def _either_case(variables: Mapping[str, str], name: str) -> str | None:
