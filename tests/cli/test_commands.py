@@ -59,7 +59,7 @@ def test_doctor_reports_the_sandbox_when_logins_are_missing(user):
 
 
 def test_doctor_gives_each_fix_in_flags(user):
-    user.prelude = "from agent_runtime_kit._sandbox import proof; proof.find_sandboxes = list\n"
+    user.prelude = "from agent_runtime_kit._sandbox import proof; proof.find_backends = list\n"
     outcome = user.run("doctor", "claude")
     assert outcome.code == 3
     assert "ANTHROPIC_API_KEY" in outcome.out and "--deny shell" in outcome.out

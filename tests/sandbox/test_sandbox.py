@@ -1,6 +1,5 @@
 """The boundary and the kit's shell, judged by files and sockets."""
 
-import asyncio
 import os
 import shlex
 import socket
@@ -12,27 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_runtime_kit import PermissionProfile
-from agent_runtime_kit._sandbox import proof, seatbelt
-from agent_runtime_kit._sandbox.boundary import Access, draw_boundary
-from agent_runtime_kit._sandbox.bubblewrap import Bubblewrap
+from agent_runtime_kit._sandbox import proof
+from agent_runtime_kit._sandbox.backends import seatbelt
+from agent_runtime_kit._sandbox.backends.bubblewrap import Bubblewrap, find_bubblewraps
+from agent_runtime_kit._sandbox.backends.mounts import Overlays
+from agent_runtime_kit._sandbox.boundary import Access
 from agent_runtime_kit._sandbox.files import read_file, search_files
-from agent_runtime_kit._sandbox.shell import run_command
-
-needs_sandbox = pytest.mark.skipif(not proof.find_sandboxes(), reason="Install bubblewrap.")
-
-
-def boundary(workspace=None, hidden=(), **profile):
-    return draw_boundary(PermissionProfile(**profile), (workspace or Path()).resolve(), hidden)
-
-
-def shell(command, inside=None, timeout=30, **env):
-    async def run():
-        variables = {"PATH": os.environ["PATH"], **env}
-        sandbox = await proof.proven_sandbox()
-        return await run_command(command, sandbox, inside or boundary(), variables, timeout)
-
-    return asyncio.run(run())
+from agent_runtime_kit.adapter import SandboxError
+from tests.sandbox.support import boundary, needs_sandbox, shell
 
 
 def git(*arguments):
@@ -104,13 +90,13 @@ def test_renaming_a_parent_does_not_uncover_a_hidden_file():
     assert Path("config/other").read_text() == "ok\n"
 
 
-@pytest.mark.skipif(not proof.find_bubblewraps(), reason="Install bubblewrap.")
+@pytest.mark.skipif(not find_bubblewraps(), reason="Install bubblewrap.")
 def test_a_workspace_swapped_for_a_link_is_not_mounted(tmp_path):
     (inner := Path("inner")).mkdir()
     drawn = boundary(inner)
     inner.rmdir()
     inner.symlink_to(tmp_path)
-    with pytest.raises(PermissionError, match="has become a link"):
+    with pytest.raises(SandboxError, match="has become a link"):
         shell("touch made", drawn)
     assert not (tmp_path / "made").exists()
 
@@ -160,15 +146,15 @@ def test_long_output_is_cut_visibly_and_a_slow_command_is_stopped():
 
 @pytest.mark.parametrize(
     ("body", "problem"),
-    [('shift 4; exec "$@"', "let a write outside"), ("echo no namespaces", "no namespaces")],
+    [('shift 2; exec "$@"', "let a connection"), ("echo no namespaces >&2", "no namespaces")],
 )
 def test_a_sandbox_that_confines_nothing_or_runs_nothing_is_refused(body, problem, monkeypatch):
     (program := Path("bwrap").absolute()).write_text(f"#!/bin/sh\n{body}\n")
     program.chmod(0o755)
-    monkeypatch.setattr(proof, "find_sandboxes", lambda: [Bubblewrap(str(program))])
-    monkeypatch.setattr(proof, "_proven", {})
-    with pytest.raises(proof.SandboxError, match=f"{problem}.*full-access"):
-        asyncio.run(proof.proven_sandbox())
+    monkeypatch.setattr(proof, "find_backends", lambda: [Bubblewrap(str(program), Overlays.NONE)])
+    monkeypatch.setattr(proof, "_proofs", {})
+    with pytest.raises(SandboxError, match=f"{problem}.*full-access"):
+        shell("true")
 
 
 def test_the_macos_profile_holds_no_path_and_opens_the_network_only_when_asked():

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -50,20 +50,20 @@ class TaskOwner:
             self._on_failure(error)
 
 
-class Once:
+class Once(Generic[T]):
     """Work that many wait for, done once. After a failure, the next to ask starts it again."""
 
-    def __init__(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, T]]) -> None:
         self._work = work
-        self._task: asyncio.Task[object] | None = None
+        self._task: asyncio.Task[T] | None = None
         self._owner = TaskOwner(self._forget)
 
-    def start(self) -> asyncio.Task[object]:
+    def start(self) -> asyncio.Task[T]:
         self._task = self._task or self._owner.start(self._work())
         return self._task
 
-    async def done(self) -> None:
-        await asyncio.shield(self.start())
+    async def done(self) -> T:
+        return await asyncio.shield(self.start())
 
     def _forget(self, error: BaseException) -> None:
         logger.debug("Shared work failed. Those who wait for it get the error.", exc_info=error)

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from .._concurrency.blocking import in_thread
-from .._interface.machine import private_folder
 from .._sandbox.boundary import Boundary
+from .._sandbox.scratch import private_folder
 from .._values.ending import Ending, failure
 from .._values.result import ArtifactRef, ErrorKind, FinishReason
 from .._values.task import AgentTask

@@ -47,7 +47,8 @@ async def _run_command(
         raise Ended(
             Ending(FinishReason.TIMED_OUT, ErrorKind.VERIFICATION, stalled.strip(), answer.output)
         )
-    return None if result.exit_code == 0 else f"The check `{command}` failed. {result}"
+    where = " in the task's sandbox" if toolbox.sandbox.boundary.confines else ""
+    return None if result.exit_code == 0 else f"The check `{command}` failed{where}. {result}"
 
 
 async def _call_verifier(verify: Verifier, run: RunState, answer: Ending) -> str | None:

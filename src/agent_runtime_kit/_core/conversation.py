@@ -8,14 +8,13 @@ from contextlib import nullcontext, suppress
 from .._concurrency.tasks import TaskOwner, contained
 from .._interface.job import Prompt
 from .._interface.machine import Machine
-from .._interface.protocols import Connection
-from .._sandbox.scratch import Scratch
-from .._values.ending import Ending, unexpected
-from .._values.result import FinishReason
+from .._values.ending import Ending, failure, unexpected
+from .._values.result import ErrorKind, FinishReason
 from .._values.updates import Answer, SessionKnown, VendorError
 from .answers import judge_answer
 from .host import RunHost
 from .model_calls import ModelCalls
+from .processes.context import Context
 from .processes.sessions import SessionLock
 from .run_state import RunState
 from .stopping import Ended, Phase
@@ -32,20 +31,23 @@ class Conversation:
     def __init__(
         self,
         run: RunState,
-        connection: Connection,
-        temp: Scratch,
+        context: Context,
         machine: Machine,
         lock: SessionLock,
         steering: Sequence[str],
     ) -> None:
         self._run = run
-        self._connection = connection
+        self._connection = connection = context.connection
         self._toolbox = Toolbox(
-            run.admitted.plan.job, run.admitted.functions, temp, machine, run.caller
+            run.admitted.plan.job,
+            run.admitted.functions,
+            context,
+            machine,
+            run.caller,
         )
         self._tasks = TaskOwner(self._broke)
         route = connection.session.route
-        self._model_calls = ModelCalls(run, route) if route else None
+        self._model_calls = ModelCalls(run, route, self._toolbox.sandbox) if route else None
         self._host = RunHost(run, self._toolbox, lock, self._tasks, self._model_calls)
         self._turn: asyncio.Task[Answer | VendorError] | None = None
         self._unsent = list(steering)
@@ -64,10 +66,14 @@ class Conversation:
             ending = unexpected(error)
         ending = run.stop.settle(ending)
         await self._halt()
+        await self._end_commands()
         return ending
 
     def _begin(self) -> None:
-        session = self._connection.session
+        session, stop = self._connection.session, self._run.stop
+        self._toolbox.sandbox.on_failure(
+            lambda problem: stop.request(failure(ErrorKind.PROCESS, problem))
+        )
         self._run.ledger.begin(session.model, session.permission_mode, session.dropped_options)
         if session.session_id:
             self._host.report(SessionKnown(session.session_id))
@@ -135,6 +141,14 @@ class Conversation:
         self._run.stop.advance(Phase.VENDOR_TOLD)
         self._tasks.cancel()
         await self._tasks.wait(_LAST_WORDS)
+
+    async def _end_commands(self) -> None:
+        """Background processes end with the task. A sandbox that is untouched can serve another."""
+        run, sandbox = self._run, self._toolbox.sandbox
+        if run.ledger.used_tools or run.task.verify_command:
+            await sandbox.end()
+        if sandbox.boundary.allowed_hosts:
+            run.ledger.add_metadata("blocked_hosts", sandbox.blocked_hosts)
 
     async def steer(self, text: str) -> None:
         """Add text to the running turn if the vendor takes it, and else to the next."""

@@ -138,9 +138,7 @@ class Execution:
 
     async def _converse(self, run: RunState, lease: Lease, lock: SessionLock) -> Ending:
         context, machine = lease.context, self._resources.machine
-        self._conversation = Conversation(
-            run, context.connection, context.temp, machine, lock, self._early_steering
-        )
+        self._conversation = Conversation(run, context, machine, lock, self._early_steering)
         ending = await self._conversation.hold()
         if run.ledger.used_tools or self._task.verify_command:
             context.note_processes()

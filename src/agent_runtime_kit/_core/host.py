@@ -41,9 +41,7 @@ class RunHost:
         self._lock = lock
         self._tasks = tasks
         self._model_calls = model_calls
-        self._gate = Gate(
-            run.admitted.plan.job.lists, toolbox.boundary, run.task.approve, run.caller
-        )
+        self._gate = Gate(run.admitted.plan.job.lists, toolbox, run.task.approve, run.caller)
         self._calls = OpenCalls()
         self._tool_work: set[asyncio.Task[Any]] = set()
         self._retries = run.new_retries()
@@ -68,6 +66,8 @@ class RunHost:
         if refusal := await self._verdict(opened):
             return ToolOutput(refusal, is_error=True)
         output = await _outcome(self._start(self._toolbox.run(opened.call)))
+        if not await self._toolbox.sandbox.check():
+            output = None
         if output:
             self._close(opened, ToolStatus.ERROR if output.is_error else ToolStatus.OK, output.text)
         await self._run.stop.holds_back()
@@ -171,8 +171,9 @@ class RunHost:
             self.note_progress()
             run.ledger.close_call(call.call_id, status, output)
             run.stop.request(self._run.loops.note_tool(call.tool_name, call.arguments, output))
-            # Not while a command runs: its sandbox may keep a placeholder there.
-            if not self._calls and (problem := sprung_tripwires(self._toolbox.boundary)):
+            if self._toolbox.holds_commands(call.call_id):
+                self._tasks.start(self._toolbox.release_commands(call.call_id))
+            if not self._calls and (problem := sprung_tripwires(run.admitted.plan.job.boundary)):
                 run.stop.request(failure(ErrorKind.UNKNOWN, problem))
 
     def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -9,6 +9,7 @@ from .._gateway.relay import Relay
 from .._gateway.retries import Retries
 from .._gateway.route import Route
 from .._gateway.wires import CallRequest, ModelReply
+from .._sandbox.sandbox import Sandbox
 from .._values.ending import Ending, failure, unexpected
 from .._values.events import OutputDelta, ReasoningDelta
 from .._values.result import ErrorKind
@@ -26,9 +27,10 @@ _BYPASSED = failure(
 
 
 class ModelCalls:
-    def __init__(self, run: RunState, route: Route) -> None:
+    def __init__(self, run: RunState, route: Route, sandbox: Sandbox) -> None:
         self._run = run
         self._route = route
+        self._sandbox = sandbox
         self._relay: Relay | None = None
         self._in_flight: list[CallSize] = []
         self._call_ended = asyncio.Event()
@@ -81,6 +83,7 @@ class ModelCalls:
     async def admitted(self, asked: CallRequest, size: int) -> AsyncIterator[None]:
         """A call runs beside others only while the limits cover the most that those can cost."""
         run = self._run
+        await self._sandbox.check()  # Its failure stops the run.
         while self._in_flight and not run.meter.covers(self._in_flight):
             self._call_ended.clear()
             await self._call_ended.wait()

@@ -2,13 +2,13 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from .._concurrency.blocking import in_thread
 from .._interface.tools import SHELL_TOOL
-from .._sandbox.proof import SandboxError
+from .._sandbox.layout import SandboxError
 from .._values.availability import AvailabilityReason, RuntimeAvailability
 from .._values.errors import (
     AgentRuntimeError,
@@ -31,23 +31,26 @@ _CHECK_QUEUE = -1
 
 async def connect(
     resources: Resources, admitted: Admitted, lease: Lease, patience: float | None = None
-) -> str | None:
-    """Wait until the task can begin, or raise why it cannot. Return the name of its sandbox."""
+) -> Mapping[str, object]:
+    """Wait until the task can begin, or raise why it cannot. Return what confines it."""
     task, plan = admitted.task, admitted.plan
     prices = resources.price_table(admitted.prices, admitted.provider, plan.job.model)
-    for_commands = SHELL_TOOL in plan.kit_tools or task.verify_command is not None
     try:
-        sandbox = await resources.machine.prepare_sandbox(
-            plan.job.boundary, for_commands=for_commands
+        for_commands = SHELL_TOOL in plan.kit_tools or task.verify_command is not None
+        await resources.machine.prove_sandbox(plan.job.boundary, for_commands=for_commands)
+        await lease.connect(patience or max(task.stall_timeout, _LEAST_PATIENCE))
+        if sandbox := lease.context.connection.session.sandbox:
+            await sandbox.ready()
+        found = await resources.machine.prove_sandbox(
+            plan.job.boundary, for_commands=for_commands or sandbox is not None
         )
     except SandboxError as error:
         raise AgentRuntimeUnavailableError(resources.profile.kind, str(error)) from None
-    await lease.connect(patience or max(task.stall_timeout, _LEAST_PATIENCE))
     await prices.done()
     model = lease.context.connection.session.model
     if refusal := resources.admission.price_refusal(task, admitted.prices, model):
         raise refusal
-    return sandbox
+    return found
 
 
 async def warm(resources: Resources, task: AgentTask[Any]) -> None:
@@ -96,9 +99,9 @@ async def check(
 async def _probe(resources: Resources, task: AgentTask[Any]) -> dict[str, Any]:
     admitted, pool = await in_thread(resources.admission.admit, task), resources.pool
     async with pool.queue(_CHECK_QUEUE), pool.lease(admitted.plan) as lease:
-        sandbox = await connect(resources, admitted, lease, _CHECK_PATIENCE)
+        confinement = await connect(resources, admitted, lease, _CHECK_PATIENCE)
         session = lease.context.connection.session
-    return {"model": session.model, "permission_mode": session.permission_mode, "sandbox": sandbox}
+    return {"model": session.model, "permission_mode": session.permission_mode, **confinement}
 
 
 def _without_session(task: AgentTask[Any]) -> AgentTask[Any]:

@@ -28,7 +28,7 @@ class Resources:
         self.machine = machine
         self.admission = Admission(adapter, settings, machine)
         self._sdk = Once(partial(load_in_thread, adapter.load))
-        self._price_tables: dict[str | None, Once] = {}
+        self._price_tables: dict[str | None, Once[None]] = {}
         self.pool = Pool(Launcher(adapter, machine, self._sdk.done), settings, self.keeps_processes)
         self.answered: set[str] = set()
         """The endpoints that have ever sent a reply, and so are worth waiting for."""
@@ -50,7 +50,7 @@ class Resources:
         reuse = self.settings.reuse_process
         return self._users > 0 if reuse is None else reuse
 
-    def price_table(self, prices: PriceList, provider: str | None, model: str | None) -> Once:
+    def price_table(self, prices: PriceList, provider: str | None, model: str | None) -> Once[None]:
         """Start loading the prices: after the SDK, so while its binary starts."""
 
         async def load() -> None:

@@ -3,11 +3,16 @@
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .._sandbox.boundary import Boundary
+from .._sandbox.boundary import Access, Boundary
+from .._sandbox.description import describe
 from .._sandbox.environment import inherited_environment, temp_environment
+from .._sandbox.layout import VendorAccess
+from .._sandbox.proof import backend_for
+from .._sandbox.sandbox import Sandbox
 from .._sandbox.scratch import Scratch
 from .._values.mcp import McpServerConfig
 from .._values.permissions import PermissionMode
@@ -53,13 +58,36 @@ class Job:
     session_id: str | None
     fork_session: bool
     environment: Mapping[str, str] = field(repr=False)
+    runs_commands: bool = True
+    """The lists permit a shell, or there is a `verify_command`. Without, no sandbox is needed."""
 
     @property
     def workspace(self) -> Path:
         return self.boundary.workspace
 
+    @property
+    def surroundings(self) -> str | None:
+        """A few lines for the system prompt, which tell the model what it can reach."""
+        return describe(self.boundary)
+
+    def sandbox(
+        self,
+        scratch: Scratch,
+        *,
+        shared: Mapping[Path, Access] | None = None,
+        vendor: VendorAccess | None = None,
+    ) -> Sandbox:
+        """Return a sandbox for this job, which keeps its files below `scratch`.
+
+        `shared` names further paths for its commands and the vendor's binary alike.
+        """
+        backend = partial(backend_for, self.boundary)
+        return Sandbox(
+            self.boundary, self.environment, scratch, backend, shared=shared, vendor=vendor
+        )
+
     def shell_environment(self, temp: Scratch) -> dict[str, str]:
-        """Return every variable that the agent's shell has."""
+        """Return every variable for a shell that runs in a sandbox of the vendor's own."""
         return {**temp_environment(temp), **self.environment, **temp.mark}
 
 

@@ -1,25 +1,21 @@
 """What runs use of this computer: temp folders, the sandbox and a shell."""
 
-import asyncio
 import sys
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-from .._concurrency.blocking import in_thread
 from .._sandbox.boundary import Boundary, draw_boundary
+from .._sandbox.commands import CommandResult
 from .._sandbox.environment import hidden_by_default
-from .._sandbox.proof import proven_sandbox
-from .._sandbox.scratch import Scratch, watched_scratch
-from .._sandbox.shell import CommandResult, run_command
+from .._sandbox.proof import proven_backend
+from .._sandbox.sandbox import Sandbox
+from .._sandbox.scratch import Scratch, private_folder
 from .._values.permissions import PermissionProfile
 
 
 class Machine:
     """The default suits every agent that runs here. One that starts nothing can override it."""
-
-    def __init__(self) -> None:
-        self._proving: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
 
     def obstacle(self) -> str | None:
         """Return why no task can run on this computer, with the way out."""
@@ -37,34 +33,16 @@ class Machine:
         """Make the private folder of one vendor process."""
         return private_folder()
 
-    async def prepare_sandbox(self, boundary: Boundary, *, for_commands: bool) -> str | None:
-        """Name the sandbox that will confine a task. The kit's own first passes its self-test."""
-        if not boundary.confines:
-            return None
-        if not for_commands:
-            return "the vendor's own"
-        # By loop, since a forked child has another.
-        async with self._proving.setdefault(asyncio.get_running_loop(), asyncio.Lock()):
-            return (await proven_sandbox()).program
+    async def prove_sandbox(
+        self, boundary: Boundary, *, for_commands: bool
+    ) -> Mapping[str, object]:
+        """Have the sandbox pass its self-test, if a task needs one, and say what `check` shows."""
+        if not (boundary.confines and for_commands):
+            return {"sandbox": None}
+        backend = await proven_backend()
+        return {"sandbox": backend.program, "sandbox_shortcomings": list(backend.shortcomings)}
 
     async def run_command(
-        self,
-        command: str,
-        boundary: Boundary,
-        env: Mapping[str, str],
-        *,
-        timeout: float | None = None,
-        silence: float | None = None,
+        self, sandbox: Sandbox, command: str, *, timeout: float | None, silence: float | None
     ) -> CommandResult:
-        """Run a command inside the boundary, until `timeout` or `silence` seconds of no output."""
-        sandbox = await proven_sandbox() if boundary.confines else None
-        return await run_command(command, sandbox, boundary, env, timeout, silence)
-
-
-@asynccontextmanager
-async def private_folder() -> AsyncIterator[Scratch]:
-    stack = ExitStack()
-    try:
-        yield stack.enter_context(watched_scratch())
-    finally:
-        await in_thread(stack.close)
+        return await sandbox.run(command, timeout=timeout, silence=silence)

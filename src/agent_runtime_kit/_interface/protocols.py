@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from .._gateway.route import Route
+from .._sandbox.sandbox import Sandbox
 from .._sandbox.scratch import Scratch
 from .._values.permissions import ToolCall
 from .._values.updates import Answer, Update
@@ -67,6 +68,9 @@ class Session:
     route: Route | None = None
     """The way of this conversation's model calls through the gateway. With one, the core meters,
     limits and retries them, and reports their text. Without, the adapter reports each call."""
+    sandbox: Sandbox | None = None
+    """The sandbox that holds the vendor's own shell, and whose mounts bind its file tools.
+    Without one, the core opens its own, for `SHELL_TOOL` and `verify_command`."""
 
 
 class Connection(Protocol):

@@ -37,9 +37,9 @@ def _parameters(**properties: Mapping[str, Any]) -> dict[str, Any]:
 
 SHELL_TOOL = ToolSpec(
     "shell",
-    "Run a bash command in the workspace, and get its exit code and output. Each call starts "
-    "afresh: no directory, variable or background process carries over. Use $TMPDIR for "
-    "temporary files.",
+    "Run a bash command in the workspace, and get its exit code and output. No directory or "
+    "variable carries over to the next call. A process that you start with & runs until the task "
+    "ends. Use $TMPDIR for temporary files.",
     _parameters(
         command={"type": "string"},
         timeout={"type": "integer", "description": "Seconds", "default": SHELL_TIMEOUT},

@@ -1,12 +1,13 @@
 """Which paths a task may read and write, as one table for file tools and every sandbox."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
 
+from .._values.base import FrozenDict
 from .._values.errors import FieldError
 from .._values.permissions import FilesystemAccess, PermissionProfile
 from . import reaper
@@ -40,6 +41,23 @@ class Boundary:
     tripwires: tuple[Path, ...] = ()
     """Missing files of git's that would let the agent run code on the host if it made them."""
 
+    # The rules speak of the host's own files. Inside a sandbox, some paths show other content.
+    private: tuple[Path, ...] = ()
+    """Folders that start empty, are writable, and are gone with the task: the home and /tmp."""
+    stores: tuple[Path, ...] = ()
+    """Readable folders that are copy-on-write, or else read-only."""
+    caches: tuple[Path, ...] = ()
+    """Readable folders that are copy-on-write, or else left out."""
+    rewritten: Mapping[Path, bytes] = field(default=FrozenDict(), repr=False)
+    """Files that are shown with this content, such as settings without their tokens."""
+    links: Mapping[Path, str] = FrozenDict()
+    """Links on the way to something visible, each with its target."""
+    variables: Mapping[str, str] = FrozenDict()
+    """Those that a command needs to find its toolchains."""
+    allowed_hosts: tuple[str, ...] = ()
+    root: Path = ROOT
+    """Where `access` looks for links."""
+
     @property
     def confines(self) -> bool:
         return not self.network or any(access is not Access.WRITE for _, access in self.rules)
@@ -48,13 +66,23 @@ class Boundary:
         return tuple(path for path, granted in self.rules if granted is access)
 
     def with_temp(self, temp: Path) -> Self:
-        return replace(self, rules=_parents_first({**dict(self.rules), temp: Access.WRITE}))
+        return self.with_rules({temp: Access.WRITE})
+
+    def with_rules(self, further: Mapping[Path, Access]) -> Self:
+        rules = {**dict(self.rules), **further}
+        _pin_parents(rules)
+        return replace(self, rules=_parents_first(rules))
+
+    def seen_from(self, root: Path) -> Self:
+        """Return the boundary of tools that run under a sandbox's mounts, which `root` leads to."""
+        own = dict.fromkeys(self.private, Access.WRITE) | dict.fromkeys(self.rewritten, Access.READ)
+        return replace(self, rules=_parents_first({**dict(self.rules), **own}), root=root)
 
     def access(self, path: str | Path) -> Access:
         """Return what a file tool may do with a path, wherever its links lead."""
         given = self.workspace / path
         # Some tools fold ".." before following links and some after, so both must pass.
-        targets = {_follow(given), _follow(Path(os.path.normpath(given)))}
+        targets = {_follow(way, self.root) for way in (given, Path(os.path.normpath(given)))}
         rules = dict(self.rules)
         found = {_lookup(rules, target) if target else Access.NONE for target in targets}
         return next(a for a in (Access.NONE, Access.READ, Access.WRITE) if a in found)
@@ -144,7 +172,7 @@ def _parents_first(rules: Rules) -> tuple[tuple[Path, Access], ...]:
     return tuple(sorted(rules.items(), key=lambda rule: rule[0].parts))
 
 
-def _follow(path: Path) -> Path | None:
+def _follow(path: Path, root: Path) -> Path | None:
     """Resolve links as the kernel would. None for a loop, or a way through a per-process folder."""
     reached, ahead, links = ROOT, list(reversed(path.parts)), 0
     while ahead:
@@ -154,8 +182,11 @@ def _follow(path: Path) -> Path | None:
         step = ROOT if part.startswith("/") else reached.parent if part == ".." else reached / part
         if step in _PER_PROCESS or links > _MAX_LINKS:
             return None
+        if step == ROOT:
+            reached = ROOT
+            continue
         try:
-            ahead.extend(reversed(step.readlink().parts))
+            ahead.extend(reversed(root.joinpath(*step.parts[1:]).readlink().parts))
             links += 1
         except OSError:
             reached = step

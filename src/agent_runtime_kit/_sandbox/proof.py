@@ -1,21 +1,25 @@
-"""A sandbox proves itself on this machine before its first use."""
+"""A back end proves itself on this computer before its first use, by every way in."""
 
+import asyncio
 import os
 import select
 import shlex
 import socket
+import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from .._concurrency.blocking import in_thread
+from .._concurrency.tasks import Once
 from .._values.permissions import FilesystemAccess
+from .backends.base import Backend, Unconfined
+from .backends.bubblewrap import find_bubblewraps
+from .backends.seatbelt import Seatbelt
 from .boundary import ROOT, Access, Boundary
-from .bubblewrap import find_bubblewraps
-from .seatbelt import Seatbelt
-from .shell import Sandbox, run_command
+from .layout import SandboxError, VendorAccess
+from .sandbox import Sandbox
+from .scratch import Scratch, private_folder
 
 WAYS_OUT = (
     "Install bubblewrap and allow user namespaces; or deny the shell with "
@@ -23,77 +27,86 @@ WAYS_OUT = (
     "state filesystem='full-access' with network=True."
 )
 _PATIENCE = 20.0
-_proven: dict[str | None, Sandbox] = {}  # By PATH.
+_proofs: dict[tuple[int, str | None], Once[Backend]] = {}  # By process id and PATH.
 
 
-class SandboxError(Exception):
-    def __init__(self, problem: str) -> None:
-        super().__init__(f"the shell cannot be confined here: {problem}. {WAYS_OUT}")
-
-
-@dataclass(frozen=True)
-class Probe:
-    """A bash command to run inside `boundary`, and the evidence that it leaves."""
-
-    boundary: Boundary
-    listener: socket.socket
-
-    @property
-    def command(self) -> str:
-        inside, outside = (shlex.quote(str(path)) for path in self._files)
-        port = self.listener.getsockname()[1]
-        return f"(: > {outside}); (: <> /dev/tcp/127.0.0.1/{port}); : > {inside}"
-
-    @property
-    def _files(self) -> tuple[Path, Path]:
-        return self.boundary.workspace / "inside", self.boundary.workspace.parent / "outside"
-
-    def problem(self, output: str) -> str | None:
-        inside, outside = self._files
-        if outside.exists():
-            return "it let a write outside the workspace through"
-        connections = select.poll()
-        connections.register(self.listener, select.POLLIN)
-        if connections.poll(0):
-            return "it let a connection to the host through"
-        return None if inside.exists() else f"it could not run a command ({output.strip()[-300:]})"
-
-
-@contextmanager
-def sandbox_probe() -> Iterator[Probe]:
-    """Yield a self-test for a sandbox: run its `command` inside, then ask for its `problem`."""
-    with tempfile.TemporaryDirectory() as top, socket.create_server(("127.0.0.1", 0)) as listener:
-        workspace = Path(top).resolve() / "workspace"
-        workspace.mkdir()
-        rules = ((ROOT, Access.READ), (workspace, Access.WRITE))
-        yield Probe(Boundary(workspace, FilesystemAccess.WORKSPACE_WRITE, False, rules), listener)
-
-
-def find_sandboxes() -> list[Sandbox]:
+def find_backends() -> list[Backend]:
     if sys.platform == "darwin":
         return [Seatbelt()]
     return [*find_bubblewraps()] if sys.platform == "linux" else []
 
 
-async def proven_sandbox() -> Sandbox:
-    """Return the first sandbox that passes the probe, or raise `SandboxError`."""
-    path = os.environ.get("PATH")
-    if path not in _proven:
-        problems = []
-        for sandbox in find_sandboxes():
-            if not (problem := await _try(sandbox)):
-                _proven[path] = sandbox
-                break
-            problems.append(f"{sandbox.program} failed its self-test: {problem}")
-        else:
-            raise SandboxError("; ".join(problems) or "bubblewrap (bwrap) was not found")
-    return _proven[path]
+async def backend_for(boundary: Boundary) -> Backend:
+    return await proven_backend() if boundary.confines else Unconfined()
 
 
-async def _try(sandbox: Sandbox) -> str | None:
-    with sandbox_probe() as trial:
+async def proven_backend() -> Backend:
+    """Return the first back end that passes the self-test, or raise. Call it on the engine."""
+    key = os.getpid(), os.environ.get("PATH")
+    return await _proofs.setdefault(key, Once(_first_that_passes)).done()
+
+
+async def _first_that_passes() -> Backend:
+    problems: dict[str, str] = {}
+    for backend in find_backends():
+        async with private_folder() as scratch:
+            if not (problem := await _try(backend, scratch)):
+                return backend
+        problems[backend.program] = f"{backend.program} failed its self-test: {problem}"
+    found = "; ".join(problems.values()) or "bubblewrap (bwrap) was not found"
+    raise SandboxError(f"it cannot confine the shell here: {found.rstrip('.')}. {WAYS_OUT}")
+
+
+async def _try(backend: Backend, scratch: Scratch) -> str | None:
+    async def chosen() -> Backend:
+        return backend
+
+    workspace, store, outside = (scratch.path / name for name in ("workspace", "store", "outside"))
+    workspace.mkdir()
+    store.mkdir()
+    rules = ((ROOT, Access.READ), (store, Access.READ), (workspace, Access.WRITE))
+    boundary = Boundary(workspace, FilesystemAccess.WORKSPACE_WRITE, False, rules, stores=(store,))
+    # Any program that runs a command will do for a vendor's binary.
+    vendor = VendorAccess(program=Path("/usr/bin/env"))
+    sandbox = Sandbox(boundary, {"PATH": os.defpath}, scratch, chosen, vendor=vendor)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        write = f"(: > {shlex.quote(str(outside))}); (: > {shlex.quote(str(store))}/file)"
+        command = f"{write}; (: <> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}); : > "
         try:
-            result = await run_command(trial.command, sandbox, trial.boundary, {}, _PATIENCE)
-        except OSError as error:
-            return f"it could not start ({error})"
-        return trial.problem(result.output)
+            async with asyncio.timeout(_PATIENCE), sandbox:
+                launcher = sandbox.launcher(keep_variables=())
+                said = await asyncio.gather(
+                    sandbox.run(f"{command} by-door"),
+                    _as_vendor(
+                        workspace, launcher, str(sandbox.shell), "-c", f"{command} by-shell"
+                    ),
+                    _as_vendor(workspace, launcher, "touch", str(outside), "by-binary"),
+                )
+        except (SandboxError, OSError, subprocess.TimeoutExpired) as error:
+            return (
+                str(error.args[0] if isinstance(error, SandboxError) else error)
+                or "it did not answer in time"
+            )
+        connections = select.poll()
+        connections.register(listener, select.POLLIN)
+        if connections.poll(0):
+            return "it let a connection to the host through"
+    if outside.exists() or any(store.iterdir()):
+        return "it let a write outside the workspace through"
+    if len(list(workspace.iterdir())) < len(said):
+        return f"it could not run a command ({' '.join(map(str, said))[-300:]})"
+    return None
+
+
+async def _as_vendor(workspace: Path, *argv: str | Path) -> str:
+    run = partial(
+        subprocess.run,
+        argv,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+        cwd=workspace,
+        env={},
+        timeout=_PATIENCE,
+    )
+    return str((await in_thread(run)).stderr)

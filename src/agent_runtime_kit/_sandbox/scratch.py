@@ -6,11 +6,12 @@ import stat
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._concurrency.blocking import in_thread
 from . import reaper
 
 # The shell costs a millisecond. Python starts only if the pipe closes without a goodbye.
@@ -76,6 +77,16 @@ def watched_scratch() -> Iterator[Scratch]:
         if lifeline in _lifelines:
             _lifelines.remove(lifeline)
             os.close(lifeline)
+
+
+@asynccontextmanager
+async def private_folder() -> AsyncIterator[Scratch]:
+    """`watched_scratch`, with its slow end on a thread."""
+    stack = ExitStack()
+    try:
+        yield stack.enter_context(watched_scratch())
+    finally:
+        await in_thread(stack.close)
 
 
 def _make_folder() -> Path:

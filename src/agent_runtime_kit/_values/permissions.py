@@ -46,6 +46,8 @@ class PermissionProfile:
     disallowed_tools: tuple[str, ...] = ()
     writable_paths: tuple[Path, ...] = ()
     hidden_paths: tuple[Path, ...] = ()
+    readable_paths: tuple[Path, ...] = ()
+    allowed_hosts: tuple[str, ...] = ()
 
     if TYPE_CHECKING:
         # Type checkers see what is accepted here, and what it becomes above.
@@ -58,6 +60,8 @@ class PermissionProfile:
             disallowed_tools: Sequence[str] = ...,
             writable_paths: Sequence[str | Path] = ...,
             hidden_paths: Sequence[str | Path] = ...,
+            readable_paths: Sequence[str | Path] = ...,
+            allowed_hosts: Sequence[str] = ...,
         ) -> None: ...
 
     @model_validator(mode="before")

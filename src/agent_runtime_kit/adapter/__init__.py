@@ -18,10 +18,11 @@ from .._interface.profile import ADAPTER_FIELDS, CORE_FIELDS, AdapterProfile, Lo
 from .._interface.protocols import Adapter, Connection, Host, Process, Session
 from .._interface.tools import READ_TOOL, SEARCH_TOOL, SHELL_TOOL, ToolOutput, ToolSpec
 from .._sandbox.boundary import Access, Boundary
+from .._sandbox.commands import CommandResult
 from .._sandbox.environment import cache_folder
-from .._sandbox.proof import sandbox_probe
+from .._sandbox.layout import SandboxError, VendorAccess
+from .._sandbox.sandbox import Sandbox
 from .._sandbox.scratch import Scratch
-from .._sandbox.shell import CommandResult
 from .._schema import encode_answer, sample_answer
 from .._schema.decode import EXACT_FLOATS
 from .._values.mcp import KIT_SERVER
@@ -81,6 +82,8 @@ __all__ = [
     "Reasoning",
     "Route",
     "RuntimeOptions",
+    "Sandbox",
+    "SandboxError",
     "Scratch",
     "Session",
     "SessionKnown",
@@ -93,6 +96,7 @@ __all__ = [
     "ToolStarted",
     "ToolUse",
     "Update",
+    "VendorAccess",
     "VendorError",
     "VendorOptions",
     "VendorRetry",
@@ -105,7 +109,6 @@ __all__ = [
     "import_in_thread",
     "in_thread",
     "sample_answer",
-    "sandbox_probe",
     "stdio_command",
     "vet_options",
 ]

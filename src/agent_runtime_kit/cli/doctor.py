@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from .._concurrency.engine import engine
 from .._core.runtime import AdapterRuntime
 from .._registry import RuntimeRegistry, create_default_registry
-from .._sandbox.proof import SandboxError, proven_sandbox
+from .._sandbox.layout import SandboxError
+from .._sandbox.proof import proven_backend
 from .._values.availability import AvailabilityReason, RuntimeAvailability
 from . import wording
 from .errors import in_flags, show_warnings
@@ -50,9 +52,10 @@ async def _with_sandbox(state: RuntimeAvailability) -> RuntimeAvailability:
     """`check` stops at a missing package or login. Say now if the sandbox would stop it next."""
     if state.reason not in _BEFORE_START:
         return state
-    found: dict[str, str | None]
+    found: dict[str, object]
     try:
-        found = {"sandbox": (await proven_sandbox()).program}
+        backend = await engine().call(proven_backend())
+        found = {"sandbox": backend.program, "sandbox_shortcomings": list(backend.shortcomings)}
     except SandboxError as error:
         found = {"sandbox": None, "sandbox_error": str(error)}
     return dataclasses.replace(state, metadata={**state.metadata, **found})
@@ -80,6 +83,8 @@ def _findings(state: RuntimeAvailability) -> Iterator[tuple[bool, str, str]]:
         yield True, "login", str(facts["auth_source"])
     if facts.get("sandbox") or facts.get("sandbox_error"):
         yield bool(facts["sandbox"]), "sandbox", str(facts["sandbox"] or facts["sandbox_error"])
+    for shortcoming in facts.get("sandbox_shortcomings", ()):
+        yield False, "sandbox", shortcoming
     if facts.get("model"):
         yield True, "model", str(facts["model"])
     if not state.available and state.reason not in _BEFORE_START:

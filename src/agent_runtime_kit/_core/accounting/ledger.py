@@ -82,6 +82,9 @@ class Ledger:
         self._metadata = {"permission_mode": permission_mode, "dropped_options": list(dropped)}
         self.start()
 
+    def add_metadata(self, name: str, value: object) -> None:
+        self._metadata = {**self._metadata, name: self.redactor.data(value)}
+
     def note_progress(self) -> None:
         self.retrying = None
 

@@ -13,9 +13,10 @@ from ..._interface.lists import ToolLists
 from ..._interface.machine import Machine
 from ..._interface.profile import CORE_FIELDS, AdapterProfile, Login
 from ..._interface.protocols import Adapter
-from ..._interface.tools import KIT_TOOLS
+from ..._interface.tools import KIT_TOOLS, SHELL_TOOL
 from ..._sandbox.boundary import Boundary
 from ..._sandbox.environment import shell_environment
+from ..._sandbox.hosts import checked_hosts
 from ..._schema import OutputContract, contract_for
 from ..._values.errors import FieldError, UnsupportedTaskInputError
 from ..._values.permissions import PermissionMode, ToolKind
@@ -89,7 +90,10 @@ def map_task(
         ),
         session_id=task.session_id,
         fork_session=task.fork_session,
-        environment=shell_environment(boundary.workspace, boundary.network, task.env),
+        environment=shell_environment(
+            boundary.workspace, boundary.network, {**boundary.variables, **task.env}
+        ),
+        runs_commands=lists.permits(SHELL_TOOL.name, ToolKind.SHELL) or bool(task.verify_command),
     )
     plan = attempt(adapter.plan, job)
     if refusals or not (plan and prompt):
@@ -146,4 +150,5 @@ def _boundary(task: AgentTask[Any], login: Login, machine: Machine) -> Boundary:
             "working_directory", f"{given!r} is no usable folder ({error}). Create it first."
         ) from None
     private = (*login.private_paths, *([login.data_dir] if login.data_dir else []))
-    return machine.boundary(task.permissions, Path(folder), private)
+    boundary = machine.boundary(task.permissions, Path(folder), private)
+    return dataclasses.replace(boundary, allowed_hosts=checked_hosts(task.permissions))

@@ -19,8 +19,9 @@ class ContextState(IntEnum):
 
 class Context(Progress[ContextState]):
     connection: Connection
+    scratch: Scratch
     temp: Scratch
-    """Both are set once it is open."""
+    """The process's folder and the task's. All three are set once it is open."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(ContextState.ORDERED)
@@ -32,10 +33,13 @@ class Context(Progress[ContextState]):
 
     @property
     def usable(self) -> bool:
-        return self.state is ContextState.OPEN and self.connection.alive
+        if self.state is not ContextState.OPEN:
+            return False
+        sandbox = self.connection.session.sandbox
+        return self.connection.alive and (sandbox is None or sandbox.alive)
 
-    def opened(self, connection: Connection, temp: Scratch) -> None:
-        self.connection, self.temp = connection, temp
+    def opened(self, connection: Connection, scratch: Scratch, temp: Scratch) -> None:
+        self.connection, self.scratch, self.temp = connection, scratch, temp
         self.advance(ContextState.OPEN)
 
     def note_processes(self) -> None:

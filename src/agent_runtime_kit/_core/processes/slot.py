@@ -15,6 +15,7 @@ from ..._concurrency.tasks import TaskOwner, contained
 from ..._interface.job import Plan
 from ..._interface.machine import Machine
 from ..._interface.protocols import Adapter, Process
+from ..._sandbox.layout import SandboxError
 from ..._sandbox.scratch import Scratch
 from ..._values.errors import AgentRuntimeError, AgentRuntimeUnavailableError
 from ..._values.updates import VendorError
@@ -130,7 +131,7 @@ class Slot(Progress[SlotState]):
     async def _serve(self, process: Process[Any], context: Context, scratch: Scratch) -> None:
         temp = scratch.child("task-")
         async with process.open(context.plan, temp) as connection:
-            context.opened(connection, temp)
+            context.opened(connection, scratch, temp)
             await context.reached(ContextState.RELEASED)
         if context.started_processes:
             await in_thread(temp.end_processes)
@@ -166,7 +167,7 @@ class Slot(Progress[SlotState]):
         self._on_end(self)
 
     def _explained(self, error: Exception) -> Exception:
-        if isinstance(error, AgentRuntimeError | VendorError):
+        if isinstance(error, AgentRuntimeError | VendorError | SandboxError):
             return error
         unavailable = AgentRuntimeUnavailableError(
             self._launcher.adapter.profile.kind,

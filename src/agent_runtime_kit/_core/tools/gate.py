@@ -8,32 +8,40 @@ from ..._sandbox.boundary import ROOT, Access, Boundary
 from ..._values.permissions import ToolCall, ToolKind
 from ..._values.task import Approver
 from ..bridge.caller import Caller
+from .toolbox import Toolbox
 
 logger = logging.getLogger("agent_runtime_kit")
 
 
 class Gate:
     def __init__(
-        self, lists: ToolLists, boundary: Boundary, approve: Approver | None, caller: Caller
+        self, lists: ToolLists, toolbox: Toolbox, approve: Approver | None, caller: Caller
     ) -> None:
         self.needs_approval = approve is not None
         self._lists = lists
-        self._boundary = boundary
+        self._toolbox = toolbox
         self._approve = approve
         self._caller = caller
 
     async def judge(self, call: ToolCall) -> str | None:
         """Return None to let a call run, or the reason to give the model."""
-        if (refusal := self.refusal(call)) or self._approve is None:
+        if refusal := self.refusal(call) or await self._disapproval(call):
             return refusal
+        # A background command could swap a link between the check of a path and its use.
+        if call.paths and self._toolbox.runs_on_host(call):
+            await self._toolbox.hold_commands(call.call_id)
+        return self.refusal(call)
+
+    async def _disapproval(self, call: ToolCall) -> str | None:
+        if self._approve is None:
+            return None
         try:
             verdict = await self._caller.call(partial(self._approve, call))
         except Exception:
             logger.exception("approve failed, so the call of %s is denied.", call.tool_name)
             verdict = False
         if verdict is True:
-            # A link may have changed during the wait.
-            return self.refusal(call)
+            return None
         return verdict if isinstance(verdict, str) and verdict else "Denied: it was not approved."
 
     def refusal(self, call: ToolCall) -> str | None:
@@ -45,13 +53,14 @@ class Gate:
         return reason and f"Denied: {call.tool_name} is not available, because {reason}."
 
     def _out_of_bounds(self, call: ToolCall) -> str | None:
+        boundary = self._toolbox.boundary_for(call)
         for path in call.paths:
-            access = self._boundary.access(path)
+            access = boundary.access(path)
             if access is Access.NONE:
                 return f"Denied: {path} is hidden from this task."
             if call.kind is ToolKind.EDIT and access is not Access.WRITE:
                 return f"Denied: {path} is outside what this task may change."
-            if call.kind is ToolKind.READ and (self._boundary.workspace / path).resolve() == ROOT:
+            if call.kind is ToolKind.READ and (boundary.workspace / path).resolve() == ROOT:
                 return "Denied: / holds other processes' memory. Name a folder below it."
         return None
 

@@ -1,6 +1,7 @@
 """Runs the tools that live in the kit: the caller's functions, and the shell, read and search."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,11 +9,12 @@ from ..._concurrency.blocking import in_thread
 from ..._interface.job import Job
 from ..._interface.machine import Machine
 from ..._interface.tools import READ_TOOL, SEARCH_TOOL, SHELL_TIMEOUT, SHELL_TOOL, ToolOutput
+from ..._sandbox.boundary import Access, Boundary
+from ..._sandbox.commands import CommandResult
 from ..._sandbox.files import read_file, search_files
-from ..._sandbox.scratch import Scratch
-from ..._sandbox.shell import CommandResult
 from ..._values.permissions import ToolCall, ToolKind
 from ..bridge.caller import Caller
+from ..processes.context import Context
 from .functions import FunctionTool, render_result
 
 
@@ -21,16 +23,44 @@ class Toolbox:
         self,
         job: Job,
         functions: Mapping[str, FunctionTool],
-        temp: Scratch,
+        context: Context,
         machine: Machine,
         caller: Caller,
     ) -> None:
-        self.boundary = job.boundary.with_temp(temp.path)
-        self._job = job
+        temp, vendors_sandbox = context.temp, context.connection.session.sandbox
+        self._on_host = job.boundary.with_temp(temp.path)
+        self._binds_vendor = vendors_sandbox is not None
+        # The kit's own starts only when a command needs it. File tools that run on the host have
+        # no private /tmp, so they and its commands share the task's temp folder.
+        environment = {"TMPDIR": str(temp.path), **job.environment}
+        self.sandbox = vendors_sandbox or replace(job, environment=environment).sandbox(
+            context.scratch, shared={temp.path: Access.WRITE}
+        )
+        self._holders: set[str] = set()
         self._functions = functions
-        self._temp = temp
         self._machine = machine
         self._caller = caller
+
+    def boundary_for(self, call: ToolCall) -> Boundary:
+        return self._on_host if self.runs_on_host(call) else self.sandbox.boundary
+
+    def runs_on_host(self, call: ToolCall) -> bool:
+        """Tell whether only the gate's check of its paths confines a file tool."""
+        return not self._binds_vendor or call.tool_name in (READ_TOOL.name, SEARCH_TOOL.name)
+
+    async def hold_commands(self, call_id: str) -> None:
+        """Pause the sandbox's processes until this call has ended, or until a command is due."""
+        self._holders.add(call_id)
+        await self.sandbox.pause(True)
+
+    def holds_commands(self, call_id: str) -> bool:
+        return call_id in self._holders
+
+    async def release_commands(self, call_id: str | None = None) -> None:
+        held = bool(self._holders)
+        self._holders = self._holders - {call_id} if call_id else set()
+        if held and not self._holders:
+            await self.sandbox.pause(False)
 
     async def run(self, call: ToolCall) -> ToolOutput:
         """Run a call that the gate has passed. Any failure is the tool's error, for the model."""
@@ -44,9 +74,9 @@ class Toolbox:
     async def shell(
         self, command: str, *, timeout: float | None = None, silence: float | None = None
     ) -> CommandResult:
-        env = self._job.shell_environment(self._temp)
+        await self.release_commands()
         return await self._machine.run_command(
-            command, self.boundary, env, timeout=timeout, silence=silence
+            self.sandbox, command, timeout=timeout, silence=silence
         )
 
     async def _dispatch(self, call: ToolCall) -> ToolOutput:
@@ -64,7 +94,7 @@ class Toolbox:
             work = partial(search_files, text=_text(given, "text"), path=_text(given, "path", "."))
         else:
             raise LookupError(f"There is no tool named {name!r}.")
-        return ToolOutput(await in_thread(work, self.boundary))
+        return ToolOutput(await in_thread(work, self._on_host))
 
     async def _call_function(self, tool: FunctionTool, given: Mapping[str, Any]) -> str:
         # Validating the arguments and rendering the result run the caller's code too.

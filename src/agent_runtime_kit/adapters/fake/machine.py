@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from agent_runtime_kit import PermissionProfile
-from agent_runtime_kit.adapter import Boundary, CommandResult, Machine, Scratch
+from agent_runtime_kit.adapter import Boundary, CommandResult, Machine, Sandbox, Scratch
 
 
 class _NoFolder(Scratch):
@@ -35,11 +35,13 @@ class IdleMachine(Machine):
     def scratch(self) -> AbstractAsyncContextManager[Scratch]:
         return nullcontext(_NoFolder(Path("/nonexistent")))
 
-    async def prepare_sandbox(self, boundary: Boundary, *, for_commands: bool) -> None:
-        return None
+    async def prove_sandbox(
+        self, boundary: Boundary, *, for_commands: bool
+    ) -> Mapping[str, object]:
+        return {"sandbox": None}
 
     async def run_command(
-        self, command: str, boundary: Boundary, env: Mapping[str, str], **limits: float | None
+        self, sandbox: Sandbox, command: str, **limits: float | None
     ) -> CommandResult:
         return CommandResult(0, "")
 

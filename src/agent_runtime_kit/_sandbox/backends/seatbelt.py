@@ -1,13 +1,13 @@
 """The macOS sandbox: a boundary as a `sandbox-exec` profile."""
 
-import os
 import shlex
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from .boundary import Access, Boundary
-from .bubblewrap import Launch, open_file
+from ..boundary import Access, Boundary
+from ..layout import Layout
+from .base import Launch
 
 PROGRAM = "/usr/bin/sandbox-exec"
 
@@ -35,16 +35,23 @@ _GRANTS = {
 class Seatbelt:
     program: str = PROGRAM
 
-    def wrap(
-        self, argv: Sequence[str], boundary: Boundary, env: Mapping[str, str], files: ExitStack
-    ) -> Launch:
+    has_namespaces = False
+    shortcomings = (
+        "macOS cannot show other content at a path. So /tmp is closed, package stores are "
+        "read-only, an offline task has no loopback, and allowed_hosts is refused.",
+    )
+
+    def around_door(self, layout: Layout, files: ExitStack) -> Launch:
+        return Launch([*self._command(layout.for_commands), *layout.door_command])
+
+    def around_vendor(self, layout: Layout, program: Path) -> str:
+        command = self._command(replace(layout.for_vendor, network=True))
+        return f"exec {shlex.join([*command, str(program)])}"
+
+    def _command(self, boundary: Boundary) -> list[str]:
         # Paths are parameters, so that none can be read as profile text.
         paths = [f"-DP{index}={path}" for index, (path, _) in enumerate(boundary.rules)]
-        # Set inside, since a variable could act on sandbox-exec itself.
-        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
-        variables = open_file(os.fsencode(exports), files)
-        inner = ["/bin/sh", "-c", f'. /dev/fd/{variables}; exec "$@"', "sh", *argv]
-        return Launch([self.program, "-p", profile(boundary), *paths, *inner], {}, (variables,))
+        return [self.program, "-p", profile(boundary), *paths]
 
 
 def profile(boundary: Boundary) -> str:

@@ -1,0 +1,1 @@
+"""How each operating system confines a program to a boundary."""

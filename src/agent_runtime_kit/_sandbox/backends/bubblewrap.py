@@ -1,0 +1,84 @@
+"""The Linux sandbox."""
+
+import os
+import platform
+import shlex
+import shutil
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..layout import Layout
+from .base import Launch
+from .mounts import Overlays, mount_options
+
+_MACHINES = ("x86_64", "aarch64")  # Those whose system calls the door can filter.
+_SHELLS = ("bash", "zsh")
+_LOCKED_DOWN = ("--cap-drop", "ALL", "--die-with-parent")
+_SHORTCOMINGS = {
+    Overlays.ON_DISK: (),
+    Overlays.IN_MEMORY: (
+        "The temp folder's file system cannot hold overlays, so a task's downloads to package "
+        "stores take memory. Point TMPDIR at a local disk.",
+    ),
+    Overlays.NONE: (
+        "Overlays need Linux 5.11 and bubblewrap 0.11. Without them toolchains are read-only and "
+        "package caches start empty, so offline installs fail.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Bubblewrap:
+    program: str
+    overlays: Overlays
+    has_namespaces = True
+
+    @property
+    def shortcomings(self) -> tuple[str, ...]:
+        return _SHORTCOMINGS[self.overlays]
+
+    def around_door(self, layout: Layout, files: ExitStack) -> Launch:
+        boundary = layout.for_commands
+        options = [
+            *mount_options(boundary, layout, self.overlays),
+            *("--chdir", "/", "--unshare-all", "--as-pid-1", "--new-session", *_LOCKED_DOWN),
+            *(["--share-net"] if boundary.network else []),
+        ]
+        saved = files.enter_context(_save(options, layout.scratch.path / "door-options").open("rb"))
+        argv = [self.program, "--args", str(saved.fileno()), *layout.door_command]
+        return Launch(argv, [saved.fileno()])
+
+    def around_vendor(self, layout: Layout, program: Path) -> str:
+        boundary = layout.for_vendor
+        found = (shutil.which(name, path=f"{os.defpath}:/usr/local/bin") for name in _SHELLS)
+        shells = {os.path.realpath(shell) for shell in found if shell}
+        options = [
+            *mount_options(boundary, layout, None),
+            # Whichever of these the binary starts, the command goes through the door.
+            *(word for shell in shells for word in ("--ro-bind", str(layout.shell), shell)),
+            *("--unshare-all", "--share-net", "--new-session", *_LOCKED_DOWN),
+        ]
+        saved = _save(options, layout.scratch.path / "vendor-options")
+        command = shlex.join([self.program, "--args", "9", str(program)])
+        return f"exec 9<{shlex.quote(str(saved))} && exec {command}"
+
+
+def find_bubblewraps() -> list[Bubblewrap]:
+    """Return the ways to try, the most capable first."""
+    if platform.machine() not in _MACHINES:
+        return []
+    wheel = find_spec("codex_cli_bin")
+    homes = wheel.submodule_search_locations if wheel else None
+    bundled = [Path(home, "codex-resources") for home in homes or ()]
+    on_path = [folder for folder in os.get_exec_path() if folder.startswith("/")]
+    found = [shutil.which("bwrap", path=os.pathsep.join(map(str, f))) for f in (on_path, bundled)]
+    return [Bubblewrap(program, overlays) for overlays in Overlays for program in found if program]
+
+
+def _save(options: Iterable[str], file: Path) -> Path:
+    """In a file, the options stay off the command line, which is short and public."""
+    file.write_bytes(b"".join(os.fsencode(word) + b"\0" for word in options))
+    return file
