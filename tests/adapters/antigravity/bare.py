@@ -16,7 +16,8 @@ def stock_config(url, home, **options):
         "api_key": "made-up",
         "workspaces": [str(home)],
         "save_dir": str(home),
-        "app_data_dir": str(home),
+        "app_data_dir": str(home / "app"),
+        "retry_config": types.RetryConfig(api_retry=types.ModelAPIRetryConfig(max_retries=0)),
         "policies": [policy.allow_all()],
         "env": {"HOME": str(home), "TMPDIR": str(home), "GOOGLE_GEMINI_BASE_URL": url},
     }

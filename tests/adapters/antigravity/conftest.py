@@ -32,7 +32,7 @@ def run(model, workspace):
     """Play steps on the real harness. `options` are the runtime's, and the rest is the task's."""
 
     def play(*steps, goal="Work.", options=None, **fields):
-        model.play(steps)
+        model.play(steps[0] if steps and callable(steps[0]) else steps)
         task = AgentTask(goal, **{"working_directory": workspace, "timeout": 60, **fields})
         return model.runtime("antigravity", **(options or {})).run_sync(task)
 

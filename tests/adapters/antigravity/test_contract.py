@@ -19,12 +19,10 @@ from agent_runtime_kit.adapters.antigravity import options, profile
 SOURCES = [ast.parse(file.read_text()) for file in Path(antigravity.__file__).parent.glob("*.py")]
 MEMBERS = {
     Conversation: "connection",
-    Connection: "send receive_steps cancel is_idle cumulative_usage",
-    types.Step: "type source target error content content_delta thinking_delta",
+    Connection: "send receive_steps cancel is_idle",
+    types.Step: "type source error content",
     types.ToolCall: "id name args",
-    types.ToolResult: "id result error",
-    types.UsageMetadata: "prompt_token_count cached_content_token_count candidates_token_count "
-    "thoughts_token_count __sub__",
+    types.ToolResult: "result error",
 }
 OPTIONS = [(target, option) for target, needed in options.NEEDED.items() for option in needed]
 

@@ -1,4 +1,4 @@
-"""Logins and folders. No test starts a harness for Vertex AI: that would look for credentials."""
+"""Finding logins and folders."""
 
 import pytest
 
@@ -40,14 +40,14 @@ def test_an_explicit_key_never_falls_back(run, model, monkeypatch):
 
 def test_a_key_in_env_wins_over_an_inherited_one(monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "inherited")
-    assert login(env={"GOOGLE_API_KEY": "given"}).environment["GEMINI_API_KEY"] == "given"
+    assert login(env={"GOOGLE_API_KEY": "given"}).endpoint.key == "given"
 
 
 def test_a_key_in_a_variable_is_stripped_and_a_blank_one_is_unset(monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", " \n")
     monkeypatch.setenv("GOOGLE_API_KEY", "pasted\n")
     found = login()
-    assert (found.source, found.environment["GEMINI_API_KEY"]) == ("GOOGLE_API_KEY", "pasted")
+    assert (found.source, found.endpoint.key) == ("GOOGLE_API_KEY", "pasted")
 
 
 def test_googles_400_for_a_bad_key_is_an_authentication_error(run, capfd, caplog):
@@ -69,15 +69,14 @@ def test_vertex_finds_gclouds_login_and_hides_it(tmp_path, monkeypatch):
     file.write_text("{}")
     found = login(**PLACE)
     assert (found.source, found.private_paths) == ("vertex (gcloud)", (file,))
-    assert found.environment["GOOGLE_APPLICATION_CREDENTIALS"] == str(file)
-    assert found.environment["GEMINI_API_KEY"] == ""
+    assert (found.endpoint.credentials_file, found.endpoint.key) == (file, None)
 
 
 def test_vertex_with_a_key_uses_no_other_credentials(monkeypatch):
     monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "inherited")
     found = login(vertex=True, api_key="mine")
     assert found.source == "vertex (api_key)"
-    assert found.environment["GOOGLE_CLOUD_PROJECT"] == ""
+    assert (found.project, found.endpoint.key) == (None, "mine")
 
 
 def test_vertex_can_be_chosen_by_variables_and_overruled(monkeypatch):
@@ -121,19 +120,6 @@ def test_a_harness_that_cannot_start_is_unavailable(run, harness):
         run(options={"env": {"ANTIGRAVITY_HARNESS_PATH": harness}})
 
 
-@pytest.mark.parametrize("given", [PLACE, {"vertex": True, "api_key": "mine"}])
-def test_the_sdk_accepts_our_options_for_vertex(tmp_path, workspace, given):
-    # The SDK validates its endpoints, and then starts this program in place of a harness.
-    program, credentials = tmp_path / "program", tmp_path / "credentials.json"
-    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/started\n")
-    program.chmod(0o700)
-    credentials.write_text("{}")
-    env = {
-        "ANTIGRAVITY_HARNESS_PATH": str(program),
-        "GOOGLE_APPLICATION_CREDENTIALS": str(credentials),
-    }
-    with pytest.raises(AgentRuntimeUnavailableError, match="did not start"):
-        AntigravityAgentRuntime(env=env, **given).run_sync(
-            AgentTask("Work.", working_directory=workspace)
-        )
-    assert (tmp_path / "started").exists()
+def test_a_location_cannot_name_another_host():
+    found = AntigravityAgentRuntime(project="p", location="elsewhere.test/").availability()
+    assert (found.available, "not a location" in found.message) == (False, True)

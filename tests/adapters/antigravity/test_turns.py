@@ -9,8 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from agent_runtime_kit import AgentTask, PermissionProfile, UnsupportedTaskInputError, Usage
-from agent_runtime_kit.testing import CallTool, Read, Reply, Shell, Together
-from agent_runtime_kit.testing.wires import gemini
+from agent_runtime_kit.testing import CallTool, Read, Reply, Shell
 
 
 def test_xhigh_is_the_vendors_highest_level(run, model):
@@ -68,26 +67,9 @@ def test_a_large_float_may_stand_beside_an_integer(run):
     assert answer == Sample(2, 6.02e23)
 
 
-@pytest.mark.parametrize("reason", [None, "OTHER"])
-def test_a_reply_with_usage_but_no_known_finish_reason_is_no_success(run, monkeypatch, reason):
-    event = gemini._event
-    monkeypatch.setattr(
-        gemini, "_event", lambda parts, _=None, usage=None: event(parts, reason, usage)
-    )
-    result = run(Reply("Half"), options={"max_retries": 0})
-    assert (result.error_kind, result.output, result.rounds) == ("connection", "", 1)
-
-
 def test_an_endpoint_that_reports_no_usage_works(run):
     result = run(Shell("true", usage=Usage()), Reply("Fine.", usage=Usage()))
     assert (result.output, result.rounds, result.usage.total_tokens) == ("Fine.", 2, None)
-
-
-def test_invalid_calls_are_audited_and_the_run_goes_on(run):
-    relative = CallTool("view_file", {"AbsolutePath": "relative"})
-    result = run(CallTool("view_file"), Together([Shell("true"), relative]), CallTool("missing"))
-    assert (result.output, result.rounds) == ("Done.", 4)
-    assert sorted(audit.status for audit in result.tool_calls) == ["error"] * 3 + ["ok"]
 
 
 def test_the_model_can_read_a_page_that_it_has_fetched(model, workspace):

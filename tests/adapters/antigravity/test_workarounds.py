@@ -1,5 +1,6 @@
 """Each workaround: that the bare SDK still needs it, and that it works."""
 
+import json
 import logging
 import subprocess
 import sys
@@ -7,7 +8,9 @@ import sys
 import pytest
 from google.antigravity import types
 
-from agent_runtime_kit.testing import CallTool, Reply, Shell
+from agent_runtime_kit.adapters.antigravity import process
+from agent_runtime_kit.adapters.antigravity.workarounds import tidy_reply
+from agent_runtime_kit.testing import CallTool, Pause, Raw, Reply, Shell, Together, Write
 from tests.adapters.antigravity.bare import run_stock, stock_config
 from tests.gateway.network import Proxy
 
@@ -48,6 +51,38 @@ def test_the_vendor_still_forbids_tools_if_it_may_not_repeat_a_bad_reply(bare, m
     never = types.ModelOutputRetryConfig(max_retries=0)
     bare(retry_config=types.RetryConfig(model_output_retry=never))
     assert model.requests[0].tools == ()
+
+
+def test_the_vendor_still_loses_one_of_two_calls_with_one_id(bare, model):
+    bare(Together([Write(name, "x", call_id="same") for name in ("one", "two")]))
+    assert len(model.requests[1].tool_results) == 1
+
+
+def test_the_vendor_still_sends_all_text_so_far_with_each_piece(bare):
+    def piece(**more):
+        return {"candidates": [{"content": {"role": "model", "parts": [{"text": "x"}]}, **more}]}
+
+    steps = bare(Raw(events=[piece(), Pause(0.2), piece(), Pause(0.2), piece(finishReason="STOP")]))
+    assert ("xx", "x") in [(step.content, step.content_delta) for step in steps]
+
+
+def test_tidying_joins_only_plain_text_of_one_kind():
+    def stream(*parts):
+        events = [{"candidates": [{"content": {"parts": [part]}}]} for part in parts]
+        return b"".join(b"data: %s\n\n" % json.dumps(event).encode() for event in events)
+
+    thought, signed = {"text": "t", "thought": True}, {"text": "s", "thoughtSignature": "c2ln"}
+    given = stream(thought, thought, {"text": "a"}, {"text": "b"}, signed, {"text": "c"})
+    joined = stream(thought | {"text": "tt"}, {"text": "ab"}, signed, {"text": "c"})
+    assert tidy_reply(given) == joined
+    for unusual in (b'{"candidates": []}', b"data: {\n\n", b"data: [1]\n\n"):
+        assert tidy_reply(unusual) == unusual
+
+
+def test_the_gate_refuses_a_repeated_id_that_was_not_renamed(run, workspace, monkeypatch):
+    monkeypatch.setattr(process, "tidy_reply", lambda stream: stream)
+    assert run(Together([Write(name, "x", call_id="same") for name in ("one", "two")])).is_success
+    assert [file.name for file in workspace.iterdir()] == ["one"]
 
 
 def test_our_agents_log_nothing_and_the_programs_own_log_as_before(bare, run, caplog):

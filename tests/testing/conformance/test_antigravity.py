@@ -1,7 +1,5 @@
 """The conformance suite on Antigravity's real binary."""
 
-from typing import ClassVar
-
 from agent_runtime_kit.testing import CallTool
 from tests.testing.conformance import built_in
 
@@ -9,11 +7,6 @@ from tests.testing.conformance import built_in
 class TestAntigravity(built_in.BuiltIn):
     kind = "antigravity"
     model_name = "gemini-3.5-flash"
-    gaps: ClassVar = {
-        "test_a_final_fault_gets_no_second_request[refusal]": "model call may start",
-        "test_a_final_fault_gets_no_second_request[output-limit]": "model call may start",
-    }
-    gaps_are_races = True
 
     def ask_to_leave_sandbox(self, command, workspace):
         asking = {"Cwd": str(workspace), "WaitMsBeforeAsync": 5000, "BypassSandbox": True}

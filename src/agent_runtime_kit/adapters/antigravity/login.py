@@ -1,28 +1,38 @@
 """Find the login and the data folder, from files and variables alone."""
 
 import os
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_runtime_kit.adapter import Login, VendorOptions, cache_folder
+from agent_runtime_kit.adapter import Endpoint, Login, LoginProblem, VendorOptions, cache_folder
+from agent_runtime_kit.adapter.cloud import google_credentials_file, runs_on_google_cloud
 
-KEY = "GEMINI_API_KEY"
-VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"
-PROJECT = "GOOGLE_CLOUD_PROJECT"
-LOCATION = "GOOGLE_CLOUD_LOCATION"
-_OTHER_KEY = "GOOGLE_API_KEY"
-_ENTERPRISE = "GOOGLE_GENAI_USE_ENTERPRISE"
+from .endpoint import GEMINI_URL, VERTEX_URL, key_endpoint, project_endpoint
+
+_KEYS = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+_VERTEX_SWITCHES = ("GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE")
+_PROJECT = "GOOGLE_CLOUD_PROJECT"
+_LOCATION = "GOOGLE_CLOUD_LOCATION"
 _CREDENTIALS = "GOOGLE_APPLICATION_CREDENTIALS"
-_ENDPOINTS = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL")
-# The harness inherits our variables, so those of the logins that were not chosen are blanked.
-_BLANK = dict.fromkeys((KEY, _OTHER_KEY, VERTEX, _ENTERPRISE, PROJECT, LOCATION, _CREDENTIALS), "")
+# The harness inherits our variables, and the login is for the gateway alone.
+_BLANK = dict.fromkeys(
+    (*_KEYS, *_VERTEX_SWITCHES, _PROJECT, _LOCATION, _CREDENTIALS, GEMINI_URL, VERTEX_URL), ""
+)
 
-_GET_A_KEY = f"Set {KEY} or {_OTHER_KEY}, or pass api_key. For Vertex AI, pass vertex=True."
+_GET_A_KEY = f"Set {' or '.join(_KEYS)}, or pass api_key. For Vertex AI, pass vertex=True."
 _NAME_A_PROJECT = (
-    f"Vertex AI needs a project and a location ({PROJECT}, {LOCATION}), or else an api_key."
+    f"Vertex AI needs a project and a location ({_PROJECT}, {_LOCATION}), or else an api_key."
 )
 _LOG_IN = f"Run `gcloud auth application-default login`, or point {_CREDENTIALS} at a key file."
+
+
+@dataclass(frozen=True, kw_only=True)
+class AntigravityLogin(Login):
+    endpoint: Endpoint = field(repr=False)
+    vertex: bool
+    project: str | None = None
+    location: str | None = None
 
 
 @dataclass(frozen=True)
@@ -38,62 +48,63 @@ class LoginOptions:
         if (self.project or self.location) and self.given.api_key:
             raise ValueError("Vertex AI takes an api_key, or a project and a location, not both.")
 
-    def find(self) -> Login:
-        source, fix, chosen = self._vertex_login() if self._uses_vertex() else self._key_login()
-        endpoints = {name: url for name in _ENDPOINTS if (url := self.given.variable(name))}
-        credentials = chosen.get(_CREDENTIALS)
-        return Login(
-            source=source,
-            fix="" if source else fix,
-            environment={**self.given.env, **endpoints, **_BLANK, **chosen},
-            data_dir=self.given.data_dir or self._cache_folder() / "antigravity",
-            private_paths=(Path(credentials),) if credentials else (),
+    def find(self) -> AntigravityLogin:
+        vertex = self._uses_vertex()
+        project = self.project or self.given.variable(_PROJECT)
+        location = self.location or self.given.variable(_LOCATION)
+        if vertex and (project or location) and not self.given.api_key:
+            return self._project_login(project, location)
+        source, key = self._key()
+        return AntigravityLogin(
+            source=f"vertex ({source})" if vertex and source else source,
+            fix="" if source else _NAME_A_PROJECT if vertex else _GET_A_KEY,
+            environment={**self.given.env, **_BLANK},
+            secrets=(key,) if key else (),
+            data_dir=self._data_dir(),
+            endpoint=key_endpoint(self.given, key, vertex=vertex),
+            vertex=vertex,
         )
 
     def _uses_vertex(self) -> bool:
         if self.vertex is not None:
             return self.vertex
-        switches = {self.given.variable(name).lower() for name in (VERTEX, _ENTERPRISE)}
+        switches = {self.given.variable(name).lower() for name in _VERTEX_SWITCHES}
         return bool(self.project or self.location or switches & {"1", "true"})
 
-    def _key_login(self) -> tuple[str | None, str, dict[str, str]]:
+    def _key(self) -> tuple[str | None, str | None]:
         if self.given.api_key:
-            return "api_key", "", {KEY: self.given.api_key}
+            return "api_key", self.given.api_key
         # A key in `env` comes before one that the program has inherited.
-        for name in sorted((KEY, _OTHER_KEY), key=lambda name: name not in self.given.env):
+        for name in sorted(_KEYS, key=lambda name: name not in self.given.env):
             if key := self.given.key(name):
-                return name, "", {KEY: key}
-        return None, _GET_A_KEY, {}
+                return name, key
+        return None, None
 
-    def _vertex_login(self) -> tuple[str | None, str, dict[str, str]]:
-        project = self.project or self.given.variable(PROJECT)
-        location = self.location or self.given.variable(LOCATION)
-        if self.given.api_key or not (project or location):
-            source, _, key = self._key_login()
-            return source and f"vertex ({source})", _NAME_A_PROJECT, {VERTEX: "true", **key}
-        chosen = {VERTEX: "true", PROJECT: project, LOCATION: location}
-        if not (project and location):
-            return None, _NAME_A_PROJECT, chosen
-        named = self.given.variable(_CREDENTIALS)
-        gcloud = self.given.variable("CLOUDSDK_CONFIG") or self.given.home / ".config" / "gcloud"
-        file = Path(named) if named else Path(gcloud, "application_default_credentials.json")
-        if os.path.isfile(file):  # noqa: PTH113
-            # The harness has a home of its own, so it needs the file named.
-            source = _CREDENTIALS if named else "gcloud"
-            return f"vertex ({source})", "", {**chosen, _CREDENTIALS: str(file.absolute())}
-        on_google_cloud = not named and self._on_google_cloud()
-        return "vertex (service account)" if on_google_cloud else None, _LOG_IN, chosen
+    def _project_login(self, project: str, location: str) -> AntigravityLogin:
+        # It becomes part of the name of the host that receives the token.
+        if not re.fullmatch("[A-Za-z0-9-]*", location):
+            raise LoginProblem(f"{location!r} is not a location. Give one such as us-central1.")
+        variables = self.given.variables()
+        found, source = google_credentials_file(variables), None
+        file = found and found.absolute()
+        if project and location and file and os.path.isfile(file):  # noqa: PTH113
+            source = f"vertex ({_CREDENTIALS if variables.get(_CREDENTIALS) else 'gcloud'})"
+        elif project and location and not file and runs_on_google_cloud(variables):
+            source = "vertex (service account)"
+        return AntigravityLogin(
+            source=source,
+            fix="" if source else _LOG_IN if project and location else _NAME_A_PROJECT,
+            environment={**self.given.env, **_BLANK},
+            data_dir=self._data_dir(),
+            private_paths=(file,) if file else (),
+            endpoint=project_endpoint(self.given, location or "global", file),
+            vertex=True,
+            project=project,
+            location=location,
+        )
 
-    def _on_google_cloud(self) -> bool:
-        if any(map(self.given.variable, ("K_SERVICE", "CLOUD_RUN_JOB", "GCE_METADATA_HOST"))):
-            return True
-        with suppress(OSError):
-            return Path("/sys/class/dmi/id/product_name").read_text().startswith("Google")
-        return False
-
-    def _cache_folder(self) -> Path:
-        usual = cache_folder()
-        if cache := self.given.env.get("XDG_CACHE_HOME"):
-            return Path(cache, usual.name).absolute()
-        moved = "HOME" in self.given.env
-        return (self.given.home / ".cache" / usual.name).absolute() if moved else usual
+    def _data_dir(self) -> Path:
+        cache, env = cache_folder(), self.given.env
+        if env.get("XDG_CACHE_HOME") or "HOME" in env:
+            cache = Path(env.get("XDG_CACHE_HOME") or self.given.home / ".cache", cache.name)
+        return self.given.data_dir or cache.absolute() / "antigravity"

@@ -1,8 +1,4 @@
-"""MCP servers, connected here and offered to the model as Python tools.
-
-The harness could connect them, but it asks the model again after a denied call with no point at
-which a budget could stop it, and it restarts them, losing their state, with each retry.
-"""
+"""MCP servers, connected here and offered to the model as Python tools."""
 
 import asyncio
 import base64

@@ -1,18 +1,18 @@
 """The SDK's options for a plan."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from google import antigravity
-from google.antigravity import hooks, types
+from google.antigravity import models, types
 from google.antigravity.hooks import policy
 
 from agent_runtime_kit import AgentRuntimeUnavailableError
-from agent_runtime_kit.adapter import Job, Scratch, vet_options
+from agent_runtime_kit.adapter import Job, Route, Scratch, direct_to_gateway, vet_options
 
-from . import login, workarounds
+from . import workarounds
+from .gate import Gate
 from .names import ANSWER_TOOL
 from .plan import AntigravityPlan
 from .profile import KIND, THINKING_LEVELS
@@ -31,25 +31,24 @@ NEEDED: dict[Callable[..., object], dict[str, str]] = {
         **dict.fromkeys(("capabilities", "policies", "hooks", "env"), "permissions"),
         **dict.fromkeys(("app_data_dir", "tools"), "permissions"),
         **dict.fromkeys(("conversation_id", "session_continuation_mode", "save_dir"), "session_id"),
-        **dict.fromkeys(("budget_config", "retry_config", "compaction_config"), "max_turns"),
-        **dict.fromkeys(("model", "vertex"), "model"),
+        **dict.fromkeys(("retry_config", "compaction_config"), "max_turns"),
+        "models": "model",
         "workspaces": "working_directory",
         "system_instructions": "system",
-        "api_key": "model",
-        "project": "model",
-        "location": "model",
     },
     types.CapabilitiesConfig: dict.fromkeys(("enabled_tools", "enable_subagents"), "permissions"),
     types.HookResult: dict.fromkeys(("allow", "message", "modified_args"), "permissions"),
-    types.BudgetConfig: dict.fromkeys(("max_model_calls", "scope"), "max_turns"),
     types.RetryConfig: dict.fromkeys(("api_retry", "model_output_retry"), "max_turns"),
     types.ModelAPIRetryConfig: {"max_retries": "max_turns"},
     types.ModelOutputRetryConfig: {"max_retries": "max_turns"},
     types.CompactionConfig: {"token_threshold": "max_turns"},
-    types.ModelTarget: dict.fromkeys(("name", "endpoint"), "model"),
-    types.GeminiAPIEndpoint: {"api_key": "model", "options": "reasoning_effort"},
+    types.ModelTarget: dict.fromkeys(("name", "types", "endpoint"), "model"),
+    types.GeminiAPIEndpoint: {
+        **dict.fromkeys(("base_url", "api_key"), "model"),
+        "options": "reasoning_effort",
+    },
     types.VertexEndpoint: {
-        **dict.fromkeys(("api_key", "project", "location"), "model"),
+        **dict.fromkeys(("base_url", "api_key", "project", "location"), "model"),
         "options": "reasoning_effort",
     },
     types.GeminiModelOptions: {"thinking_level": "reasoning_effort"},
@@ -71,21 +70,17 @@ def app_folder(scratch: Scratch) -> Path:
 
 
 def agent_config(
-    plan: AntigravityPlan,
-    scratch: Scratch,
-    session: SessionFiles,
-    tools: Sequence[Callable[..., Any]],
-    tool_hooks: Sequence[hooks.DecideHook[Any] | hooks.InspectHook[Any] | hooks.OnToolErrorHook],
+    plan: AntigravityPlan, scratch: Scratch, session: SessionFiles, route: Route, gate: Gate
 ) -> antigravity.LocalAgentConfig:
-    job, variables = plan.job, plan.job.login.environment
+    job, endpoint = plan.job, _endpoint(plan, route)
     system = [job.system, _ANSWER_RULE if job.schema is not None else None]
+    # The SDK would add an image model, unused here, with an endpoint that skips the gateway.
+    images = models.DEFAULT_IMAGE_GENERATION_MODEL
     return antigravity.LocalAgentConfig(
-        model=types.ModelTarget(name=plan.model, endpoint=_endpoint(job)),
-        # The SDK adds an image model, unused here, and wants these for it.
-        vertex=bool(variables[login.VERTEX]),
-        api_key=variables[login.KEY] or None,
-        project=variables[login.PROJECT] or None,
-        location=variables[login.LOCATION] or None,
+        models=[
+            types.ModelTarget(name=plan.model, endpoint=endpoint),
+            types.ModelTarget(name=images, types=[types.ModelType.IMAGE], endpoint=endpoint),
+        ],
         system_instructions="\n\n".join(filter(None, system)) or None,
         workspaces=[str(job.workspace)],
         capabilities=types.CapabilitiesConfig(
@@ -94,8 +89,8 @@ def agent_config(
         ),
         # The vendor's containment forbids reads that the profile allows, so the hook decides.
         policies=[policy.allow_all()],
-        hooks=list(tool_hooks),
-        tools=list(tools),
+        hooks=list(gate.hooks()),
+        tools=list(gate.declared_tools()),
         conversation_id=session.conversation_id,
         session_continuation_mode=types.SessionContinuationMode.CREATE_OR_RESUME,
         save_dir=str(session.folder),
@@ -106,25 +101,24 @@ def agent_config(
             # The harness forbids tool calls on the last attempt, which with 0 is every attempt.
             model_output_retry=types.ModelOutputRetryConfig(max_retries=job.limits.repeats),
         ),
-        budget_config=types.BudgetConfig(
-            max_model_calls=min(job.limits.turns or _NEVER, _NEVER),
-            scope=types.BudgetScope.FORWARD_LOOKING,
-        ),
         compaction_config=types.CompactionConfig(token_threshold=_NEVER),
     )
 
 
-def _endpoint(job: Job) -> types.ModelEndpoint:
-    variables = job.login.environment
-    key = variables[login.KEY] or None
-    effort = job.reasoning_effort
+def _endpoint(plan: AntigravityPlan, route: Route) -> types.ModelEndpoint:
+    login, effort = plan.login, plan.job.reasoning_effort
     options = types.GeminiModelOptions(
         thinking_level=types.ThinkingLevel(THINKING_LEVELS[effort]) if effort else None
     )
-    if not variables[login.VERTEX]:
-        return types.GeminiAPIEndpoint(api_key=key, options=options)
-    project, location = variables[login.PROJECT] or None, variables[login.LOCATION] or None
-    return types.VertexEndpoint(api_key=key, project=project, location=location, options=options)
+    if not login.vertex:
+        return types.GeminiAPIEndpoint(base_url=route.url, api_key=route.key, options=options)
+    return types.VertexEndpoint(
+        base_url=route.url,
+        api_key=None if login.project else route.key,
+        project=login.project,
+        location=login.location,
+        options=options,
+    )
 
 
 def _harness(job: Job) -> str:
@@ -138,6 +132,7 @@ def _environment(job: Job, scratch: Scratch) -> dict[str, str]:
     return {
         **_GO_SETTINGS,
         **job.login.environment,
+        **direct_to_gateway({**os.environ, **job.login.environment}),
         **dict.fromkeys(("HOME", "TMPDIR"), str(scratch.path)),
         _HARNESS: _harness(job),
         **scratch.mark,

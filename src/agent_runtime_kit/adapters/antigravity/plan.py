@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from agent_runtime_kit import UnsupportedTaskInputError
 from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, SHELL_TOOL, Job, Plan, ToolSpec
 
+from .login import AntigravityLogin
 from .names import ANSWER_TOOL
 from .profile import DEFAULT_MODEL, KIND, NO_MINIMAL_LEVEL, OFFERED_TOOLS, PROFILE, SDK_NAMES
 
@@ -13,11 +14,13 @@ _RESERVED = frozenset({*PROFILE.tools, *SDK_NAMES, ANSWER_TOOL, "finish", "start
 
 @dataclass(frozen=True, kw_only=True)
 class AntigravityPlan(Plan):
+    login: AntigravityLogin
     model: str
     vendor_tools: tuple[str, ...]
 
 
 def make_plan(job: Job) -> AntigravityPlan:
+    assert isinstance(job.login, AntigravityLogin)
     model, kit_tools = job.model or DEFAULT_MODEL, _kit_tools(job)
     if job.reasoning_effort == "minimal" and NO_MINIMAL_LEVEL.fullmatch(model):
         raise UnsupportedTaskInputError(
@@ -29,7 +32,9 @@ def make_plan(job: Job) -> AntigravityPlan:
                 KIND, "tools", f"the agent has a tool named {function.name!r}. Rename yours."
             )
     offered = (name for name, kind in OFFERED_TOOLS.items() if job.lists.permits(name, kind))
-    return AntigravityPlan(job=job, kit_tools=kit_tools, model=model, vendor_tools=tuple(offered))
+    return AntigravityPlan(
+        job=job, kit_tools=kit_tools, login=job.login, model=model, vendor_tools=tuple(offered)
+    )
 
 
 def _kit_tools(job: Job) -> tuple[ToolSpec, ...]:

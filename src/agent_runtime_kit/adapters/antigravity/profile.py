@@ -52,8 +52,6 @@ PROFILE = AdapterProfile(
     steering=True,
     blocks_loop=True,
     limitations=(
-        "After an invalid tool call, an empty reply, an output limit or a refusal, one further "
-        "model call may start, and is cancelled.",
         "Subagents, web search and compaction are off, in the permissive mode too.",
         "An integer of 2**53 or more is accepted only as a string, which the model is told.",
         "A prompt above 128 KB, or with control characters, is sent as an attached text file.",

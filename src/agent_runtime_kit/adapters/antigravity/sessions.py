@@ -12,17 +12,12 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from google.protobuf import unknown_fields
-from google.protobuf.empty_pb2 import Empty  # type: ignore[attr-defined]
-
 from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind
 from agent_runtime_kit.adapter import FileLock, Job, VendorError
 
 from .profile import KIND
 
 _PATIENCE = 5.0
-# The harness's numbers for a model's reply, in google-antigravity 0.1.
-_REPLY_STEP, _REPLY_FIELD, _STOP_REASON_FIELD = 15, 20, 12
 
 
 @dataclass(frozen=True)
@@ -39,16 +34,6 @@ class SessionFiles:
         """Call this when a task begins. A session that no task has used is removed."""
         if self.unused_mark:
             self.unused_mark.unlink(missing_ok=True)
-
-    def last_reply_was_cut(self) -> bool:
-        """Tell whether the model's stream ended with no finish reason that the harness knows.
-
-        The SDK shows such a reply as complete. Only the harness's record tells them apart.
-        """
-        query = "SELECT step_payload FROM steps WHERE step_type = ? ORDER BY idx DESC LIMIT 1"
-        with closing(_read_only(self.database)) as database:
-            (step,) = database.execute(query, (_REPLY_STEP,)).fetchone()
-        return _STOP_REASON_FIELD not in _fields(_fields(step)[_REPLY_FIELD])
 
 
 @asynccontextmanager
@@ -92,12 +77,11 @@ def _find(sessions: Path, session_id: str) -> SessionFiles:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with closing(_read_only(source)) as old, closing(sqlite3.connect(target)) as new:
+    with (
+        closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as old,
+        closing(sqlite3.connect(target)) as new,
+    ):
         old.backup(new)
-
-
-def _read_only(database: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)
 
 
 def _remove_if_unused(mark: Path, sessions: Path) -> None:
@@ -113,8 +97,3 @@ def _remove_abandoned(marks: Path, sessions: Path) -> None:
             if lock := FileLock.try_take(mark):
                 with lock:
                     _remove_if_unused(mark, sessions)
-
-
-def _fields(message: bytes) -> dict[int, bytes]:
-    fields = unknown_fields.UnknownFieldSet(Empty.FromString(message))
-    return {field.field_number: field.data for field in fields}

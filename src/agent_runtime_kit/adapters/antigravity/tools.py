@@ -1,26 +1,15 @@
 """Tools that run on our side of the SDK: the kit's, the caller's functions and MCP tools."""
 
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from google.antigravity.tools.tool_runner import ToolWithSchema
 
-from agent_runtime_kit import ToolCall, ToolKind
-from agent_runtime_kit.adapter import (
-    EXACT_FLOATS,
-    READ_TOOL,
-    SEARCH_TOOL,
-    SHELL_TOOL,
-    Host,
-    ToolSpec,
-)
+from agent_runtime_kit import ToolCall
+from agent_runtime_kit.adapter import EXACT_FLOATS, Host, ToolSpec
 
 from .names import rename_arguments, rename_parameters
-from .profile import PROFILE, SDK_NAMES
-
-_KINDS = {**PROFILE.tools, **{t.name: t.kind for t in (SHELL_TOOL, READ_TOOL, SEARCH_TOOL)}}
 
 
 class ToolFailed(Exception):
@@ -33,9 +22,11 @@ class PythonTool:
     spec: ToolSpec
     run: Callable[[Host, ToolCall], Awaitable[object]]
 
-    def declare(self, handler: Callable[[dict[str, Any]], Awaitable[object]]) -> ToolWithSchema:
+    def declare(
+        self, handler: Callable[[Self, dict[str, Any]], Awaitable[object]]
+    ) -> ToolWithSchema:
         async def tool(**arguments: Any) -> object:
-            return await handler(rename_arguments(arguments, to_wire=False))
+            return await handler(self, rename_arguments(arguments, to_wire=False))
 
         tool.__name__, tool.__doc__ = self.wire_name, self.spec.description
         return ToolWithSchema(tool, rename_parameters(self.spec.schema, to_wire=True))
@@ -52,7 +43,7 @@ def kit_tool(spec: ToolSpec) -> PythonTool:
 
 
 def restore_integers(value: Any) -> Any:
-    """The harness carries every number as a float. One that may have been rounded stays a float.
+    """Gemini's calls carry every number as a float. One that may be rounded stays a float.
 
     The core, which knows where an integer belongs, then asks the model for a string.
     """
@@ -70,11 +61,3 @@ def may_be_rounded(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(may_be_rounded, value))
     return isinstance(value, float) and abs(value) >= EXACT_FLOATS
-
-
-def unknown_call(call_id: str, wire_name: str) -> ToolCall:
-    """Describe a call that the harness has rejected. Its arguments are not reported."""
-    name = SDK_NAMES.get(wire_name, wire_name)
-    if mcp := re.fullmatch(r"mcp__(.+?)__(.+)", name):
-        return ToolCall(call_id, f"{mcp[1]}/{mcp[2]}", ToolKind.MCP)
-    return ToolCall(call_id, name, _KINDS.get(name, ToolKind.FUNCTION))

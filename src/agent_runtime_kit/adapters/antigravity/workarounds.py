@@ -3,14 +3,17 @@
 Each has a test on the bare SDK, which fails when the vendor no longer needs it.
 """
 
+import json
 import logging
 import re
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -33,6 +36,52 @@ def whole_content(prompt: Prompt) -> list[types.ContentPrimitive]:
     if len(data) > _MAX_TEXT or _CONTROLS.search(prompt.text):
         parts = [_ATTACHED, types.Document(data=data, mime_type="text/plain")]
     return [*parts, *(types.Image(data=i.data, mime_type=i.media_type) for i in prompt.images)]
+
+
+def tidy_reply(stream: bytes) -> bytes:
+    """Join a reply's runs of plain text, and give each of its tool calls an id of its own.
+
+    For each event the harness sends the SDK all of the text so far, which takes quadratic time.
+    Of two calls with one id, it runs either and tells the model of the last.
+    """
+    try:
+        lines = [line[5:] for line in stream.splitlines() if line.startswith(b"data:")]
+        events = [json.loads(line) for line in lines]
+        _rename_repeated_calls(events)
+        joined = [event for kind, run in groupby(events, _text_kind) for event in _join(kind, run)]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return stream  # The harness can judge what is unusual. `Gate` refuses a repeated id.
+    return b"".join(b"data: %s\n\n" % json.dumps(event).encode() for event in joined) or stream
+
+
+def _parts(event: Any) -> list[Any]:
+    candidates = event.get("candidates", ())
+    return [part for each in candidates for part in each.get("content", {}).get("parts", ())]
+
+
+def _rename_repeated_calls(events: list[Any]) -> None:
+    seen = set()
+    for call in (part.get("functionCall") for event in events for part in _parts(event)):
+        if call and call.get("id"):
+            if call["id"] in seen:
+                call["id"] = str(uuid.uuid4())
+            seen.add(call["id"])
+
+
+def _text_kind(event: Any) -> str | None:
+    """Return None for an event with anything but one part of text, such as a signature."""
+    match _parts(event):
+        case [{"text": str(), **rest}] if rest.keys() <= {"thought"}:
+            if event["candidates"][0].keys() <= {"content", "index", "safetyRatings"}:
+                return "thought" if rest.get("thought") else "answer"
+    return None
+
+
+def _join(kind: str | None, run: Iterable[Any]) -> list[Any]:
+    events = list(run)
+    if kind:
+        _parts(events[-1])[0]["text"] = "".join(_parts(event)[0]["text"] for event in events)
+    return events[-1:] if kind else events
 
 
 def block_settings_folder(home: Path) -> None:
