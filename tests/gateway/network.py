@@ -359,7 +359,10 @@ class GoogleTokens(HttpServer):
         self.issued = []
 
     def user_file(self, path, **fields):
-        """Write what `gcloud auth application-default login` writes, and return its path."""
+        """Write what `gcloud auth application-default login` writes, and return its path.
+
+        Never give it to a vendor's binary, which ignores its `token_uri` and asks Google.
+        """
         user = {
             "type": "authorized_user",
             "client_id": "made-up.apps.example.test",

@@ -65,11 +65,11 @@ async def test_an_untrusted_certificate_is_refused_at_the_first_attempt(
     assert (model.requests, front.clients, len(front.failed_handshakes)) == ([], [], 1)
 
 
-async def test_a_ca_file_that_is_missing_fails_the_run(agent, model, front, tmp_path):
+async def test_a_ca_file_that_is_missing_is_named(agent, model, front, tmp_path):
     agent.aim(front.url, network=Network.of({"SSL_CERT_FILE": str(tmp_path / "gone.pem")}))
     result = await agent.run(**PATIENT)
     assert (result.error_kind, model.requests) == ("connection", [])
-    assert "No such file" in result.error
+    assert "gone.pem" in result.error
 
 
 @pytest.mark.parametrize(

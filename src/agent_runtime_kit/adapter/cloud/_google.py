@@ -120,7 +120,7 @@ def _load(info: dict[str, Any]) -> Any:
         case {"type": "authorized_user"}:
             kind = credentials.Credentials
             user = kind.from_authorized_user_info(info)
-            # google-auth 2.63 ignores the file's token_uri, which Google's Go library heeds.
+            # google-auth 2.63 heeds token_uri in every other type of file, but not in this one.
             return user.with_token_uri(info["token_uri"]) if info.get("token_uri") else user
         case {"type": "service_account"}:
             kind = service_account.Credentials
