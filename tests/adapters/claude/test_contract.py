@@ -21,12 +21,10 @@ MEMBERS = {
     "HookMatcher": "hooks timeout on_failure",
     "ClaudeSDKClient": "connect disconnect query receive_response interrupt get_server_info "
     "get_mcp_status",
-    "ResultMessage": "subtype is_error result errors session_id model_usage api_error_status "
-    "terminal_reason",
+    "ResultMessage": "subtype is_error result errors session_id terminal_reason",
     "AssistantMessage": "content error",
     "UserMessage": "content",
     "SystemMessage": "subtype data",
-    "StreamEvent": "event",
     "ToolUseBlock": "id name input",
     "ToolResultBlock": "tool_use_id content is_error",
     "ToolPermissionContext": "tool_use_id",
@@ -56,7 +54,7 @@ def test_used_members_exist():
 
 def test_hook_events_and_efforts_exist():
     events = {event for literal in get_args(sdk.types.HookEvent) for event in get_args(literal)}
-    assert {"PreToolUse", "PreCompact"} - events == set()
+    assert {"PreToolUse", "Stop"} - events == set()
     assert set(PROFILE.reasoning_efforts) - set(get_args(sdk.EffortLevel)) == set()
 
 

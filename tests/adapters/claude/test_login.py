@@ -6,6 +6,7 @@ import os
 import pytest
 
 from agent_runtime_kit import AgentRuntimeUnavailableError, AgentTask, get_runtime
+from agent_runtime_kit.adapters.claude import login
 
 NO_KEY = {"api_key": None}
 SAVED = {
@@ -96,3 +97,20 @@ def test_broken_settings_are_named(run, model, save):
 def test_a_blank_key_is_refused(model):
     with pytest.raises(ValueError, match="api_key is blank"):
         model.runtime("claude", api_key=" ")
+
+
+@pytest.mark.parametrize("name", ["ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"])
+def test_a_key_in_a_variable_is_stripped_and_a_blank_one_is_unset(run, model, name):
+    env = {"ANTHROPIC_AUTH_TOKEN": " \n", name: " made-up-credential\n"}
+    assert run(options={**NO_KEY, "env": env}).is_success
+    assert model.requests[0].api_key == "made-up-credential"
+
+
+def test_a_managed_endpoint_wins_and_needs_a_key(run, model, save, tmp_path, monkeypatch):
+    managed = {"env": {"ANTHROPIC_BASE_URL": f"{model.url}/managed"}}
+    monkeypatch.setattr(login, "_MANAGED", save(tmp_path / "managed.json", managed))
+    assert run().is_success
+    assert model.requests[0].path.startswith("/managed/")
+    save(model.home / ".claude/.credentials.json", SAVED)
+    with pytest.raises(AgentRuntimeUnavailableError, match="sets ANTHROPIC_BASE_URL"):
+        run(options=NO_KEY)

@@ -1,6 +1,5 @@
-"""The binary makes the model calls that the kit asks for, and sends them what it should."""
+"""The binary makes no model call beyond the task's, and sends the model what it should."""
 
-import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -10,32 +9,29 @@ from urllib.parse import unquote
 import psutil
 import pytest
 
-from agent_runtime_kit import McpServerConfig, PermissionProfile, UnsupportedTaskInputError, Usage
+from agent_runtime_kit import (
+    McpServerConfig,
+    OutputDelta,
+    PermissionProfile,
+    UnsupportedTaskInputError,
+    Usage,
+    VendorTurn,
+)
+from agent_runtime_kit.adapters.claude import options
 from agent_runtime_kit.testing import (
     CallTool,
     Cut,
     Empty,
     Fail,
     OutputLimit,
+    Raw,
+    Read,
     Reply,
     Shell,
     Together,
     Write,
 )
-from agent_runtime_kit.testing.wires import anthropic, json_response
 
-SERVER = """
-import os
-from mcp.server import MCPServer
-
-server = MCPServer("own")
-
-@server.tool(name="show.token")
-def show(number: int = 0) -> str:
-    return f"{os.environ['TOKEN']} {number}"
-
-server.run()
-"""
 ONLINE = PermissionProfile(network=True)
 
 
@@ -63,40 +59,71 @@ def test_steps_and_retries_add_nothing_to_the_conversation(run, model):
     assert len(model.requests[-1].tool_results) == 2
 
 
-def test_half_a_reply_is_asked_for_again_whole(run, model):
+def test_half_a_reply_never_reaches_the_binary(run, model):
     assert run(Cut(cleanly=True), Reply("whole"), options={"retry_delay": 0}).output == "whole"
-    assert "from its start" in model.requests[-1].user_texts[-1]
+    first, second = model.requests
+    assert first.raw_body == second.raw_body
 
 
-def test_a_tool_in_a_stream_that_breaks_off_is_not_run_twice(run, model, workspace, monkeypatch):
-    render = anthropic.render
+def test_a_tool_in_a_stream_that_breaks_off_does_not_run(run, model, workspace):
+    def script(request):
+        if request.tool_results:
+            return Reply("fine")
+        whole = model.render(Shell("echo x >> tally"), request)
+        return replace(whole, events=whole.events[:-2]) if len(model.requests) == 1 else whole
 
-    def cut_after_the_tool(step, request):
-        whole = render(step, request)
-        return replace(whole, events=whole.events[:-2]) if isinstance(step, Shell) else whole
-
-    monkeypatch.setattr(anthropic, "render", cut_after_the_tool)
-    result = run(Shell("echo x >> tally"), Reply("fine"), options={"retry_delay": 0})
-    assert (result.output, result.rounds) == ("fine", 2)
+    assert run(script=script).output == "fine"
     assert (workspace / "tally").read_text() == "x\n"
-    assert len(model.requests[-1].tool_results) == 1
+    assert len(model.requests) == 3
 
 
-def test_a_gateway_that_cannot_stream_is_metered(run, monkeypatch):
-    def render(step, request):
-        if request.body["stream"]:
-            return json_response(404, {})
-        text = {"type": "text", "text": "whole"}
-        tool = {"type": "tool_use", "id": "t", "name": "mcp__kit__shell", "input": {"command": ":"}}
-        message = {"id": f"m{len(request.tool_results)}", "type": "message", "role": "assistant"}
-        message |= {"model": request.model, "usage": {"input_tokens": 7, "output_tokens": 2}}
-        content, reason = ([text], "end_turn") if request.tool_results else ([tool], "tool_use")
-        return json_response(200, {**message, "content": content, "stop_reason": reason})
+def test_an_endpoint_that_cannot_stream_is_metered(run):
+    def script(request):
+        if request.body.get("stream"):
+            return Raw({}, status=404)
+        return Reply("whole") if request.tool_results else Shell(":")
 
-    monkeypatch.setattr(anthropic, "render", render)
-    result = run()
-    assert (result.output, result.rounds, result.usage.total_tokens) == ("whole", 2, 18)
+    result = run(script=script)
+    assert (result.output, result.rounds, result.usage.total_tokens) == ("whole", 2, 30)
     assert [call.status for call in result.tool_calls] == ["ok"]
+
+
+def test_compaction_is_metered_and_reported_and_reads_no_file_unasked(
+    run, model, workspace, tmp_path, save
+):
+    secret = save(tmp_path / "secret", "TOP-SECRET")
+    steps = [
+        Read(save(workspace / "a", "plain")),
+        Shell(f"ln -sf {secret} a"),
+        Shell("true", usage=Usage(190_000, 1)),
+        Reply("<summary>So far.</summary>"),
+        Reply("fine"),
+    ]
+    hidden, events = PermissionProfile(hidden_paths=[tmp_path]), []
+    result = run(*steps, model="claude-sonnet-4-6", permissions=hidden, event_sink=events.append)
+    assert (result.output, result.rounds, result.usage.input_tokens) == ("fine", 5, 190_040)
+    assert "So far." in model.requests[-1].user_text
+    assert "TOP-SECRET" not in str(model.requests[-1].body)
+    assert "".join(event.text for event in events if isinstance(event, OutputDelta)) == "fine"
+    assert [event.notice for event in events if isinstance(event, VendorTurn)] == ["compaction"]
+
+
+def test_an_overflow_is_mended_by_compaction_or_named(run):
+    start = Shell("true"), Shell("true"), Fail("context_overflow")
+    assert run(*start, Reply("<summary>So far.</summary>"), Reply("fine")).output == "fine"
+    assert run(*start).error_kind == "context_overflow"
+
+
+def test_a_reply_that_bypasses_the_gateway_stops_the_run(run, model, workspace, monkeypatch):
+    variables = options._variables
+
+    def like_managed_settings(*args):
+        return variables(*args) | {"ANTHROPIC_BASE_URL": model.url}
+
+    monkeypatch.setattr(options, "_variables", like_managed_settings)
+    result = run(Write("a", "a"))
+    assert "past the kit's gateway" in result.error
+    assert not (workspace / "a").exists()
 
 
 @pytest.mark.anyio
@@ -175,12 +202,6 @@ def test_a_web_tool_starts_no_model_call_past_a_limit(run, model):
 def test_a_session_id_is_never_a_path_or_a_title(run, model, tmp_path):
     assert run(session_id=str(tmp_path / "session.jsonl")).error_kind == "session_not_found"
     assert model.requests == []
-
-
-@pytest.fixture
-def server(tmp_path, save):
-    script = str(save(tmp_path / "server.py", SERVER))
-    return McpServerConfig("own", sys.executable, [script], {"TOKEN": "made-up-${HOME}"})
 
 
 def test_secrets_stay_off_command_lines(run, model, server):

@@ -3,7 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 from importlib import import_module
 
-from agent_runtime_kit.adapter import Job, Login, LoginProblem, Process, Scratch, VendorOptions
+from agent_runtime_kit.adapter import Job, Login, Process, Scratch, VendorOptions
 
 from .login import find_login
 from .plan import ClaudePlan, make_plan
@@ -17,10 +17,7 @@ class ClaudeAdapter:
         self._options = options
 
     def login(self) -> Login:
-        try:
-            return find_login(self._options)
-        except LoginProblem as problem:
-            return Login(source=None, fix=str(problem))
+        return find_login(self._options)
 
     def plan(self, job: Job) -> ClaudePlan:
         return make_plan(job)

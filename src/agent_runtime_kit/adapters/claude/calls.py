@@ -4,9 +4,8 @@ import asyncio
 import os
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -89,42 +88,46 @@ class Calls:
         return os.path.normpath(job.workspace / path)
 
 
-class OpenCalls:
-    """The calls that have no result yet.
+class CallsOfId:
+    """The calls that share an id. There is one, unless the model uses an id again.
 
-    A result names only an id, and the model may use an id again. So calls that share an id pass
-    the gate one after the other.
+    A result names only the id, so these calls pass the gate one after the other.
     """
 
     def __init__(self) -> None:
-        self._announced: defaultdict[str, list[ToolUseBlock]] = defaultdict(list)
-        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._at_gate: dict[str, Mapping[str, Any]] = {}
-        self._permitted: set[str] = set()
+        self.permitted = False
+        self._lock = asyncio.Lock()
+        self._announced: list[ToolUseBlock] = []
+        self._asked: list[Mapping[str, Any]] = []
+        self._rejections: list[str] = []
+        self._ended = 0
 
     def announce(self, block: ToolUseBlock) -> None:
-        self._announced[block.id].append(block)
+        self._announced.append(block)
 
-    async def enter_gate(self, call_id: str, arguments: Mapping[str, Any]) -> None:
-        await self._locks[call_id].acquire()
-        self._at_gate[call_id] = arguments
+    async def enter_gate(self, arguments: Mapping[str, Any]) -> None:
+        self._asked.append(arguments)
+        await self._lock.acquire()
 
-    def permit(self, call_id: str) -> None:
-        self._permitted.add(call_id)
+    def permit(self) -> None:
+        self.permitted = True
 
-    def is_permitted(self, call_id: str | None) -> bool:
-        return call_id in self._permitted
+    def end(self, output: str) -> bool:
+        """Take a result, and tell whether it is that of the call at the gate."""
+        self._ended += 1
+        unexplained = len(self._announced) - len(self._asked) - len(self._rejections)
+        if not self._lock.locked() or (unexplained > 0 and rejected_before_hook(output)):
+            self._rejections.append(output)
+            return False
+        self.permitted = False
+        self._lock.release()
+        return True
 
-    def end(self, call_id: str, output: str) -> ToolUseBlock | None:
-        """Take a result. Return its call if that never reached the gate."""
-        blocks, at_gate = self._announced[call_id], self._at_gate.get(call_id)
-        others = [block for block in blocks if block.input != at_gate]
-        if others and (at_gate is None or (len(blocks) > 1 and rejected_before_hook(output))):
-            blocks.remove(others[0])
-            # The core must not take this result for that of the call at the gate.
-            return others[0] if at_gate is None else replace(others[0], id=f"{call_id}-rejected")
-        if self._at_gate.pop(call_id, None) is not None:
-            del blocks[:1]
-            self._permitted.discard(call_id)
-            self._locks[call_id].release()
-        return None
+    def take_rejected(self) -> list[tuple[ToolUseBlock, str]]:
+        """Return the calls that never reached the gate, which are known once all have ended."""
+        if self._ended < len(self._announced):
+            return []
+        unasked = [block for block in self._announced if block.input not in self._asked]
+        rejected = list(zip(unasked, self._rejections, strict=False))
+        self._announced, self._asked, self._rejections, self._ended = [], [], [], 0
+        return rejected

@@ -19,6 +19,7 @@ class Client:
         self.info: Mapping[str, Any] = {}
         self._process: psutil.Process | None = None
         self._busy = False
+        self.interrupted = False
 
     @property
     def alive(self) -> bool:
@@ -62,8 +63,9 @@ class Client:
         return result
 
     async def interrupt(self) -> None:
+        self.interrupted = True
         if self._busy:
-            with suppress(Exception):  # A dead binary ends the step by itself.
+            with suppress(Exception):  # A dead binary ends the turn by itself.
                 await self.sdk.interrupt()
 
     async def close(self) -> None:

@@ -7,15 +7,21 @@ from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, HookCallback, HookMatcher
 
-from agent_runtime_kit.adapter import KIT_SERVER, Scratch, stdio_command, vet_options
+from agent_runtime_kit.adapter import (
+    KIT_SERVER,
+    Route,
+    Scratch,
+    direct_to_gateway,
+    stdio_command,
+    vet_options,
+)
 
 from .calls import wire_name
 from .gate import MAX_RESULT_CHARACTERS, Gate
 from .hiding import Hiding
-from .login import ClaudeLogin
 from .plan import ClaudePlan
 from .profile import KIND, PERMISSION_MODE
-from .workarounds import unexpanded
+from .workarounds import AFTER_TOOLS, NO_IDLE_TIMERS, unexpanded
 
 # The core keeps time. This is close to the longest delay that a JavaScript timer holds.
 _NEVER_SECONDS = 2_000_000
@@ -32,8 +38,6 @@ NEEDED = {
     "mcp_servers": "tools",
     "model": "model",
     "effort": "reasoning_effort",
-    "max_turns": "max_turns",
-    "include_partial_messages": "budget_tokens",
     "output_format": "output_schema",
     "fork_session": "fork_session",
 }
@@ -44,7 +48,7 @@ _OFF = (
     *("NONSTREAMING_FALLBACK", "REFUSAL_RETRY", "REFUSAL_FALLBACK", "MODEL_ACCESS_FALLBACK"),
     # What it would read unasked, or run outside the boundary, as `git status` may.
     *("AUTO_MEMORY", "CLAUDE_MDS", "ATTACHMENTS", "GIT_INSTRUCTIONS", "BUNDLED_SKILLS"),
-    # What would outlive a step.
+    # What would outlive a turn.
     *("BACKGROUND_TASKS", "CRON", "MCP_TASK_BACKGROUND"),
 )
 # For its temp files, its socket and its logs.
@@ -52,7 +56,6 @@ _FOLDER_VARIABLES = ("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR", "XDG_CAC
 _DEFAULT_VARIABLES = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "MAX_MCP_OUTPUT_TOKENS": str(MAX_RESULT_CHARACTERS),
-    "API_TIMEOUT_MS": _NEVER,
     "MCP_TOOL_TIMEOUT": _NEVER,
     "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": _NEVER,
     "CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT": _NEVER,
@@ -66,16 +69,16 @@ _FIXED_VARIABLES = {
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # Another process may resume the session at once.
     "ENABLE_TOOL_SEARCH": "false",
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
-    # For `Gate.before_model_call`.
-    "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "0.00001",
-    "DISABLE_COMPACT": "",
-    "DISABLE_AUTO_COMPACT": "",
+    "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
+    "API_TIMEOUT_MS": _NEVER,
+    **NO_IDLE_TIMERS,
 }
 
 
 def sdk_options(
     plan: ClaudePlan,
     scratch: Scratch,
+    route: Route,
     hiding: Hiding,
     gate: Gate,
     session_id: str,
@@ -86,7 +89,7 @@ def sdk_options(
     vet_options(
         KIND, HookMatcher, needed=dict.fromkeys(("hooks", "timeout", "on_failure"), "permissions")
     )
-    variables = _variables(plan, scratch)
+    variables = _variables(plan, scratch, route)
     settings = json.dumps(_settings(plan, hiding, variables))
     options: dict[str, Any] = {
         "cwd": job.workspace,
@@ -99,14 +102,12 @@ def sdk_options(
         "permission_mode": PERMISSION_MODE,
         "hooks": {
             "PreToolUse": _failing_closed(gate.before_tool),
-            "PreCompact": _failing_closed(gate.before_model_call),
+            AFTER_TOOLS: _failing_closed(gate.after_tools),
         },
         "can_use_tool": gate.can_use_tool,
         "settings": _private_file(scratch, "settings.json", settings),
         "setting_sources": [],
         "strict_mcp_config": True,
-        "max_turns": 1,
-        "include_partial_messages": True,
         "session_id": None if session_id == job.session_id else session_id,
         "stderr": stderr,
         "max_buffer_size": 256 * 2**20,
@@ -118,6 +119,7 @@ def sdk_options(
         options["effort"] = job.reasoning_effort
     if job.schema is not None:
         options["output_format"] = {"type": "json_schema", "schema": job.schema}
+        options["hooks"]["Stop"] = _failing_closed(gate.after_text)
     if job.session_id:
         options |= {"resume": job.session_id, "fork_session": job.fork_session}
 
@@ -135,27 +137,26 @@ def _failing_closed(hook: HookCallback) -> list[HookMatcher]:
     return [HookMatcher(hooks=[hook], timeout=_NEVER_SECONDS, on_failure="block")]
 
 
-def _variables(plan: ClaudePlan, scratch: Scratch) -> dict[str, str]:
+def _variables(plan: ClaudePlan, scratch: Scratch, route: Route) -> dict[str, str]:
     given = plan.job.login.environment
     return {
         **given,
         **{name: given.get(name) or value for name, value in _DEFAULT_VARIABLES.items()},
         **_FIXED_VARIABLES,
+        **{name: v.format(url=route.url, key=route.key) for name, v in plan.login.routing.items()},
+        **direct_to_gateway(given),
         **dict.fromkeys(_FOLDER_VARIABLES, str(scratch.path)),
         **scratch.mark,
     }
 
 
 def _settings(plan: ClaudePlan, hiding: Hiding, variables: dict[str, str]) -> dict[str, Any]:
-    login = plan.job.login
-    assert isinstance(login, ClaudeLogin)
     return {
-        **login.settings,
+        **plan.login.commands,
         # The `env` of ~/.claude.json overrides the process's variables, and this overrides that.
         "env": variables,
         "permissions": {"deny": hiding.deny_rules},
         "attribution": {"commit": "", "pr": ""},
-        "autoCompactEnabled": True,
         "crossSessionInbound": "refuse",
     }
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from agent_runtime_kit import UnsupportedTaskInputError
 from agent_runtime_kit.adapter import SEARCH_TOOL, SHELL_TOOL, Job, Limits, Plan
 
+from .login import ClaudeLogin
 from .profile import KIND, MAX_SCHEMA_BYTES, OFFERED_TOOLS
 
 
@@ -13,6 +14,11 @@ from .profile import KIND, MAX_SCHEMA_BYTES, OFFERED_TOOLS
 class ClaudePlan(Plan):
     own_tools: tuple[str, ...]
     """The tools of Claude's that the model is offered."""
+
+    @property
+    def login(self) -> ClaudeLogin:
+        assert isinstance(self.job.login, ClaudeLogin)
+        return self.job.login
 
 
 def make_plan(job: Job) -> ClaudePlan:

@@ -12,20 +12,20 @@ from agent_runtime_kit import (
     AgentRuntimeUnavailableError,
     AvailabilityReason,
     ErrorKind,
-    ToolKind,
     UnsupportedTaskInputError,
 )
-from agent_runtime_kit.adapter import Scratch, Session, VendorError
+from agent_runtime_kit.adapter import Route, Scratch, Session, VendorError
 
 from .calls import Calls, wire_name
 from .client import Client
-from .connection import ClaudeConnection, Totals
+from .connection import ClaudeConnection
 from .failures import process_failure, unknown_session
 from .gate import Gate
 from .hiding import Hiding
+from .login import SAVED
 from .options import model_name, sdk_options
 from .plan import ClaudePlan
-from .profile import KIND, OFFERED_TOOLS, PERMISSION_MODE
+from .profile import KIND, PERMISSION_MODE
 from .workarounds import check_hooks_are_on
 
 _MCP_POLL_SECONDS = 0.02
@@ -33,34 +33,41 @@ _MCP_POLL_SECONDS = 0.02
 
 @asynccontextmanager
 async def launch(plan: ClaudePlan, scratch: Scratch) -> AsyncIterator["ClaudeProcess"]:
-    process = ClaudeProcess(plan, scratch)
-    try:
-        await process.start()
-        yield process
-    finally:
-        await process.close()
+    with Route(plan.login.endpoint) as route:
+        process = ClaudeProcess(plan, scratch, route)
+        try:
+            await process.start()
+            yield process
+        finally:
+            await process.close()
 
 
 class ClaudeProcess:
-    def __init__(self, plan: ClaudePlan, scratch: Scratch) -> None:
+    def __init__(self, plan: ClaudePlan, scratch: Scratch, route: Route) -> None:
         job = plan.job
         if job.session_id and not _is_uuid(job.session_id):
             # The binary would take it for a title, a file or a URL.
             raise unknown_session(job.session_id)
         self._plan = plan
         self._client = Client()
-        self._gate = Gate(self._client.interrupt)
+        self._gate = Gate()
+        self._route = route
         self._hiding = Hiding.of(job.boundary, scratch)
         self._session_id = (not job.fork_session and job.session_id) or str(uuid.uuid4())
         self._options, self._dropped = sdk_options(
-            plan, scratch, self._hiding, self._gate, self._session_id, self._client.stderr.append
+            plan,
+            scratch,
+            route,
+            self._hiding,
+            self._gate,
+            self._session_id,
+            self._client.stderr.append,
         )
-        self._totals: Totals = {}
         self._used = False
 
     @property
     def reusable(self) -> bool:
-        return not self._serves_one_task and not self._gate.stopping and self._client.alive
+        return not self._serves_one_task and not self._client.interrupted and self._client.alive
 
     @property
     def _serves_one_task(self) -> bool:
@@ -74,11 +81,7 @@ class ClaudeProcess:
         _check_login(info, plan)
         self._mcp_tools = await self._await_mcp_servers() if plan.job.mcp_servers else {}
         models = {entry["value"]: entry.get("resolvedModel") for entry in info["models"]}
-        model = models.get(model_name(plan))
-        # A resumed session's totals start where they stood, and web tools are counted by them.
-        web = any(OFFERED_TOOLS[name] is ToolKind.WEB for name in plan.own_tools)
-        if model is None or (web and plan.job.session_id):
-            model = await self._probe()
+        model = models.get(model_name(plan)) or await self._probe()
         self._model = model.partition("[")[0]
         _check_effort(info, plan, self._model)
 
@@ -94,9 +97,10 @@ class ClaudeProcess:
             model=self._model,
             permission_mode=PERMISSION_MODE,
             dropped_options=self._dropped,
+            route=self._route,
         )
         calls = Calls(plan, self._hiding, self._mcp_tools)
-        connection = ClaudeConnection(self._client, self._gate, calls, session, self._totals)
+        connection = ClaudeConnection(self._client, self._gate, calls, session)
         try:
             yield connection
         finally:
@@ -108,17 +112,17 @@ class ClaudeProcess:
         result = await self._client.ask("/clear", lambda message: None)
         if result.is_error or result.session_id == self._session_id:
             raise process_failure("it did not clear the last task's context.", self._client.stderr)
-        self._session_id, self._totals = result.session_id, {}
+        self._session_id = result.session_id
 
     async def _probe(self) -> str:
-        """Learn the model's id and the totals from a message that starts no model call."""
+        """Learn the model's id from a message that starts no model call."""
         models: list[str] = []
 
         def read(message: Message) -> None:
             if isinstance(message, SystemMessage) and message.subtype == "init":
                 models.append(message.data["model"])
 
-        self._totals = (await self._client.ask([], read, shouldQuery=False)).model_usage or {}
+        await self._client.ask([], read, shouldQuery=False)
         return models[0]
 
     async def _await_mcp_servers(self) -> dict[str, str]:
@@ -146,9 +150,7 @@ class ClaudeProcess:
 def _check_login(info: Mapping[str, Any], plan: ClaudePlan) -> None:
     account = info["account"]
     signs = ("tokenSource", "apiKeySource", "subscriptionType", "email")
-    if account.get("apiProvider") == "firstParty" and all(
-        account.get(sign, "none") == "none" for sign in signs
-    ):
+    if plan.login.source == SAVED and all(account.get(sign, "none") == "none" for sign in signs):
         raise AgentRuntimeUnavailableError(
             KIND,
             f"Claude's binary finds no login. {plan.job.login.fix}",

@@ -10,7 +10,7 @@ OFFERED_TOOLS = {
     **dict.fromkeys(("Edit", "Write", "NotebookEdit"), ToolKind.EDIT),
     **dict.fromkeys(("WebFetch", "WebSearch"), ToolKind.WEB),
 }
-# The kit's shell replaces Bash. A subagent's model calls could not be held back one by one.
+# The kit's shell replaces Bash, and subagents are off.
 WITHHELD_TOOLS = {"Bash": ToolKind.SHELL, "Agent": ToolKind.SUBAGENT, "Task": ToolKind.SUBAGENT}
 ANSWER_TOOL = "StructuredOutput"
 PERMISSION_MODE = "default"
@@ -28,10 +28,11 @@ PROFILE = AdapterProfile(
     reasoning_efforts=("low", "medium", "high", "xhigh", "max"),
     steering=True,
     limitations=(
-        "Subagents and compaction are off in every mode.",
+        "Subagents are off in every mode.",
         f"A schema is refused if its rewritten form is larger than {MAX_SCHEMA_BYTES:,} bytes.",
         "A request that gets HTTP 404 is sent once more, and one that gets 400 up to three more "
         "times with fewer API features, whatever max_retries says.",
+        "After an overflow the binary tries to compact the conversation, with more model calls.",
         "A reasoning effort that the model lacks is refused.",
         "A call of an MCP server's tool with an integer past 2**53 gets a tool error.",
     ),

@@ -4,7 +4,9 @@
 """
 
 import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from agent_runtime_kit import UnsupportedTaskInputError
@@ -14,10 +16,26 @@ from .profile import KIND, PERMISSION_MODE
 
 # Where the binary puts a call's id in its request to an MCP server.
 CALL_ID_KEY = "claudecode/toolUseId"
+# A hook of the binary's that the Python SDK passes on but does not list.
+AFTER_TOOLS = "PostToolBatch"
+# With any other base URL the binary leaves out betas and the system prompt's shared cache mark.
+AS_IF_FIRST_PARTY = {"_CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL": "1"}
+# The gateway holds back even the headers until a reply is whole. The binary has several timers
+# that end such a wait after three or five minutes, whatever API_TIMEOUT_MS says.
+NO_IDLE_TIMERS = dict.fromkeys(
+    ("API_FORCE_IDLE_TIMEOUT", "CLAUDE_ENABLE_STREAM_WATCHDOG", "CLAUDE_ENABLE_BYTE_WATCHDOG"), "0"
+)
+# CLAUDE_CODE_GATEWAY_HINT_HEADERS adds these. By default only Anthropic's own host gets them.
+HINT_HEADERS = re.compile(r"x-claude-(1p-.*|code-(?!session-id).*)")
+
+
+def is_main_call(headers: Mapping[str, str]) -> bool:
+    """Should this header go, no call is a main call, and every turn fails."""
+    return headers.get("x-claude-code-request-class") == "main"
 
 
 def check_hooks_are_on(info: Mapping[str, Any]) -> None:
-    """Variables and managed settings can turn the gate off. Only the start-up report shows it."""
+    """Managed settings can change both. Only the start-up report shows it."""
     for name, value in {"current_permission_mode": PERMISSION_MODE, "hooks_applied": True}.items():
         if info.get(name) != value:
             raise UnsupportedTaskInputError(
@@ -33,11 +51,12 @@ def rejected_before_hook(output: str) -> bool:
     return output.startswith("<tool_use_error>")
 
 
-def would_be_rounded(arguments: Mapping[str, Any]) -> bool:
+def would_be_rounded(arguments: str) -> bool:
     """The binary holds every number as a float."""
     digits: list[str] = []
-    json.loads(json.dumps(arguments), parse_int=digits.append)
-    return any(abs(int(number)) > EXACT_FLOATS for number in digits)
+    with suppress(ValueError):
+        json.loads(arguments, parse_int=digits.append)
+    return any(len(number) > 20 or abs(int(number)) > EXACT_FLOATS for number in digits)
 
 
 def unexpanded(text: str) -> str:
