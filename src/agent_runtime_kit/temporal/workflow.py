@@ -13,7 +13,7 @@ from temporalio import exceptions, workflow
 from temporalio.common import RetryPolicy
 
 from .._schema.problems import from_pydantic
-from .._schema.source import first_sentence, source_of_type
+from .._schema.source import first_sentence, stand_in_for
 from .._values.errors import UnsupportedTaskInputError
 from .._values.kinds import runtime_kind_value
 from .._values.result import AgentResult, ErrorKind, FinishReason, OutputT
@@ -88,7 +88,7 @@ def _request(kind: str, task: AgentTask[Any], servers: Sequence[str]) -> Request
         )
     if task.output_type is not None:
         try:
-            schema = source_of_type(TypeAdapter(task.output_type)).root
+            schema = stand_in_for(TypeAdapter(task.output_type))
         except Exception as error:  # Building a schema runs the type's own hooks.
             reason = f"it has no JSON Schema ({first_sentence(error)}). Use types that JSON holds."
             raise UnsupportedTaskInputError(kind, "output_type", reason) from error
