@@ -44,6 +44,31 @@ def _flag(names: str, metavar: str | None, text: str) -> Any:
     return Option(*names.split(), metavar=metavar, help=text, show_default=False)
 
 
+# The flags that `run` and `sandbox` share.
+Directory = Annotated[Path | None, _flag("-C --directory", "DIR", "The workspace. Default: here.")]
+FilesystemFlag = Annotated[
+    Filesystem,
+    _flag("--filesystem", "ACCESS", "read-only, workspace-write (default) or full-access."),
+]
+NetworkFlag = Annotated[
+    bool, _flag("--network/--no-network", None, "Let the agent go online. Default: no.")
+]
+Writable = Annotated[
+    list[Path] | None, _flag("--writable", "PATH", "Allow writes here too. Repeatable.")
+]
+Hide = Annotated[
+    list[Path] | None, _flag("--hide", "PATH", "Keep this from the agent. Repeatable.")
+]
+Variables = Annotated[
+    list[str] | None, _flag("--env", "NAME[=VALUE]", "Give the shell a variable. Repeatable.")
+]
+Readable = Annotated[list[Path] | None, _flag("--readable", "PATH", "Show this too. Repeatable.")]
+AllowHost = Annotated[
+    list[str] | None,
+    _flag("--allow-host", "HOST", "Reach this host, or localhost:PORT. Repeatable."),
+]
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
@@ -70,9 +95,7 @@ def run(
         str, Argument(metavar="RUNTIME", help="claude, codex, antigravity or fake.")
     ],
     goal: Annotated[str, Argument(metavar="GOAL", help="What to do, or - for standard input.")],
-    directory: Annotated[
-        Path | None, _flag("-C --directory", "DIR", "The workspace. Default: here.")
-    ] = None,
+    directory: Directory = None,
     model: Annotated[str | None, _flag("-m --model", "NAME", "Default: the vendor's own.")] = None,
     effort: Annotated[
         str | None, _flag("--reasoning-effort", "LEVEL", "low, medium, high or xhigh.")
@@ -90,28 +113,19 @@ def run(
         Mode,
         _flag("--mode", "MODE", "strict, cautious (asks before each call), default or permissive."),
     ] = "default",
-    filesystem: Annotated[
-        Filesystem,
-        _flag("--filesystem", "ACCESS", "read-only, workspace-write (default) or full-access."),
-    ] = "workspace-write",
-    network: Annotated[
-        bool, _flag("--network/--no-network", None, "Let the agent go online. Default: no.")
-    ] = False,
+    filesystem: FilesystemFlag = "workspace-write",
+    network: NetworkFlag = False,
     allow: Annotated[
         list[str] | None, _flag("--allow", "TOOLS", "Only these, as in read,edit. Repeatable.")
     ] = None,
     deny: Annotated[
         list[str] | None, _flag("--deny", "TOOLS", "Never these, as in shell. Repeatable.")
     ] = None,
-    writable: Annotated[
-        list[Path] | None, _flag("--writable", "PATH", "Allow writes here too. Repeatable.")
-    ] = None,
-    hide: Annotated[
-        list[Path] | None, _flag("--hide", "PATH", "Keep this from the agent. Repeatable.")
-    ] = None,
-    env: Annotated[
-        list[str] | None, _flag("--env", "NAME[=VALUE]", "Give the shell a variable. Repeatable.")
-    ] = None,
+    allow_host: AllowHost = None,
+    readable: Readable = None,
+    writable: Writable = None,
+    hide: Hide = None,
+    env: Variables = None,
     mcp_config: Annotated[
         list[Path] | None, _flag("--mcp-config", "FILE", "Use this file's MCP servers. Repeatable.")
     ] = None,
@@ -177,6 +191,8 @@ def run(
         network=network,
         allowed_tools=inputs.split_names(allow, "--allow"),
         disallowed_tools=inputs.split_names(deny, "--deny"),
+        allowed_hosts=allow_host or (),
+        readable_paths=readable or (),
         writable_paths=writable or (),
         hidden_paths=inputs.paths_to_hide(hide or (), directory),
     )
@@ -208,6 +224,44 @@ def run(
     given = {name: value for name, value in fields.items() if value is not None}
     task = AgentTask(inputs.read_goal(goal), **given)
     raise typer.Exit(run_task(agent, task, Output(as_json, events, progress, journal)))
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def sandbox(
+    command: Annotated[
+        list[str],
+        Argument(
+            metavar="-- COMMAND", help="A program with its arguments, or one quoted line of bash."
+        ),
+    ],
+    directory: Directory = None,
+    filesystem: FilesystemFlag = "workspace-write",
+    network: NetworkFlag = False,
+    allow_host: AllowHost = None,
+    readable: Readable = None,
+    writable: Writable = None,
+    hide: Hide = None,
+    env: Variables = None,
+) -> None:
+    """Run a command as an agent's would run, to try a profile.
+
+    No model is called. Exits with the command's own code.
+    """
+    from .. import AgentTask, PermissionProfile
+    from . import inputs
+    from .sandbox import run_in_sandbox
+
+    permissions = PermissionProfile(
+        filesystem=filesystem,
+        network=network,
+        allowed_hosts=allow_host or (),
+        readable_paths=readable or (),
+        writable_paths=writable or (),
+        hidden_paths=inputs.paths_to_hide(hide or (), directory),
+    )
+    variables = inputs.read_variables(env)
+    task = AgentTask("Try it.", working_directory=directory, permissions=permissions, env=variables)
+    raise typer.Exit(run_in_sandbox(task, command))
 
 
 @app.command()

@@ -29,6 +29,8 @@ _FLAGS = {
     "session_id": "--resume",
 }
 _WAYS_OUT = {
+    "readable_paths": "--readable",
+    "allowed_hosts": "--allow-host",
     "disallowed_tools=['shell', 'edit']": "--deny shell,edit",
     "disallowed_tools=['shell']": "--deny shell",
     "set no verify_command": "drop --verify",

@@ -62,7 +62,8 @@ def map_task(
     functions = attempt(_functions, task, profile) or {}
     servers = [server.name for server in task.mcp_servers]
     lists = attempt(ToolLists.of, task.permissions, profile.tools, list(functions), servers)
-    boundary = attempt(_boundary, task, login, machine)
+    private = (*login.private_paths, *([login.data_dir] if login.data_dir else []))
+    boundary = attempt(task_boundary, task, private, machine)
     prompt = boundary and attempt(first_prompt, task, boundary)
     if not (lists and boundary) or isinstance(login, UnreadableLogin):
         return refusals
@@ -90,9 +91,7 @@ def map_task(
         ),
         session_id=task.session_id,
         fork_session=task.fork_session,
-        environment=shell_environment(
-            boundary.workspace, boundary.network, {**boundary.variables, **task.env}
-        ),
+        environment=command_environment(task, boundary),
         runs_commands=lists.permits(SHELL_TOOL.name, ToolKind.SHELL) or bool(task.verify_command),
     )
     plan = attempt(adapter.plan, job)
@@ -140,7 +139,13 @@ def _functions(task: AgentTask[Any], profile: AdapterProfile) -> dict[str, Funct
     return functions
 
 
-def _boundary(task: AgentTask[Any], login: Login, machine: Machine) -> Boundary:
+def command_environment(task: AgentTask[Any], boundary: Boundary) -> dict[str, str]:
+    return shell_environment(
+        boundary.workspace, boundary.network, {**boundary.variables, **task.env}
+    )
+
+
+def task_boundary(task: AgentTask[Any], private: tuple[Path, ...], machine: Machine) -> Boundary:
     try:
         folder = os.path.realpath((task.working_directory or Path()).expanduser(), strict=True)
         os.scandir(folder).close()
@@ -149,6 +154,5 @@ def _boundary(task: AgentTask[Any], login: Login, machine: Machine) -> Boundary:
         raise FieldError(
             "working_directory", f"{given!r} is no usable folder ({error}). Create it first."
         ) from None
-    private = (*login.private_paths, *([login.data_dir] if login.data_dir else []))
     boundary = machine.boundary(task.permissions, Path(folder), private)
     return dataclasses.replace(boundary, allowed_hosts=checked_hosts(task.permissions))
