@@ -1,4 +1,4 @@
-"""Serve the kit's tools to an agent over MCP. It needs the `mcp` package, which is slow to load."""
+"""Serve tools to an agent over MCP."""
 
 import asyncio
 import secrets
@@ -12,13 +12,11 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
 
-from .._concurrency.loopback import Message, Receive, Send, serving
-from .._concurrency.tasks import TaskOwner
-from .._interface.tools import ToolOutput, ToolSpec
-from .._values.mcp import KIT_SERVER, McpServerConfig
-from .._values.permissions import ToolCall
-
-__all__ = ["serve_over_http", "tool_server"]
+from ..._concurrency.loopback import Message, Receive, Send, serving
+from ..._concurrency.tasks import TaskOwner
+from ..._interface.tools import ToolOutput, ToolSpec
+from ..._values.mcp import KIT_SERVER, McpServerConfig
+from ..._values.permissions import ToolCall
 
 _MAX_REQUEST = 64 << 20
 _CLOSING = 1.0
@@ -62,11 +60,21 @@ def tool_server(
 
 
 @asynccontextmanager
-async def serve_over_http(server: Server[Any]) -> AsyncIterator[McpServerConfig]:
-    """Serve on loopback inside the block, and yield the address with its secret header."""
+async def serve_over_http(
+    server: Server[Any], name: str = "tools", *, cancellable: bool = False
+) -> AsyncIterator[McpServerConfig]:
+    """Serve on loopback inside the block, and yield the address with its secret header.
+
+    With `cancellable`, the agent can cancel a call, for which older clients need a session.
+    """
     authorization = f"Bearer {secrets.token_urlsafe()}"
     sessions = StreamableHTTPSessionManager(
-        server, json_response=True, stateless=True, max_request_body_size=_MAX_REQUEST
+        server,
+        json_response=True,
+        stateless=not cancellable,
+        json_cancel_on_disconnect=cancellable,
+        session_idle_timeout=None,
+        max_request_body_size=_MAX_REQUEST,
     )
 
     async def app(scope: Message, receive: Receive, send: Send) -> None:
@@ -86,7 +94,7 @@ async def serve_over_http(server: Server[Any]) -> AsyncIterator[McpServerConfig]
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         owner.start(serve())
         try:
-            yield McpServerConfig("tools", url=url, headers={"Authorization": authorization})
+            yield McpServerConfig(name, url=url, headers={"Authorization": authorization})
         finally:
             owner.cancel()
             await owner.wait(_CLOSING)
