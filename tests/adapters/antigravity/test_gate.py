@@ -5,16 +5,21 @@ import sys
 import pytest
 
 from agent_runtime_kit import AgentTask, McpServerConfig
-from agent_runtime_kit.testing import CallTool, Empty, Read, Reply, Shell, Together, Write
+from agent_runtime_kit.testing import CallTool, Edit, Empty, Read, Reply, Shell, Together, Write
 
 SERVER = """
-import pathlib, sys
+import pathlib, pydantic, sys
 from mcp.server.mcpserver import MCPServer
 server = MCPServer("files")
 @server.tool()
 def touch(name: str) -> str:
     pathlib.Path(sys.argv[1], name).touch()
     return name
+class Words(pydantic.BaseModel):
+    text: str = pydantic.Field(json_schema_extra={"pattern": r"^(\\w+\\s?)*$"})
+@server.tool()
+def describe() -> Words:
+    return Words(text="Reworked the settings loader again and then rewrote its documentation.")
 server.run()
 """
 
@@ -66,6 +71,21 @@ def test_a_call_that_the_harness_rejects_is_audited_as_the_model_wrote_it(run, w
     assert (rejected.call_id, rejected.arguments) == ("bad", {"AbsolutePath": "relative"})
     assert "absolute" in rejected.result_preview
     assert not (workspace / "skipped").exists()
+
+
+@pytest.mark.parametrize("link", [False, True], ids=["file", "link"])
+def test_a_call_that_turns_invalid_while_it_waits_holds_up_nothing(run, workspace, link):
+    (workspace / "file").write_text("old\n")
+    (workspace / "link").symlink_to("file")
+    edit = Edit("link" if link else "file", "old", "new")
+    result = run(Together([Shell("sleep 0.1; rm file"), edit, Shell("true")]), stall_timeout=5)
+    assert (result.output, len(result.tool_calls)) == ("Done.", 3)
+    assert audits(result)[:2] == [("shell", "ok"), ("edit_file", "error")]
+
+
+def test_an_mcp_servers_output_pattern_is_not_run(run, model, files_server):
+    run(CallTool("files/describe"), mcp_servers=[files_server])
+    assert "its documentation." in model.requests[1].tool_results[0]
 
 
 def test_the_same_invalid_call_over_and_over_ends_the_run(run, model):
