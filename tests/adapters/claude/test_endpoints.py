@@ -339,3 +339,17 @@ def test_a_client_certificate_is_shown(run, model, tmp_path, passphrase):
 def test_a_provider_with_no_address_is_refused_with_the_way_out(run, log_in):
     with pytest.raises(AgentRuntimeUnavailableError, match="needs ANTHROPIC_FOUNDRY_RESOURCE"):
         run(options=log_in(Case({"CLAUDE_CODE_USE_FOUNDRY": "1"})))
+
+
+def test_aws_keys_that_are_turned_down_are_refreshed_within_the_run(run, model, log_in):
+    def profile(token):
+        keys = f"aws_access_key_id={AWS.access_key}\naws_secret_access_key={AWS.secret_key}"
+        return f"[default]\n{keys}\naws_session_token={token}\n"
+
+    files = {".aws/credentials": profile("expired"), "fresh": profile(AWS.session_token)}
+    files[".claude/settings.json"] = {"awsAuthRefresh": "mv ~/fresh ~/.aws/credentials"}
+    with Guard(model.url, AWS.check) as bedrock:
+        env = {**BEDROCK, "ANTHROPIC_BEDROCK_BASE_URL": bedrock.url, "NO_PROXY": "127.0.0.1"}
+        result = run(options=log_in(Case(env, files)))
+    assert result.is_success, result.error
+    assert len(bedrock.faults) == 1

@@ -251,3 +251,19 @@ def test_an_mcp_url_and_headers_are_sent_as_written(run):
             http.shutdown()
     assert result.error_kind == "mcp"
     assert set(headers) == {("/${HOME}", "${HOME}")}
+
+
+def test_a_session_that_a_limit_stopped_goes_on_from_its_last_result(run, model):
+    stopped = run(Shell("echo first result"), max_turns=1)
+    assert run(Reply("fine"), session_id=stopped.session_id).output == "fine"
+    (request,) = model.requests
+    assert "first result" in request.tool_results[0]
+    assert "402" not in request.user_text
+
+
+def test_tokens_are_counted_at_the_endpoint_for_free(run, model, workspace, save):
+    model.serve("/count_tokens", Raw({"input_tokens": 10}))
+    result = run(Read(save(workspace / "long", ("many words " * 10 + "\n") * 1900)))
+    assert result.rounds == 2
+    (count,) = model.other_requests
+    assert count.headers["x-api-key"] == model.requests[0].api_key

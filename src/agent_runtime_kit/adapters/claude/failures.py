@@ -9,18 +9,16 @@ from agent_runtime_kit.adapter import VendorError
 
 from .profile import KIND
 
+# The binary also counts tokens itself, and then sends nothing.
+_OVERFLOWS = ("blocking_limit", "prompt_too_long", "rapid_refill_breaker")
+
 
 def check_result(result: ResultMessage) -> None:
     """If a model call failed, the core has the wire's error, which takes the place of this one."""
     # claude-agent-sdk 0.2 gives an API error the subtype "success".
     if result.is_error or result.subtype != "success":
         said = "; ".join(result.errors or ()) or result.result or result.subtype
-        # The binary also counts tokens itself, and then sends nothing.
-        full = result.terminal_reason in (
-            "blocking_limit",
-            "prompt_too_long",
-            "rapid_refill_breaker",
-        )
+        full = result.terminal_reason in _OVERFLOWS
         raise VendorError(ErrorKind.CONTEXT_OVERFLOW if full else ErrorKind.UNKNOWN, said)
 
 
