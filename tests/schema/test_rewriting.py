@@ -15,7 +15,7 @@ quick = settings(
     max_examples=250, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 NAMES = st.sampled_from(["a", "b", "c d", "_answer"])
-SCALARS = st.sampled_from([None, True, False, 0, 1, 7, -2, 1.5, "", "a", "abc", "12"])
+SCALARS = st.sampled_from([None, True, False, 0, 1, 7, -2, 1.5, "", "a", "abc", "12", '3"'])
 VALUES = st.recursive(
     SCALARS,
     lambda inner: (
@@ -148,3 +148,17 @@ def test_whatever_the_model_sends_is_refused_or_valid(strict, schema, data):
         except InvalidAnswer:
             continue
         Draft202012Validator(schema).validate(value)
+
+
+@pytest.mark.parametrize("awkward", ['13" laptop', "two\nlines", "C:\\temp"])
+def test_an_enum_that_strict_mode_would_turn_down_moves_into_the_description(awkward):
+    size = {"enum": [awkward, "other"]}
+    schema = {"type": "object", "properties": {"size": size}, "required": ["size"]}
+    contract = contract_or_none(schema, strict=True)
+    on_the_wire = contract.wire_schema["properties"]["size"]
+    assert "enum" not in on_the_wire
+    assert json.dumps(size) in on_the_wire["description"]
+    assert contract.parse(sample_answer(contract.wire_schema)) == {"size": awkward}
+    with pytest.raises(InvalidAnswer):
+        contract.parse('{"size": "neither"}')
+    assert contract_or_none(schema, strict=False).wire_schema["properties"]["size"]["enum"]

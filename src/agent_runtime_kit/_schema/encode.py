@@ -145,8 +145,8 @@ def _item(array: Schema, root: Schema, at: int) -> Schema:
 
 
 def _scalar(branch: Schema, rules: Schema, nth: int) -> object:
-    if "enum" in branch:
-        return branch["enum"][nth % len(branch["enum"])]
+    if values := branch.get("enum") or rules.get("enum"):
+        return values[nth % len(values)]
     match branch.get("type"):
         case "string":
             text = f"text{nth or ''}".ljust(

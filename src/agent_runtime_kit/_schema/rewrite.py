@@ -37,6 +37,8 @@ _SHAPING = {"type", "enum", "const", "properties", "required", "additionalProper
 _SHAPING.update(_GENERAL_RULES.split(), *(rules.split() for rules in _RULES.values()))
 # The schema may become a tool's, whose own property names are held to this.
 _ROOT_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
+# OpenAI's strict mode turns down a whole schema for a value that JSON has to escape.
+_BARRED_IN_LITERALS = re.compile(r'["\\\x00-\x1f]')
 _MAX_INLINE_ENUM = 20
 _MAX_STEPS = 200_000
 
@@ -154,6 +156,8 @@ class _Rewriter:
         if kind in ("object", "array"):
             branch = self._object(case, values) if kind == "object" else self._array(case, values)
             rules.append({"enum": values} if values else {})
+        elif values and self._strict and any(_BARRED_IN_LITERALS.search(str(v)) for v in values):
+            rules.append({"enum": values})
         elif values and kind != "null":
             branch["enum"] = values
         merged: Wire = {}
