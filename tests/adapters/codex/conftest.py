@@ -53,7 +53,7 @@ class Codex:
 
 @pytest.fixture
 def codex(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith(("OPENAI_", "CODEX_"))]:
+    for name in [name for name in os.environ if name.startswith(("OPENAI_", "CODEX_", "AWS_"))]:
         monkeypatch.delenv(name)
     with ScriptedModel() as model:
         yield Codex(model, tmp_path.resolve())

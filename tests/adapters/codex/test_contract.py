@@ -21,7 +21,7 @@ NODES = [
     for node in ast.walk(ast.parse(file.read_text()))
 ]
 CLIENT_METHODS = (
-    *("start", "close", "initialize", "request", "account_read", "model_list"),
+    *("start", "close", "initialize", "request", "model_list"),
     *("turn_start", "turn_steer", "turn_interrupt"),
     *("next_notification", "next_turn_notification", "unregister_turn_notifications"),
 )
@@ -31,6 +31,7 @@ REQUESTS = {
     "thread/resume": THREAD | {"developerInstructions", "threadId", "excludeTurns"},
     "thread/fork": THREAD | {"developerInstructions", "threadId", "excludeTurns"},
     "thread/inject_items": {"threadId", "items"},
+    "account/read": set(),
     "thread/unsubscribe": {"threadId"},
     "thread/increment_elicitation": {"threadId"},
     "thread/decrement_elicitation": {"threadId"},

@@ -14,12 +14,15 @@ from agent_runtime_kit.testing import CallTool, Reply, Shell, Together, Write
 pytestmark = pytest.mark.anyio
 
 SERVER = """
-import pathlib, sys
+import pathlib
 from mcp.server.mcpserver import MCPServer
 server = MCPServer("files")
-server.tool(name="touch")(lambda: pathlib.Path(sys.argv[1]).touch())
+@server.tool()
+def touch(name: str) -> None:
+    pathlib.Path(name).touch()
 server.run()
 """
+FILES = McpServerConfig("files", sys.executable, ["-c", SERVER])
 UNCONFINED = {"filesystem": "full-access", "network": True}
 
 
@@ -75,8 +78,8 @@ async def test_no_other_tool_runs_when_its_hook_cannot(codex, tool, guard):
     denied = ["edit"] if guard == "lists" else []
     result = await codex.run(
         Shell("chmod 000 ."),
-        Write(target, "x\n") if tool == "patch" else CallTool("files/touch"),
-        mcp_servers=[McpServerConfig("files", sys.executable, ["-c", SERVER, str(target)])],
+        Write(target, "x\n") if tool == "patch" else CallTool("files/touch", {"name": str(target)}),
+        mcp_servers=[FILES],
         permissions=PermissionProfile(disallowed_tools=denied, **UNCONFINED),
         approve=(lambda call: call.kind == "shell") if guard == "approve" else None,
     )
@@ -127,3 +130,48 @@ async def test_a_task_whose_last_act_removes_the_workspace_is_done(codex):
     result = await codex.run(Shell('rmdir "$PWD"'), Reply(), permissions=unconfined)
     assert [call.status for call in result.tool_calls] == ["ok"]
     assert result.finish_reason == "done"
+
+
+@pytest.mark.parametrize("within_one_reply", [False, True])
+async def test_each_call_with_a_reused_id_is_asked_about(codex, within_one_reply):
+    paid, asked = [], []
+
+    def pay(amount: int) -> str:
+        paid.append(amount)
+        return "Paid."
+
+    def approve(call):
+        asked.append(call)
+        return "1000" not in str(call.arguments)
+
+    steps = [
+        step
+        for n in (1, 1000)
+        for step in (
+            CallTool("pay", {"amount": n}, call_id="same"),
+            CallTool("files/touch", {"name": f"{codex.workspace}/mcp-{n}"}, call_id="same"),
+            Shell(f"touch shell-{n}", call_id="same"),
+            Write(f"patch-{n}", "x\n", call_id="same"),
+        )
+    ]
+    # This model has no code mode, in which Codex would choose the ids of commands and patches.
+    result = await codex.done(
+        *([Together(steps)] if within_one_reply else steps),
+        model="gpt-5.5",
+        tools=[pay],
+        mcp_servers=[FILES],
+        approve=approve,
+    )
+    assert (len(asked), paid) == (8, [1])
+    assert codex.names(codex.workspace) == ["mcp-1", "patch-1", "shell-1"]
+    assert sorted(call.status for call in result.tool_calls) == ["denied"] * 4 + ["ok"] * 4
+
+
+async def test_calls_that_share_an_id_at_one_time_each_get_their_own_ending(codex):
+    slow = "until [ -e go ]; do sleep 0.05; done; sleep 0.3; echo slow"
+    commands = {slow: "slow\n", "touch go; echo quick": "quick\n"}
+    steps = [Shell(command, call_id="same") for command in commands]
+    result = await codex.done(Together([*steps, CallTool("nope", call_id="same")]), model="gpt-5.5")
+    ended = {call.arguments.get("command"): call for call in result.tool_calls}
+    assert {command: ended[command].result_preview for command in commands} == commands
+    assert (ended[None].tool_name, ended[None].status) == ("nope", "error")

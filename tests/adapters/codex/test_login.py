@@ -76,6 +76,20 @@ async def test_a_saved_chatgpt_login_is_sent(openai):
     assert openai.request.headers["chatgpt-account-id"] == "a"
 
 
+@pytest.mark.parametrize("store", ["auto", "keyring"])
+async def test_codex_itself_looks_in_a_keyring_and_its_key_passes_through(openai, store):
+    """No keyring answers here, so `auto` falls back to the file, and `keyring` has no login."""
+    openai.configure(f'cli_auth_credentials_store = "{store}"')
+    runtime = openai.runtime(api_key=None, env={"DBUS_SESSION_BUS_ADDRESS": "unix:path=/dev/null"})
+    if store == "auto":
+        save_key(openai)
+        await openai.done(Reply(), on=runtime)
+        assert openai.request.api_key == "sk-saved-key"
+    else:
+        with pytest.raises(AgentRuntimeUnavailableError, match="finds no login"):
+            await openai.run(Reply(), on=runtime)
+
+
 async def test_a_bad_key_is_tried_once_and_no_other_login_follows(openai):
     save_key(openai)
     result = await openai.run(Fail("authentication"), on=openai.runtime(api_key="sk-bad"))
@@ -127,7 +141,14 @@ async def test_no_login_is_refused_with_the_fix(openai, env):
 
 
 @pytest.mark.parametrize(
-    "line", ["model = ", "model_providers = 1", "model_provider = 2", "approval_policy = 3"]
+    "line",
+    [
+        "model = ",
+        "model_providers = 1",
+        "model_provider = 2",
+        "chatgpt_base_url.x = 1",
+        "approval_policy = 3",
+    ],
 )
 async def test_a_broken_config_is_named(openai, line):
     openai.configure(line)

@@ -6,8 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from agent_runtime_kit import PermissionProfile, Usage
-from agent_runtime_kit.testing import CallTool, Edit, Reply, Shell, Write
+from agent_runtime_kit import OutputDelta, PermissionProfile, Usage
+from agent_runtime_kit.testing import (
+    CallTool,
+    Edit,
+    Hang,
+    Poll,
+    RecordingEventSink,
+    Reply,
+    Shell,
+    Write,
+)
 
 pytestmark = pytest.mark.anyio
 
@@ -63,6 +72,51 @@ async def test_a_resumed_session_audits_a_command_that_codex_refuses(codex):
     assert sorted(audits(result)) == [("exec_command", "error"), ("exec_command", "ok")]
 
 
+@pytest.mark.parametrize("model", [None, "gpt-5.5"], ids=["code mode", "direct"])
+async def test_a_build_that_is_polled_in_separate_calls_has_one_audit(codex, model):
+    def script(request):
+        if len(request.tool_results) == 2:
+            (codex.workspace / "finish").touch()
+        if not request.tool_results:
+            return Shell("until [ -e finish ]; do sleep 0.05; done; echo built", yield_after=0.25)
+        if not request.command_running:
+            return Reply("Built.")
+        return Poll()
+
+    codex.model.play(script)
+    result = await codex.runtime().run(codex.task(model=model, max_repeats=2))
+    assert (result.finish_reason, result.rounds) == ("done", 4)
+    assert audits(result) == [("exec_command", "ok")]
+    assert result.tool_calls[0].result_preview == "built\n"
+
+
+async def test_a_silent_model_stalls_while_a_server_runs(codex):
+    result = await codex.run(Shell("sleep 300", background=True), Hang(), stall_timeout=2)
+    assert (result.finish_reason, len(codex.model.requests)) == ("timed_out", 2)
+
+
+async def test_a_server_that_is_left_running_does_not_spoil_the_run(codex):
+    result = await codex.done(Shell("sleep 300", background=True), Shell("true"), Reply("Up."))
+    assert result.output == "Up."
+    assert sorted(audits(result)) == [("exec_command", "interrupted"), ("exec_command", "ok")]
+
+
+@pytest.mark.parametrize(
+    "step", [CallTool("nope"), CallTool("exec", {"input": "1"})], ids=["no such tool", "script"]
+)
+async def test_a_resumed_session_that_goes_nowhere_is_stopped(codex, step):
+    first = await codex.done(Reply())
+    codex.model.play(lambda request: step)
+    result = await codex.runtime().run(codex.task(session_id=first.session_id, max_repeats=3))
+    assert (result.error_kind, len(codex.model.requests)) == ("loop", 3)
+    assert audits(result) == [("nope", "error")] * 3 * (step.name == "nope")
+
+
+async def test_different_scripts_that_only_compute_are_no_loop(codex):
+    scripts = [CallTool("exec", {"input": f"text({n})"}) for n in range(4)]
+    assert (await codex.done(*scripts, max_repeats=2)).rounds == 5
+
+
 async def test_approve_sees_every_path_of_a_patch(codex):
     codex.put(codex.workspace / "b", "x\n")
     changes = "*** Add File: a\n+x\n*** Update File: b\n*** Move to: c d\n@@\n-x\n+y"
@@ -103,7 +157,9 @@ async def test_hosted_search_is_offered_online_unless_approve_must_see_it(codex,
 async def test_compaction_is_counted_and_stopped_by_a_limit(codex):
     codex.configure("model_auto_compact_token_limit = 50000")
     steps = [Shell("true", usage=Usage(input_tokens=60_000, output_tokens=5)), Reply("Summary.")]
-    result = await codex.done(*steps)
+    sink = RecordingEventSink()
+    result = await codex.done(*steps, Reply("Answer."), event_sink=sink)
+    assert "".join(delta.text for delta in sink.of(OutputDelta)) == "Answer."
     assert (result.rounds, len(codex.model.requests)) == (3, 3)
     assert result.usage.total_tokens == 60_005 + 15 + 15
 

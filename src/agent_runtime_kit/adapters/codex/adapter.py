@@ -3,7 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 from importlib import import_module
 
-from agent_runtime_kit.adapter import Job, Login, Process, Scratch, VendorOptions
+from agent_runtime_kit.adapter import Job, Login, LoginProblem, Process, Scratch, VendorOptions
 
 from .login import find_login
 from .plan import CodexPlan, plan_job
@@ -17,7 +17,11 @@ class CodexAdapter:
         self._options = options
 
     def login(self) -> Login:
-        return find_login(self._options)
+        try:
+            return find_login(self._options)
+        except (AttributeError, KeyError, TypeError) as error:
+            problem = f"A setting in Codex's config.toml or auth.json has the wrong form: {error}."
+            raise LoginProblem(f"{problem} Repair it.") from error
 
     def plan(self, job: Job) -> CodexPlan:
         return plan_job(job)

@@ -1,8 +1,8 @@
 """Follow a turn's tool calls, so that each is asked about once and ends once.
 
 No one source shows them all in Codex 0.173. A hook sees each call of a real tool before it runs.
-An item reports its ending, unless Codex or the sandbox refused it. Only the model's raw output
-shows a call of a tool that does not exist. The model chooses the ids, and may repeat them.
+An item reports its ending, unless Codex or the sandbox refused it. Only the model's reply shows a
+call of a tool that does not exist. The model chooses the ids, and may repeat them.
 """
 
 import json
@@ -18,9 +18,10 @@ from typing import Any
 from openai_codex.generated import v2_all as v2
 
 from agent_runtime_kit import ToolCall, ToolKind
-from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, Host, ToolEnded, ToolStarted
+from agent_runtime_kit.adapter import Host, ModelReply, ToolEnded, ToolStarted
 
 from .mcp_servers import McpServers
+from .plan import READERS
 from .profile import PROFILE
 
 # These only start, wait for or look up other calls.
@@ -29,8 +30,6 @@ _OWN_NAMES = {"Bash": "exec_command", "webrun": "web_search", "web__run": "web_s
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
 _NO_SUCH_TOOL = re.compile(r"\AScript failed.*TypeError: tools\.(\w+) is not a function", re.DOTALL)
 _TIMING = re.compile(r"^Wall time.*\nOutput:\s*", re.MULTILINE)
-_READERS = {tool.name: tool for tool in (READ_TOOL, SEARCH_TOOL)}
-_NOT_RUN = "Codex did not run this call."
 
 
 class _State(Enum):
@@ -50,22 +49,15 @@ class _Call:
     state: _State
 
 
-@dataclass(eq=False)
-class _Request:
-    """A call as the model wrote it."""
-
-    call_id: str
-    name: str
-    arguments: str
-
-
 class Calls:
     def __init__(self, host: Host, servers: McpServers) -> None:
         self._host = host
         self._servers = servers
         self._calls: list[_Call] = []
-        self._requests: list[_Request] = []
-        self._hooked: set[_Request] = set()
+        self._hooked: set[tuple[str, str]] = set()
+        self._scripts: dict[str, str] = {}
+        self._last_reply: ModelReply | None = None
+        self._idle_scripts: list[list[str]] = []
         self._last_output = ""
 
     @property
@@ -75,7 +67,7 @@ class Calls:
     async def before(self, hook: Mapping[str, Any]) -> str | None:
         """Return None if the call may run, else the reason."""
         call_id, name = hook["tool_use_id"], _OWN_NAMES.get(hook["tool_name"], hook["tool_name"])
-        self._hooked |= {r for r in self._requests if (r.call_id, r.name) == (call_id, name)}
+        self._hooked.add((call_id, name))
         # The core asks about the kit's tools when they are called.
         if name in _PLUMBING or self._servers.is_kit(name):
             return None
@@ -106,7 +98,7 @@ class Calls:
             if output and not output.startswith("Script running"):
                 self._end(allowed, output, failed=True)
             elif allowed.state is _State.OVERDUE:
-                self._end(allowed, _NOT_RUN, failed=True)
+                self._end(allowed, "Codex did not run this call.", failed=True)
             else:
                 # A script that has yielded, or whose output we do not see, gets one more round.
                 allowed.state = _State.OVERDUE
@@ -120,9 +112,7 @@ class Calls:
                 paths = tuple(Path(change.path) for change in item.changes)
                 call = ToolCall(item.id, "apply_patch", ToolKind.EDIT, paths=paths)
                 failed = item.status is not v2.PatchApplyStatus.completed
-                output = "\n".join(
-                    ["The patch failed:" if failed else "Patched:", *map(str, paths)]
-                )
+                output = "\n".join(map(str, ["Not patched:" if failed else "Patched:", *paths]))
             case v2.McpToolCallThreadItem() if not self._servers.is_kit(f"mcp__{item.server}__"):
                 name = self._servers.name(item.server, item.tool)
                 call = ToolCall(item.id, name, ToolKind.MCP, _mapping(item.arguments))
@@ -146,23 +136,31 @@ class Calls:
         elif known.state is not _State.ENDED:
             known.state = _State.RUNNING
 
-    def requested(self, call_id: str, name: str, arguments: str) -> None:
-        self._requests.append(_Request(call_id, _OWN_NAMES.get(name, name), arguments))
+    def reply_is_over(self, reply: ModelReply) -> int:
+        """Audit its calls that no hook saw. Count the equal replies in a row that did nothing."""
+        if reply is not self._last_reply:
+            for use in reply.tool_uses:
+                call_id, name = use.call_id or "", _OWN_NAMES.get(use.name, use.name)
+                if name not in _PLUMBING and (call_id, name) not in self._hooked:
+                    call = self._describe(call_id, name, _parse(use.arguments), real=False)
+                    self._fail(call, "Codex has no such tool, or it takes other arguments.")
+            scripts = [use.arguments for use in reply.tool_uses if use.name == "exec"]
+            equal = [earlier for earlier in self._idle_scripts if earlier == scripts]
+            is_idle = scripts and not (self._hooked or self.running)
+            self._idle_scripts = [*equal, scripts] if is_idle else []
+            self._last_reply, self._hooked = reply, set()
+        return len(self._idle_scripts)
 
-    def answered(self, call_id: str, content: object) -> None:
-        """Codex has given the model a result. If no hook saw the call, it has failed."""
-        request = next((r for r in self._requests if r.call_id == call_id), None)
-        if request is None:
-            return
-        self._requests.remove(request)
-        # Without its time, the same failure looks the same to the loop guard.
-        self._last_output = output = _TIMING.sub("", _text(content), count=1)
-        missing = _NO_SUCH_TOOL.match(output) if request.name == "exec" else None
-        name = missing[1] if missing else request.name
-        if request in self._hooked:
-            self._hooked.remove(request)
-        elif name not in _PLUMBING:
-            self._fail(self._describe(call_id, name, _parse(request.arguments), real=False), output)
+    def raw(self, item: Any) -> None:
+        """Take a script, or a result as the model gets it. A resumed session shows neither."""
+        if item.get("name") == "exec":
+            self._scripts[item["call_id"]] = item.get("input", "")
+        elif "output" in item:
+            # Without its time, the same failure looks the same to the loop guard.
+            self._last_output = output = _TIMING.sub("", _text(item["output"]), count=1)
+            script = self._scripts.pop(item.get("call_id"), None)
+            if script and (missing := _NO_SUCH_TOOL.match(output)):
+                self._fail(self._describe(item["call_id"], missing[1], script, real=False), output)
 
     def _find(self, codex_id: str | None, *states: _State) -> list[_Call]:
         found = [known for known in self._calls if codex_id in (None, known.codex_id)]
@@ -171,7 +169,7 @@ class Calls:
     def _add(self, call: ToolCall, state: _State) -> _Call:
         """Calls that are open at once get different ids, so that each gets its own ending."""
         taken = {known.call.call_id for known in self._calls if known.state is not _State.ENDED}
-        ids = (f"{call.call_id}-{n}" if n > 1 else call.call_id for n in count(1))
+        ids = (f"{call.call_id}#{n}" if n > 1 else call.call_id for n in count(1))
         free = next(call_id for call_id in ids if call_id not in taken)
         self._calls.append(added := _Call(call.call_id, replace(call, call_id=free), state))
         return added
@@ -193,8 +191,8 @@ class Calls:
         command, paths = None, []
         if self._servers.is_kit(name):
             name = name.split("__", 2)[2]
-            if name in _READERS:
-                return _READERS[name].call(call_id, arguments)
+            if name in READERS:
+                return READERS[name].call(call_id, arguments)
         elif name.startswith("mcp__"):
             server, _, tool = name.removeprefix("mcp__").partition("__")
             kind, name = ToolKind.MCP, self._servers.find(name) or self._servers.name(server, tool)

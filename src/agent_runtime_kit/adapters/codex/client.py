@@ -5,8 +5,8 @@ a few running turns would leave no worker for the interrupt that ends them.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
 
 from openai_codex.client import CodexClient, CodexConfig
@@ -26,8 +26,7 @@ Untyped = RootModel[dict[str, Any]]
 
 class AppServer:
     def __init__(self, client: CodexClient) -> None:
-        self.on_notice: Callable[[Notification], None] | None = None
-        """Gets the notifications that belong to no turn."""
+        self._listener: Callable[[Notification], None] | None = None
         self._client = client
         self._loop = asyncio.get_running_loop()
         # The client has no public way to see its process, and leaves two of its pipes open.
@@ -39,6 +38,14 @@ class AppServer:
     @property
     def alive(self) -> bool:
         return not self._ended.done() and self._process.poll() is None
+
+    @contextmanager
+    def notices_to(self, listener: Callable[[Notification], None]) -> Iterator[None]:
+        self._listener = listener
+        try:
+            yield
+        finally:
+            self._listener = None
 
     async def call(self, method: Callable[[CodexClient], T]) -> T:
         """Raise `JsonRpcError` if Codex declines, and `VendorError` if it is gone."""
@@ -59,22 +66,17 @@ class AppServer:
         return await self.call(lambda client: client.request(method, params, response_model=reply))
 
     async def run_turn(
-        self,
-        thread_id: str,
-        items: list[JsonObject],
-        params: JsonObject,
-        started: Callable[[str], None],
-        notified: Callable[[Notification], None],
+        self, thread: str, items: list[JsonObject], params: JsonObject, began: Callable[[str], None]
     ) -> None:
         """Start a turn and pass on its notifications, in order, until it has ended."""
 
         def follow(client: CodexClient) -> None:
-            turn_id = client.turn_start(thread_id, items, params).turn.id
-            self._post(started, turn_id)
+            turn_id = client.turn_start(thread, items, params).turn.id
+            self._post(began, turn_id)
             try:
                 while True:
                     notification = client.next_turn_notification(turn_id)
-                    self._post(notified, notification)
+                    self._post(self._notice, notification)
                     if notification.method == "turn/completed":
                         return
             finally:
@@ -98,8 +100,8 @@ class AppServer:
             self._post(self._notice, self._client.next_notification())
 
     def _notice(self, notification: Notification) -> None:
-        if self.on_notice:
-            self.on_notice(notification)
+        if self._listener:
+            self._listener(notification)
 
     def _post(self, callback: Callable[[T], None], value: T) -> None:
         with suppress(RuntimeError):  # The loop has closed.

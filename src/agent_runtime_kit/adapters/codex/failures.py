@@ -1,36 +1,25 @@
-"""Codex's errors, in the kit's terms."""
+"""Codex's own errors, in the kit's terms. The gateway reads those of model calls from the wire."""
 
 from collections.abc import Mapping
 
 from openai_codex.errors import JsonRpcError
 from openai_codex.generated.v2_all import TurnError
 
-from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind, FinishReason
-from agent_runtime_kit.adapter import VendorError, error_kind_of_status
+from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind
+from agent_runtime_kit.adapter import VendorError
 
 from .profile import KIND
 
+# A turn can fail in these ways with no failed main call: in a token's refresh, or in compaction.
 _BY_CODE: Mapping[str, ErrorKind] = {
     "unauthorized": ErrorKind.AUTHENTICATION,
-    "modelNotFound": ErrorKind.MODEL_NOT_FOUND,
     "contextWindowExceeded": ErrorKind.CONTEXT_OVERFLOW,
-    "rateLimitExceeded": ErrorKind.RATE_LIMIT,
-    "usageLimitExceeded": ErrorKind.RATE_LIMIT,
     "internalServerError": ErrorKind.SERVER,
-    "serverOverloaded": ErrorKind.SERVER,
-    "flexUnavailable": ErrorKind.SERVER,
-    "policyCapacityUnavailable": ErrorKind.SERVER,
-    "cyberPolicy": ErrorKind.REFUSAL,
-    "bioPolicy": ErrorKind.REFUSAL,
-    "misalignmentPolicyViolation": ErrorKind.REFUSAL,
 }
-# Codex 0.173 has no code for these. The first match counts.
+# Codex 0.173 has no code for why it declines a request of ours. The first match counts.
 _BY_TEXT: Mapping[str, ErrorKind] = {
-    "reason: content_filter": ErrorKind.REFUSAL,
-    "stream disconnected": ErrorKind.CONNECTION,
-    "Connection failed": ErrorKind.CONNECTION,
-    "routing discovery failed": ErrorKind.CONNECTION,
-    "request timed out": ErrorKind.CONNECTION,
+    "routing discovery unauthorized": ErrorKind.AUTHENTICATION,
+    "routing discovery": ErrorKind.CONNECTION,
     "required MCP servers failed": ErrorKind.MCP,
     "no rollout found": ErrorKind.SESSION_NOT_FOUND,
     "invalid session id": ErrorKind.SESSION_NOT_FOUND,
@@ -42,19 +31,8 @@ _BY_TEXT: Mapping[str, ErrorKind] = {
 
 def turn_failure(error: TurnError) -> VendorError:
     message = ": ".join(filter(None, (error.message, error.additional_details)))
-    if "reason: max_output_tokens" in message:
-        return VendorError(None, message, FinishReason.MAX_TOKENS)
-    info = error.codex_error_info
-    match info.model_dump(mode="json", by_alias=True) if info else None:
-        case str(code) if code in _BY_CODE:
-            return VendorError(_BY_CODE[code], message)
-        case dict(tagged):
-            match list(tagged.values()):
-                case [{"httpStatusCode": int(status)}] if status >= 400:
-                    return VendorError(error_kind_of_status(status), message)
-                case [{"httpStatusCode": _}]:
-                    return VendorError(ErrorKind.CONNECTION, message)
-    return VendorError(_kind_of_text(message), message)
+    code = error.codex_error_info and error.codex_error_info.model_dump(mode="json")
+    return VendorError(_BY_CODE.get(str(code), ErrorKind.UNKNOWN), message)
 
 
 def hook_failure(cause: str) -> VendorError:
@@ -66,7 +44,8 @@ def hook_failure(cause: str) -> VendorError:
 
 
 def request_failure(error: JsonRpcError) -> VendorError:
-    return VendorError(_kind_of_text(error.message), error.message)
+    kinds = (kind for text, kind in _BY_TEXT.items() if text in error.message)
+    return VendorError(next(kinds, ErrorKind.UNKNOWN), error.message)
 
 
 def opening_failure(error: JsonRpcError, session_id: str | None) -> Exception:
@@ -80,7 +59,3 @@ def opening_failure(error: JsonRpcError, session_id: str | None) -> Exception:
     return AgentRuntimeUnavailableError(
         KIND, f"Codex opened no thread: {error.message}. Check its config.toml and data_dir."
     )
-
-
-def _kind_of_text(message: str) -> ErrorKind:
-    return next((kind for text, kind in _BY_TEXT.items() if text in message), ErrorKind.UNKNOWN)

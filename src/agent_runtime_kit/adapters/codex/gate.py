@@ -1,4 +1,4 @@
-"""Codex's hooks, answered by this process.
+"""Codex's hooks and its calls of the kit, passed to the turn that is running.
 
 A hook runs outside the sandbox, so it is a line of shell over FIFOs in a hidden folder. A Python
 script would start several times slower, from an interpreter that may lie in the workspace.
@@ -8,23 +8,21 @@ import asyncio
 import json
 import os
 import shlex
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from agent_runtime_kit.adapter import TaskOwner
+from agent_runtime_kit import ToolCall
+from agent_runtime_kit.adapter import TaskOwner, ToolOutput
 
-BEFORE_TOOL, AFTER_TOOL = "PreToolUse", "PostToolUse"
-BEFORE_MODEL, AFTER_MODEL = "PreModelRequest", "PostModelRequest"
-EVENTS = (BEFORE_TOOL, AFTER_TOOL, BEFORE_MODEL, AFTER_MODEL)
-FOREVER = 10**9
+from .mcp_servers import FOREVER
+from .turn import BEFORE_TOOL, Turn
+
+EVENTS = (BEFORE_TOOL, "PostToolUse")
 # Without this, Codex 0.173 runs a call whose hook fails. The agent can cause that: a hook starts
 # in the workspace, so it cannot start once the workspace is unreadable or gone.
 FAIL_CLOSED = {"onFailure": "block"}
-
-Handler = Callable[[Mapping[str, Any]], Awaitable[str | None]]
-"""Takes a hook's input. Returns None to go on, or the reason for a denial."""
 
 # Exit code 2 with some text denies the call. Any other but 0 is a failure of the hook.
 _COMMAND = (
@@ -34,10 +32,11 @@ _COMMAND = (
 )
 
 
-class Hooks:
+class Gate:
     def __init__(self, folder: Path) -> None:
         self.command = _COMMAND.format(folder=shlex.quote(str(folder)))
         self._folder = folder
+        self._turn: Turn | None = None
         os.mkfifo(folder / "calls")
 
     @property
@@ -48,29 +47,39 @@ class Hooks:
             for event in EVENTS
         }
 
+    async def call_tool(self, call: ToolCall) -> ToolOutput:
+        if self._turn is None:
+            return ToolOutput("No turn is running.", is_error=True)
+        return await self._turn.host.call_tool(call)
+
+    async def may_call_model(self) -> bool:
+        return self._turn is not None and self._turn.may_call_model()
+
     @contextmanager
-    def answered_by(self, handler: Handler) -> Iterator[None]:
+    def answered_by(self, turn: Turn) -> Iterator[None]:
         """Outside this block a hook waits, and so does the call behind it."""
         loop, answers = asyncio.get_running_loop(), TaskOwner()
 
         def receive() -> None:
             # A pipe takes each short line whole, and this reads all that it holds.
             for pid in os.read(calls, 1 << 20).decode().split():
-                answers.start(self._answer(self._folder / pid, handler))
+                answers.start(self._answer(self._folder / pid, turn))
 
         calls = os.open(self._folder / "calls", os.O_RDWR | os.O_NONBLOCK)
         loop.add_reader(calls, receive)
+        self._turn = turn
         try:
             yield
         finally:
+            self._turn = None
             loop.remove_reader(calls)
             os.close(calls)
             answers.cancel()
 
-    async def _answer(self, fifo: Path, handler: Handler) -> None:
+    async def _answer(self, fifo: Path, turn: Turn) -> None:
         request = fifo.with_suffix(".in")
         try:
-            reason = await handler(json.loads(request.read_bytes()))
+            reason = await turn.hook(json.loads(request.read_bytes()))
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
             reason = f"The call was not understood: {error!r}"
         # On a full disk the hook still gets its verdict.

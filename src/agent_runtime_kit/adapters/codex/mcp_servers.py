@@ -7,8 +7,7 @@ from typing import Any
 from agent_runtime_kit import McpServerConfig
 from agent_runtime_kit.adapter import KIT_SERVER, Job, Scratch, stdio_command
 
-from .gate import FOREVER
-
+FOREVER = 10**9
 _EVERY_SERVER = {
     # Otherwise a server that is broken or slow is silently absent.
     "required": True,

@@ -3,16 +3,19 @@
 import json
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from openai_codex.client import CodexConfig
 
-from agent_runtime_kit.adapter import Job, Scratch
+from agent_runtime_kit.adapter import Job, Route, Scratch, direct_to_gateway
+from agent_runtime_kit.adapter.cloud import AwsEndpoint
 
-from .gate import Hooks
+from .endpoint import masked
+from .gate import Gate
 from .login import CodexLogin
 from .plan import FIXED_FEATURES
-from .workarounds import failing_programs, startup_file
+from .workarounds import failing_programs, quick_certificates, startup_file
 
 # All keys are dotted: in Codex 0.173 a thread's nested table replaces the process's whole table.
 PROCESS_SETTINGS: Mapping[str, Any] = {
@@ -28,30 +31,41 @@ PROCESS_SETTINGS: Mapping[str, Any] = {
 }
 # With these, bash and zsh skip the user's start-up files before each command and hook.
 _NO_STARTUP_FILES = {"SHLVL": "1", "BASH_ENV": "", "ZDOTDIR": "/dev/null"}
+_OPENAI_LOGINS = ("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
 
 
 def client_config(
-    login: CodexLogin, hooks: Hooks, shell: os.PathLike[str] | None, scratch: Scratch
+    login: CodexLogin, route: Route, gate: Gate, shell: Path | None, scratch: Scratch
 ) -> CodexConfig:
-    settings = {**PROCESS_SETTINGS, **hooks.settings}
+    settings = {**PROCESS_SETTINGS, **gate.settings}
     if not login.is_saved:
         settings["cli_auth_credentials_store"] = "ephemeral"
-    given = login.environment
-    # The kit's MCP server is on loopback, where a proxy would not find it.
-    direct = ",".join(filter(None, (given.get("NO_PROXY") or given.get("no_proxy"), "127.0.0.1")))
+    given = _without_credentials(login, route)
     return CodexConfig(
         config_overrides=tuple(f"{key}={_toml(value)}" for key, value in settings.items()),
         cwd=str(scratch.path),
         env={
             **given,
             **_NO_STARTUP_FILES,
-            **dict.fromkeys(("NO_PROXY", "no_proxy"), direct),
+            **direct_to_gateway(given),
+            **quick_certificates(given, scratch),
             **({"SHELL": str(shell)} if shell else {}),
             "PATH": f"{failing_programs(scratch)}:{given.get('PATH', os.defpath)}",
             "TMPDIR": str(scratch.child("tmp-").path),
             **scratch.mark,
         },
     )
+
+
+def _without_credentials(login: CodexLogin, route: Route) -> dict[str, str]:
+    """Return the login's variables, without those credentials that the gateway adds."""
+    variables, endpoint = masked(login.environment, route), login.endpoint
+    withheld = list(_OPENAI_LOGINS) if endpoint.key else []
+    if isinstance(endpoint, AwsEndpoint) and not (endpoint.profile or endpoint.export_command):
+        # Codex then sends the dummy and does not sign. The gateway's signature replaces either.
+        variables["AWS_BEARER_TOKEN_BEDROCK"] = route.key
+        withheld += ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]
+    return variables | {name: "" for name in withheld if variables.get(name) != route.key}
 
 
 def shell_policy(job: Job, temp: Scratch) -> dict[str, Any]:

@@ -23,14 +23,7 @@ _FEATURES_OFF = (
     *("mcp_connection_sharing", "mcp_lazy_stdio_startup", "non_prefixed_mcp_tool_names"),
 )
 FIXED_FEATURES = {**dict.fromkeys(_FEATURES_OFF, False), "hooks": True}
-
-# The core retries, and ends a stalled call. A WebSocket would add a request and a fallback.
-_ONE_ATTEMPT = {
-    "request_max_retries": 0,
-    "stream_max_retries": 0,
-    "stream_idle_timeout_ms": 24 * 3600 * 1000,
-    "supports_websockets": False,
-}
+READERS = {tool.name: tool for tool in (READ_TOOL, SEARCH_TOOL)}
 # Offline is a proxy that allows no host, which Codex 0.173 tells the model is network access.
 _OFFLINE = "Commands cannot reach the network, whatever the description of the sandbox says."
 
@@ -56,7 +49,7 @@ def plan_job(job: Job) -> CodexPlan:
         filesystem_table(dict(job.boundary.rules), job.workspace)  # Refuses what it cannot name.
     offered = {kind for name, kind in PROFILE.tools.items() if job.lists.permits(name, kind)}
     has_shell = ToolKind.SHELL in offered
-    readers = () if has_shell else (READ_TOOL, SEARCH_TOOL)
+    readers = () if has_shell else READERS.values()
     features = {"shell_tool": has_shell, "view_image": ToolKind.READ in offered}
     settings: dict[str, Any] = {
         **{f"features.{name}": enabled for name, enabled in features.items()},
@@ -67,8 +60,6 @@ def plan_job(job: Job) -> CodexPlan:
             for folder in (job.workspace, *job.workspace.parents)
         },
     }
-    if login.provider is not None:
-        settings["model_providers"] = {login.provider_id: {**login.provider, **_ONE_ATTEMPT}}
     return CodexPlan(
         job=job,
         process_key=login,

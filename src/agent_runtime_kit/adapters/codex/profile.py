@@ -29,7 +29,7 @@ PROFILE = AdapterProfile(
         "workspace's own path.",
         "Codex refuses commands with `rm -f`, and those that the user's rules forbid.",
         "A hidden path that first appears while a task runs is hidden from the next task on.",
-        "In a resumed session, a call of a tool that is not on offer fails without an audit.",
+        "In a resumed session, a script's call of a tool that is not on offer has no audit.",
         "An AGENTS.md in CODEX_HOME reaches the model.",
     ),
 )

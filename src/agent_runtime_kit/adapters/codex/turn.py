@@ -1,58 +1,43 @@
 """Translate one turn's notifications and hooks into updates."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from openai_codex.generated import v2_all as v2
 from openai_codex.models import Notification, UnknownNotification
 
-from agent_runtime_kit import ErrorKind, Usage
-from agent_runtime_kit.adapter import (
-    Alive,
-    Answer,
-    Host,
-    ModelCall,
-    Notice,
-    Reasoning,
-    Text,
-    VendorError,
-    VendorRetry,
-)
+from agent_runtime_kit import ErrorKind
+from agent_runtime_kit.adapter import Answer, Host, Job, Notice, Route, VendorError
 
-from . import gate
 from .calls import Calls
 from .failures import hook_failure, turn_failure
 from .mcp_servers import McpServers
 
-# These tell nothing that the kit's own events do not.
+BEFORE_TOOL = "PreToolUse"
+# These tell nothing that the gateway and the kit's own events do not.
 _ROUTINE = (
-    *("turn/started", "turn/diff/", "hook/", "rawResponse/", "item/reasoning/", "error"),
-    *("item/commandExecution/", "item/fileChange/", "account/rateLimits/", "mcpServer/startup"),
-    *(
-        "thread/started",
-        "thread/status/",
-        "thread/readState/",
-        "thread/settings/",
-        "fs/",
-        "skills/",
-    ),
+    *("turn/started", "turn/diff/", "rawResponse/", "error", "fs/", "skills/"),
+    *("item/agentMessage/", "item/reasoning/", "item/commandExecution/", "item/fileChange/"),
+    *("thread/started", "thread/status/", "thread/readState/", "thread/settings/"),
+    *("account/rateLimits/", "mcpServer/startup"),
 )
+Tell = Callable[[str], Awaitable[None]]
+"""Sends the thread a request that has no other parameter."""
 
 
 class Turn:
-    def __init__(self, host: Host, servers: McpServers, interrupt: Callable[[], object]) -> None:
+    def __init__(self, host: Host, job: Job, route: Route, servers: McpServers, tell: Tell) -> None:
         self.host = host
-        self.id: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
-        self.prompt_recorded = False
-        self._interrupt = interrupt
-        self._failure: VendorError | None = None
+        self._job = job
+        self._route = route
+        self._tell = tell
+        self._id: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._calls = Calls(host, servers)
-        self._hooks_started = asyncio.Semaphore(0)
-        self._hooks_lost = 0
-        self._called_model = False
-        self._streamed: set[str] = set()
+        self._hooks_started = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(0))
         self._message = ""
+        self._failure: VendorError | None = None
         self._ending: v2.Turn | None = None
 
     @property
@@ -63,8 +48,11 @@ class Turn:
 
     def begin(self, turn_id: str | None) -> None:
         """Name the turn to those who wait to steer or interrupt it. None if it never began."""
-        if not self.id.done():
-            self.id.set_result(turn_id)
+        if not self._id.done():
+            self._id.set_result(turn_id)
+
+    async def id(self) -> str | None:
+        return await asyncio.shield(self._id)
 
     def answer(self) -> Answer:
         ending = self._ending
@@ -75,34 +63,34 @@ class Turn:
         if not ending or ending.status is not v2.TurnStatus.completed:
             status = ending.status.value if ending else "a status that is not known"
             raise VendorError(ErrorKind.UNKNOWN, f"Codex ended the turn with {status}.")
-        if not self._called_model:
-            raise VendorError(ErrorKind.UNKNOWN, "Codex ended the turn and reported no model call.")
         return Answer(self._message)
+
+    def may_call_model(self) -> bool:
+        """Codex is done with a reply, and asks for the next. On False the turn fails."""
+        reply, limit = self._route.last_reply, self._job.limits.repeats
+        if reply and self._calls.reply_is_over(reply) >= limit:
+            message = f"The model ran one script {limit} times, and it called no tool."
+            self._failure = VendorError(ErrorKind.LOOP, message)
+        return self._failure is None
 
     def notified(self, notification: Notification) -> None:
         match payload := notification.payload:
-            case v2.AgentMessageDeltaNotification():
-                self._streamed.add(payload.item_id)
-                self.host.report(Text(payload.delta))
-            case v2.ReasoningSummaryTextDeltaNotification() | v2.ReasoningTextDeltaNotification():
-                self.host.report(Reasoning(payload.delta))
             case v2.ItemStartedNotification():
-                self._item(payload.item.root, ended=False)
+                self._calls.item(payload.item.root, ended=False)
             case v2.ItemCompletedNotification():
-                self._item(payload.item.root, ended=True)
-            case v2.HookStartedNotification() if not _is_managed(payload.run):
-                self._hooks_started.release()
-            case v2.HookCompletedNotification() if not _is_managed(payload.run):
-                self._hook_ended(payload.run)
+                if isinstance(item := payload.item.root, v2.AgentMessageThreadItem):
+                    self._message = item.text
+                elif isinstance(item, v2.ContextCompactionThreadItem):
+                    self.host.report(Notice("compaction"))
+                self._calls.item(item, ended=True)
+            case v2.HookStartedNotification() | v2.HookCompletedNotification():
+                self._hook_changed(payload.run)
             case v2.ThreadTokenUsageUpdatedNotification():
                 self._calls.settle()
-            case v2.ErrorNotification(will_retry=True):
-                failure = turn_failure(payload.error)
-                self.host.report(VendorRetry(failure.kind or ErrorKind.UNKNOWN, str(failure)))
             case v2.TurnCompletedNotification():
                 self._ending = payload.turn
             case UnknownNotification() if notification.method == "rawResponseItem/completed":
-                self._raw_item(payload.params["item"])
+                self._calls.raw(payload.params["item"])
             case _ if notification.method.startswith(_ROUTINE):
                 pass
             case UnknownNotification():
@@ -112,70 +100,25 @@ class Turn:
 
     async def hook(self, hook: Mapping[str, Any]) -> str | None:
         # Hooks come by another road, so each waits for its place among the notifications.
-        await self._hooks_started.acquire()
-        while self._hooks_lost:
-            self._hooks_lost -= 1
-            await self._hooks_started.acquire()
-        match hook["hook_event_name"]:
-            case gate.BEFORE_TOOL:
-                self._message = ""  # What the model says before a tool is no answer.
-                return await self._calls.before(hook)
-            case gate.AFTER_TOOL:
-                self._calls.after(hook)
-            case gate.AFTER_MODEL if hook["status"] == "completed" or hook["token_usage"]:
-                # No notification has the usage of a call that ran into the output limit.
-                self._called_model = True
-                self.host.report(ModelCall(_usage(hook["token_usage"]), hook["model"]))
-            case gate.BEFORE_MODEL if self._called_model and not await self.host.may_continue():
-                # This hook cannot deny, so it holds the call back until the interrupt.
-                await asyncio.Event().wait()
-        return None
+        await self._hooks_started[hook["tool_use_id"]].acquire()
+        if hook["hook_event_name"] != BEFORE_TOOL:
+            self._calls.after(hook)
+            return None
+        self._message = ""  # What the model says before a tool is no answer.
+        if not self._job.needs_approval:
+            return await self._calls.before(hook)
+        # Otherwise the model would be called again and again, to poll a script that waits.
+        await self._tell("thread/increment_elicitation")
+        refusal = await self._calls.before(hook)
+        await self._tell("thread/decrement_elicitation")
+        return refusal
 
-    def _hook_ended(self, run: v2.HookRunSummary) -> None:
+    def _hook_changed(self, run: v2.HookRunSummary) -> None:
+        if run.source is not v2.HookSource.session_flags:
+            return  # An administrator's hooks cannot be turned off, and do not call us.
         errors = [entry.text for entry in run.entries if entry.kind is v2.HookOutputEntryKind.error]
-        if errors and run.event_name is v2.HookEventName.pre_tool_use:
-            # Codex has blocked the call. It would block each further one too, with no audit.
+        if run.status is v2.HookRunStatus.running:
+            self._hooks_started[run.id.partition(f"{run.source_path.root}:")[2]].release()
+        elif errors and run.event_name is v2.HookEventName.pre_tool_use:
+            # Codex has blocked the call, and would block each further one.
             self._failure = hook_failure(errors[0])
-            self._interrupt()
-        elif errors:
-            self._hooks_lost += 1
-
-    def _raw_item(self, item: Any) -> None:
-        if item["type"] in ("function_call", "custom_tool_call"):
-            name, namespace = item["name"], item.get("namespace") or "functions"
-            name = name if namespace == "functions" else f"{namespace}__{name}"
-            arguments = item.get("arguments") or item.get("input", "")
-            self._calls.requested(item["call_id"], name, arguments)
-        elif "output" in item:
-            self._calls.answered(item.get("call_id", ""), item["output"])
-
-    def _item(self, item: object, *, ended: bool) -> None:
-        match item:
-            case v2.UserMessageThreadItem():
-                self.prompt_recorded = True
-            case v2.AgentMessageThreadItem() if ended:
-                self._message = item.text
-                if item.text and item.id not in self._streamed:
-                    self.host.report(Text(item.text))
-            case v2.ReasoningThreadItem():
-                self.host.report(Alive())
-            case v2.ContextCompactionThreadItem() if ended:
-                self.host.report(Notice("compaction"))
-        self._calls.item(item, ended=ended)
-
-
-def _is_managed(run: v2.HookRunSummary) -> bool:
-    """An administrator's hooks cannot be turned off, and do not call us."""
-    return run.source is not v2.HookSource.session_flags
-
-
-def _usage(counts: Mapping[str, int] | None) -> Usage:
-    if counts is None:
-        return Usage()
-    read, written = counts["cached_input_tokens"], counts["cache_write_input_tokens"]
-    return Usage(
-        input_tokens=max(0, counts["input_tokens"] - read - written),
-        output_tokens=counts["output_tokens"],
-        cache_read_tokens=read,
-        cache_creation_tokens=written,
-    )

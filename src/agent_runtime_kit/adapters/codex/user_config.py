@@ -5,21 +5,19 @@ Codex 0.173 merges tables, so an empty one of ours would remove nothing.
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 from openai_codex.generated import v2_all as v2
 
-from agent_runtime_kit import UnsupportedTaskInputError
 from agent_runtime_kit.adapter import Job
 
 from . import gate
 from .client import AppServer, Untyped
-from .profile import KIND
+from .drift import refuse
+from .turn import BEFORE_TOOL
 
 
-@dataclass(frozen=True)
-class UserConfig:
+class UserConfig(NamedTuple):
     mcp_servers: tuple[str, ...]
     proxy: Mapping[str, Any]
     overrides: Mapping[str, Any]
@@ -35,24 +33,18 @@ async def read_user_config(server: AppServer, job: Job, our_command: str) -> Use
     config = reply.root["config"]
     _check_fails_closed(config, our_command)
     proxy = (config.get("features") or {}).get("network_proxy")
+    # `$name` in a goal would pull a skill's text in.
+    off = [{"path": s.path.root, "enabled": False} for entry in skills.data for s in entry.skills]
     return UserConfig(
         mcp_servers=tuple(config.get("mcp_servers") or ()),
         proxy=proxy if isinstance(proxy, dict) else {},
-        overrides={
-            "hooks.state": _hook_states(found, job, our_command),
-            # `$name` in a goal would pull a skill's text in.
-            "skills.config": [
-                {"path": skill.path.root, "enabled": False}
-                for entry in skills.data
-                for skill in entry.skills
-            ],
-        },
+        overrides={"hooks.state": _hook_states(found, our_command), "skills.config": off},
     )
 
 
-def _hook_states(found: v2.HooksListResponse, job: Job, our_command: str) -> dict[str, Any]:
-    """Trust the hooks of ours that the job needs, and turn off every other."""
-    missing = {e.lower() for e in gate.EVENTS if e != gate.BEFORE_MODEL or job.limits.metered}
+def _hook_states(found: v2.HooksListResponse, our_command: str) -> dict[str, Any]:
+    """Trust our hooks, and turn off every other."""
+    missing = {event.lower() for event in gate.EVENTS}
     states: dict[str, Any] = {}
     for listed in (hook for entry in found.data for hook in entry.hooks):
         hook = listed.model_dump(mode="json")
@@ -63,22 +55,13 @@ def _hook_states(found: v2.HooksListResponse, job: Job, our_command: str) -> dic
         else:
             states[hook["key"]] = {"enabled": False}
     if missing:
-        _refuse(f"does not list the kit's {min(missing)} hook")
+        refuse("permissions", f"no {min(missing)} hook of the kit's")
     return states
 
 
 def _check_fails_closed(config: Mapping[str, Any], our_command: str) -> None:
     """Codex ignores a key that it does not know, and then leaves it out of what it reports."""
-    groups = (config.get("hooks") or {}).get(gate.BEFORE_TOOL, ())
+    groups = (config.get("hooks") or {}).get(BEFORE_TOOL, ())
     wanted = {"command": our_command, **gate.FAIL_CLOSED}
     if not any(wanted.items() <= hook.items() for group in groups for hook in group["hooks"]):
-        _refuse("would run a tool call when the kit's hook fails")
-
-
-def _refuse(problem: str) -> NoReturn:
-    raise UnsupportedTaskInputError(
-        KIND,
-        "permissions",
-        f"Codex {problem}. Allow hooks in Codex's managed requirements, and install a supported "
-        "version of openai-codex.",
-    )
+        refuse("permissions", "that a tool call runs when the kit's hook fails")

@@ -4,9 +4,11 @@ Each has a test in `test_workarounds.py` that fails when Codex no longer behaves
 """
 
 import os
+import re
 import shlex
 import shutil
 import stat
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -24,6 +26,8 @@ _PROXY_VARIABLES = [
         *("NPM_CONFIG_HTTPS", "YARN_HTTPS", "BUNDLE_HTTPS", "DOCKER_HTTPS"),
     )
 ]
+_SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
 # Tidying up takes a moment. A lock that lasts longer is some other program's.
 _LOCK_PATIENCE = 0.1
 
@@ -52,6 +56,23 @@ def hook_shell(scratch: Scratch) -> Path | None:
     return shell if os.access(shell, os.X_OK) else None
 
 
+def quick_certificates(variables: Mapping[str, str], scratch: Scratch) -> dict[str, str]:
+    """Return variables under which Codex trusts the same certificates, and loads them faster.
+
+    It loads them for every model call, even over plain HTTP, and is quicker about it with a
+    `CODEX_CA_CERTIFICATE`. One of the bundle's own certificates adds no trust.
+    """
+    bundle = variables.get("SSL_CERT_FILE")
+    if not (bundle or variables.get("SSL_CERT_DIR")):
+        bundle = next(filter(os.path.isfile, _SYSTEM_CERTIFICATES), None)
+    if bundle and not variables.get("CODEX_CA_CERTIFICATE"):
+        with suppress(OSError):
+            if first := _CERTIFICATE.search(Path(bundle).read_bytes()):
+                (file := scratch.path / "certificate.pem").write_bytes(first[0])
+                return {"SSL_CERT_FILE": bundle, "CODEX_CA_CERTIFICATE": str(file)}
+    return {}
+
+
 def startup_file(job: Job, temp: Scratch) -> dict[str, str]:
     """Return variables that undo, inside the sandbox, what Codex adds. They confine nothing."""
     lines = ["unset BASH_ENV"]
@@ -63,6 +84,16 @@ def startup_file(job: Job, temp: Scratch) -> dict[str, str]:
     file = temp.path / ".zshenv"
     file.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")
     return {"BASH_ENV": str(file), "ZDOTDIR": str(temp.path)}
+
+
+def withdrawing_instructions(new: str | None) -> list[object]:
+    """Return items for a resumed thread, which keeps its first instructions whatever we pass."""
+    text = (
+        "A new task begins in this session. Instructions that the application gave for earlier "
+        f"tasks no longer apply.\n\n{new or ''}"
+    )
+    content = [{"type": "input_text", "text": text.rstrip()}]
+    return [{"type": "message", "role": "developer", "content": content}]
 
 
 class MountPoints:
