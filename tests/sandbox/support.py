@@ -17,7 +17,7 @@ needs_sandbox = pytest.mark.skipif(not proof.find_backends(), reason="Install bu
 
 
 def boundary(workspace=None, hidden=(), **profile):
-    workspace = (workspace or Path()).resolve()
+    workspace = (workspace or Path()).absolute()
     return Machine().boundary(PermissionProfile(**profile), workspace, tuple(hidden))
 
 

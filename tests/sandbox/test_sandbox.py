@@ -54,7 +54,7 @@ def test_paths_that_cannot_be_judged_are_closed(path):
 def test_a_forged_git_pointer_opens_no_other_repository(tmp_path):
     git("init", "-q", str(tmp_path / "other"))
     Path(".git").write_text(f"gitdir: {tmp_path}/other/.git\n")
-    assert boundary().access(tmp_path / "other/.git/refs/x") is Access.READ
+    assert boundary().access(tmp_path / "other/.git/refs/x") is Access.NONE
 
 
 def test_hooks_that_are_missing_or_elsewhere_are_guarded_too():

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_runtime_kit import PermissionProfile
-from agent_runtime_kit._sandbox.boundary import draw_boundary
+from agent_runtime_kit._sandbox.view.draw import draw_boundary
 from agent_runtime_kit._workspace.changes import Snapshot, snapshot
 from agent_runtime_kit._workspace.changes.diff import header, hunks
 

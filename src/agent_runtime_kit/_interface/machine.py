@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-from .._sandbox.boundary import Boundary, draw_boundary
+from .._sandbox.boundary import Boundary
 from .._sandbox.commands import CommandResult
-from .._sandbox.environment import hidden_by_default
 from .._sandbox.proof import proven_backend
 from .._sandbox.sandbox import Sandbox
 from .._sandbox.scratch import Scratch, private_folder
+from .._sandbox.view.draw import draw_boundary
 from .._values.permissions import PermissionProfile
 
 
@@ -26,8 +26,11 @@ class Machine:
     def boundary(
         self, permissions: PermissionProfile, workspace: Path, private_paths: tuple[Path, ...]
     ) -> Boundary:
-        """Turn a profile into rules for the paths that exist now. Called on a thread."""
-        return draw_boundary(permissions, workspace, hidden_by_default(private_paths))
+        """Turn a profile into rules for the paths that exist now. Called on a thread.
+
+        `workspace` is absolute, and may lead through links.
+        """
+        return draw_boundary(permissions, workspace, private_paths)
 
     def scratch(self) -> AbstractAsyncContextManager[Scratch]:
         """Make the private folder of one vendor process."""

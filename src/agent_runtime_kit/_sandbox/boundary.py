@@ -1,17 +1,16 @@
 """Which paths a task may read and write, as one table for file tools and every sandbox."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
 
 from .._values.base import FrozenDict
-from .._values.errors import FieldError
-from .._values.permissions import FilesystemAccess, PermissionProfile
+from .._values.permissions import FilesystemAccess
 from . import reaper
-from .git import find_git_layout
+from .ignore import first_match
 
 ROOT = Path("/")
 # These show each process its own files and variables, so a check made here would not hold there.
@@ -40,6 +39,8 @@ class Boundary:
     """
     tripwires: tuple[Path, ...] = ()
     """Missing files of git's that would let the agent run code on the host if it made them."""
+    hidden_patterns: tuple[str, ...] = ()
+    """Lines of an ignore file in `/`. What they matched at the start is among the rules too."""
 
     # The rules speak of the host's own files. Inside a sandbox, some paths show other content.
     private: tuple[Path, ...] = ()
@@ -84,7 +85,7 @@ class Boundary:
         # Some tools fold ".." before following links and some after, so both must pass.
         targets = {_follow(way, self.root) for way in (given, Path(os.path.normpath(given)))}
         rules = dict(self.rules)
-        found = {_lookup(rules, target) if target else Access.NONE for target in targets}
+        found = {self._lookup(rules, target) if target else Access.NONE for target in targets}
         return next(a for a in (Access.NONE, Access.READ, Access.WRITE) if a in found)
 
     def hides_below(self, folder: str | Path) -> bool:
@@ -103,69 +104,29 @@ class Boundary:
                 reaper.remove(path)
         return made
 
-
-def draw_boundary(
-    profile: PermissionProfile, workspace: Path, hidden_by_default: Iterable[Path]
-) -> Boundary:
-    """Turn a profile into rules. `workspace` and `hidden_by_default` are resolved already."""
-    filesystem = profile.effective_filesystem
-    full = filesystem is FilesystemAccess.FULL_ACCESS
-    inside = Access.READ if filesystem is FilesystemAccess.READ_ONLY else Access.WRITE
-    hidden = [_resolve(workspace, path) for path in profile.hidden_paths]
-    if workspace in hidden or ROOT in hidden:
-        raise FieldError("permissions", "hidden_paths holds the workspace or /. Name less.")
-
-    rules: Rules = {ROOT: Access.WRITE if full else Access.READ}
-    if not full:
-        rules |= dict.fromkeys(hidden_by_default, Access.NONE)
-    git = None if full else find_git_layout(workspace)
-    rules |= dict.fromkeys((workspace, *(git.folders if git else ())), inside)
-    rules |= dict.fromkeys(_writable_paths(profile, workspace), Access.WRITE)
-    rules |= dict.fromkeys(hidden, Access.NONE)
-
-    guarded = [p for p in (git.guarded if git else ()) if _lookup(rules, p) is Access.WRITE]
-    rules |= dict.fromkeys(guarded, Access.READ)
-    _pin_parents(rules)
-    tripwires = tuple(path for path in guarded if not os.path.lexists(path))
-    return Boundary(workspace, filesystem, profile.network, _parents_first(rules), tripwires)
-
-
-def _writable_paths(profile: PermissionProfile, workspace: Path) -> Iterable[Path]:
-    for given in profile.writable_paths:
-        path = _resolve(workspace, given)
-        if profile.effective_filesystem is FilesystemAccess.READ_ONLY:
-            problem = "the task is read-only. Remove it, or use workspace-write"
-        elif not path.exists():
-            problem = "it does not exist. Create it first"
-        elif not path.is_relative_to(workspace) and Path(
-            os.path.normpath(workspace / given.expanduser())
-        ).is_relative_to(workspace):
-            # An earlier task could have planted the link.
-            problem = "it is a link that leaves the workspace. Name its target"
-        else:
-            yield path
-            continue
-        raise FieldError("permissions", f"writable_paths holds {str(given)!r}, but {problem}.")
+    def _lookup(self, rules: Rules, path: Path) -> Access:
+        above = _nearest(rules, path)
+        if self.hidden_patterns and first_match(self.hidden_patterns, str(path), len(above.parts)):
+            return Access.NONE
+        return rules[above]
 
 
 def _pin_parents(rules: Rules) -> None:
     """Renaming a parent would carry a restricted path away from its rule."""
-    for path in [path for path, access in rules.items() if access is not Access.WRITE]:
-        if path != ROOT and _lookup(rules, path.parent) is Access.WRITE and path.parent.exists():
+    writable = tuple(os.path.join(p, "") for p, access in rules.items() if access is Access.WRITE)  # noqa: PTH118
+    restricted = [path for path, access in rules.items() if access is not Access.WRITE]
+    for path in [path for path in restricted if str(path).startswith(writable)]:
+        if rules[_nearest(rules, path.parent)] is Access.WRITE and path.parent.exists():
             for parent in path.parents:
                 if parent in rules:
                     break
                 rules[parent] = Access.WRITE
 
 
-def _resolve(workspace: Path, path: Path) -> Path:
-    return Path(os.path.realpath(workspace / path.expanduser()))
-
-
-def _lookup(rules: Rules, path: Path) -> Access:
+def _nearest(rules: Rules, path: Path) -> Path:
     while path not in rules:
         path = path.parent
-    return rules[path]
+    return path
 
 
 def _parents_first(rules: Rules) -> tuple[tuple[Path, Access], ...]:

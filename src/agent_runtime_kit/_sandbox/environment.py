@@ -1,13 +1,12 @@
-"""The variables that an agent's shell and MCP servers inherit, and the stores that stay hidden."""
+"""The variables that an agent's shell and MCP servers inherit."""
 
 import os
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
 
-from .scratch import Scratch, scratch_root
+from .scratch import Scratch
 
 _INHERITED = (
     *("PATH", "HOME", "USER", "LOGNAME", "TERM", "TZ", "LANG", "LANGUAGE"),
@@ -20,15 +19,6 @@ _INHERITED_ONLINE = (
     *(name.lower() for name in _PROXIES),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT"),
     *("GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "UV_NATIVE_TLS"),
-)
-_CREDENTIALS_IN_HOME = (
-    *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".pypirc", ".npmrc", ".password-store"),
-    *(".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".config/gh"),
-    *(".claude", ".claude.json", ".codex", ".gemini", "Library/Keychains"),
-)
-_CREDENTIALS_BY_VARIABLE = (
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
-    *("AWS_SHARED_CREDENTIALS_FILE", "GNUPGHOME"),
 )
 
 
@@ -59,14 +49,3 @@ def temp_environment(temp: Scratch) -> dict[str, str]:
         "npm_config_cache": str(cache / "npm"),
         **temp.mark,
     }
-
-
-def hidden_by_default(private_paths: tuple[Path, ...]) -> list[Path]:
-    named = tuple(filter(None, map(os.environ.get, _CREDENTIALS_BY_VARIABLE)))
-    stores = _stores(Path.home(), named, (cache_folder(), scratch_root(), *private_paths))
-    return [Path(os.path.realpath(store)) for store in stores]
-
-
-@lru_cache(maxsize=16)
-def _stores(home: Path, named: tuple[str, ...], own: tuple[Path, ...]) -> tuple[Path, ...]:
-    return (*(home / name for name in _CREDENTIALS_IN_HOME), *map(Path, named), *own)

@@ -37,6 +37,8 @@ def _readable(boundary: Boundary, path: str) -> Path:
 def _matches(boundary: Boundary, text: str, top: Path) -> Iterator[str]:
     deadline = time.monotonic() + _SEARCH_SECONDS
     for file in _files(top, {*boundary.paths(Access.NONE), Path("/proc")}):
+        if boundary.hidden_patterns and boundary.access(file) is Access.NONE:
+            continue
         with suppress(OSError):
             for number, line in _lines(file):
                 if "\0" in line:

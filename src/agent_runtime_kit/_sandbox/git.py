@@ -15,10 +15,15 @@ _REDIRECTS = ("config.worktree", "commondir")
 
 @dataclass(frozen=True)
 class GitLayout:
+    top: Path
     folders: tuple[Path, ...]
     """What `git add` and `git commit` write to."""
     guarded: tuple[Path, ...]
     """Hooks, config, and the files that say where those are. Some may be missing."""
+
+    @property
+    def configs(self) -> list[Path]:
+        return [path for path in self.guarded if path.name in ("config", "config.worktree")]
 
 
 def find_git_layout(workspace: Path) -> GitLayout | None:
@@ -27,18 +32,18 @@ def find_git_layout(workspace: Path) -> GitLayout | None:
         if os.path.islink(entry):  # noqa: PTH114
             return None
         if os.path.isfile(entry / "HEAD"):  # noqa: PTH113
-            return GitLayout((entry,), _resolved(_guarded(entry, top)))
+            return GitLayout(top, (entry,), _resolved(_guarded(entry, top)))
         if os.path.isfile(entry):  # noqa: PTH113
             own = _pointer(entry, r"^gitdir: (.+)$", top)
             if own and _pointer(own / "gitdir", r"^(.+)$", own) == entry:
                 common = own.parent.parent
                 if own.parent.name == "worktrees" and (common / "HEAD").is_file():
                     return GitLayout(
-                        (common, own), _resolved(iter([entry, *_guarded(common, top)]))
+                        top, (common, own), _resolved(iter([entry, *_guarded(common, top)]))
                     )
             if own and _pointer(own / "config", r"^\s*worktree\s*=\s*(.+)$", own) == top:
-                return GitLayout((own,), _resolved(iter([entry, *_guarded(own, top)])))
-            return GitLayout((), (entry,))
+                return GitLayout(top, (own,), _resolved(iter([entry, *_guarded(own, top)])))
+            return GitLayout(top, (), (entry,))
     return None
 
 

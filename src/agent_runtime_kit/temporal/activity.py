@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError
 
 from .._core.accounting.redaction import Redactor, known_secrets
 from .._core.protocol import AgentRuntime
-from .._sandbox.environment import hidden_by_default
+from .._sandbox.view.secrets import hidden_by_default
 from .._values.errors import (
     AgentRuntimeUnavailableError,
     FieldError,

@@ -147,12 +147,12 @@ def command_environment(task: AgentTask[Any], boundary: Boundary) -> dict[str, s
 
 def task_boundary(task: AgentTask[Any], private: tuple[Path, ...], machine: Machine) -> Boundary:
     try:
-        folder = os.path.realpath((task.working_directory or Path()).expanduser(), strict=True)
+        folder = (task.working_directory or Path()).expanduser().absolute()
         os.scandir(folder).close()
     except (OSError, ValueError, RuntimeError) as error:
         given = str(task.working_directory or ".")
         raise FieldError(
             "working_directory", f"{given!r} is no usable folder ({error}). Create it first."
         ) from None
-    boundary = machine.boundary(task.permissions, Path(folder), private)
+    boundary = machine.boundary(task.permissions, folder, private)
     return dataclasses.replace(boundary, allowed_hosts=checked_hosts(task.permissions))

@@ -64,12 +64,12 @@ class _Mounts:
             yield from self._link(path, above)
         elif path in boundary.rewritten and (exists or place is not _Place.HOST):
             yield from self._rewrite(path, above)
-        elif path in boundary.private and (exists or place is not _Place.HOST):
+        elif self._starts_empty(path) and (exists or place is not _Place.HOST):
             yield from self._pin_way_to(path, above)
             self._backing[path] = self._layout.folder("private", path)
             self._placed[path] = _Place.PRIVATE
             yield from ("--bind", str(self._backing[path]), str(path))
-        elif not exists or (path in boundary.caches and not self._can_overlay(path)):
+        elif not exists or path not in self._rules:
             return
         elif self._rules[path] is not Access.NONE:
             yield from self._pin_way_to(path, above)
@@ -77,6 +77,11 @@ class _Mounts:
         elif place is _Place.HOST or (place is _Place.PRIVATE and path.is_dir()):
             yield from self._pin_way_to(path, above)
             yield from self._mask(path)
+
+    def _starts_empty(self, path: Path) -> bool:
+        if path in self._boundary.caches:
+            return not self._can_overlay(path)
+        return path in self._boundary.private
 
     def _bind(self, path: Path) -> Iterator[str]:
         name = str(path)

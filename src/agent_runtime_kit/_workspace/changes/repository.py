@@ -17,13 +17,14 @@ from typing import Self
 from ..._sandbox.boundary import Access, Boundary
 from ..._sandbox.git import find_git_layout
 from ..._values.permissions import FilesystemAccess
-from .files import read_visible
+from .files import read_file, read_visible
 
 _ENTRY = re.compile(
     r"\d+ (\w+) \d\t([^\0]*)\0"
     r"(?:  ctime: (\d+):(\d+)\n  mtime: .*\n  dev: .*\n  uid: .*\n  size: (\d+)\t.*\n)?"
 )
 _MAX_INDEX_BYTES = 2**30
+_MAX_CONFIG_BYTES = 1_000_000
 _TIMEOUT = 60
 
 
@@ -57,7 +58,8 @@ class Repository:
         self.tracked: set[str] = set()
         """Files, and the folders above them, relative to the workspace."""
         self.excludes = read_visible(boundary, common / "info/exclude")
-        config = read_visible(boundary, common / "config")
+        # A config with a token is hidden from the task, but only this one setting is taken from it.
+        config = read_file(common / "config", _MAX_CONFIG_BYTES) or b""
         self.algorithm = "sha256" if re.search(rb"(?i)objectformat *= *sha256", config) else "sha1"
 
     @classmethod

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..._sandbox.boundary import Access, Boundary
+from ..._sandbox.ignore import IgnoreFile, is_ignored
 from .files import read_visible
-from .ignore import IgnoreFile, is_ignored
 from .repository import Repository, find_git
 
 MAX_DEPTH = 200

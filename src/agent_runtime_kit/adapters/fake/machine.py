@@ -1,6 +1,7 @@
 """The fake starts nothing, so it needs no temp folder and no sandbox, and runs on any system."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import lru_cache
@@ -29,8 +30,11 @@ class IdleMachine(Machine):
         self, permissions: PermissionProfile, workspace: Path, private_paths: tuple[Path, ...]
     ) -> Boundary:
         # Drawing one is most of a fake task's time. Named paths must be looked at each time.
-        names_paths = permissions.hidden_paths or permissions.writable_paths
-        return (_boundary.__wrapped__ if names_paths else _boundary)(permissions, workspace)
+        if permissions.hidden_paths or permissions.writable_paths or permissions.readable_paths:
+            return _boundary.__wrapped__(permissions, workspace, None)
+        status = workspace.stat()  # With the home, this is what a refusal depends on.
+        state = (os.environ.get("HOME"), status.st_ino, status.st_ctime_ns)
+        return _boundary(permissions, workspace, state)
 
     def scratch(self) -> AbstractAsyncContextManager[Scratch]:
         return nullcontext(_NoFolder(Path("/nonexistent")))
@@ -47,6 +51,6 @@ class IdleMachine(Machine):
 
 
 @lru_cache(maxsize=64)
-def _boundary(permissions: PermissionProfile, workspace: Path) -> Boundary:
+def _boundary(permissions: PermissionProfile, workspace: Path, state: object) -> Boundary:
     # No command runs, so a file that appears at a tripwire is the user's own.
     return dataclasses.replace(Machine().boundary(permissions, workspace, ()), tripwires=())

@@ -1,9 +1,11 @@
 """Git's ignore rules, kept in memory so that editing their files during a run changes nothing."""
 
 import fnmatch
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 Matcher = Callable[[str], object]
 
@@ -61,6 +63,23 @@ def is_ignored(files: tuple[IgnoreFile, ...], steps: tuple[str, ...], is_folder:
         if (verdict := file.verdict(steps, is_folder)) is not None:
             return verdict
     return False
+
+
+@lru_cache(maxsize=64)
+def compiled(lines: tuple[str, ...]) -> IgnoreFile:
+    return IgnoreFile(os.fsencode("\n".join(lines)), 0)
+
+
+def first_match(lines: tuple[str, ...], path: str, min_depth: int) -> str | None:
+    """Return an absolute path, or the folder above it, that rules in `/` ignore.
+
+    As in git, they do not reach into `.git`.
+    """
+    steps = tuple(path.split("/")[1:])
+    for depth in range(max(min_depth, 1), len(steps) + 1):
+        if ".git" not in steps[:depth] and compiled(lines).verdict(steps[:depth], True):
+            return "/" + "/".join(steps[:depth])
+    return None
 
 
 def _matches(rule: _Rule, steps: tuple[str, ...]) -> bool:

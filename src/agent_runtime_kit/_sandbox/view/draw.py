@@ -1,0 +1,276 @@
+"""Turns a profile into a boundary: what the task names, then what the computer offers around it."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from ..._values.base import FrozenDict
+from ..._values.permissions import FilesystemAccess, PermissionProfile
+from ..boundary import Access, Boundary
+from ..git import GitLayout, find_git_layout
+from . import refusals, repository, secrets, settings, stores, system, toolchains
+from .disk import Disk, remembered
+from .paths import lookup, nearest, upwards, within
+from .patterns import HiddenPaths
+from .survey import BASES, Shown, Survey
+
+_VARIABLES = frozenset(
+    name
+    for part in (system, toolchains, stores, settings, secrets)
+    for name in (*part.VARIABLES, *BASES)
+)
+# Programs make their own folders in these, so they stay writable with a workspace below them.
+_SHARED_FOLDERS = (".cache", ".config", ".local", "share", "state", "go")
+_path = lru_cache(maxsize=4096)(Path)
+
+
+def draw_boundary(
+    profile: PermissionProfile, workspace: Path, private_paths: tuple[Path, ...] = ()
+) -> Boundary:
+    """`workspace` is absolute, as the caller spelled it. `private_paths` are hidden by default."""
+    view = _View(profile, workspace)
+    if profile.effective_filesystem is FilesystemAccess.FULL_ACCESS:
+        view.show_everything()
+    else:
+        view.show_the_work(private_paths)
+    return view.boundary()
+
+
+class _View:
+    def __init__(self, profile: PermissionProfile, workspace: Path) -> None:
+        self._profile = profile
+        self._disk = Disk()
+        self._links: dict[str, str] = {}
+        self._workspace = self._disk.follow(str(workspace), self._links)
+        self._hidden = HiddenPaths(profile.hidden_paths, self._workspace)
+        self._writable = self._named("writable_paths", profile.writable_paths)
+        self._readable = self._named("readable_paths", profile.readable_paths)
+        self._writes = profile.effective_filesystem is not FilesystemAccess.READ_ONLY
+        if self._writable and not self._writes:
+            problem = "the task is read-only. Remove it, or use workspace-write"
+            raise refusals.path_refusal("writable_paths", profile.writable_paths[0], problem)
+        self._survey = self._survey_for([str(workspace), self._workspace, *self._writable])
+        self._rules = {"/": Access.NONE}
+        self._work: dict[str, Access] = {}
+        """What the task names, itself or by its workspace. It outranks a hidden folder above."""
+        self._private: set[str] = set()
+        self._overlaid: dict[str, Shown] = {}
+        self._rewritten: dict[str, bytes] = {}
+        self._variables = dict(self._survey.variables)
+        self._tripwires: list[str] = []
+
+    def show_everything(self) -> None:
+        self._work = dict.fromkeys(("/", self._workspace, *self._writable), Access.WRITE)
+        self._rules |= self._work
+        self._variables.pop("HOME")
+        self._hide_as_asked()
+
+    def show_the_work(self, private_paths: tuple[Path, ...]) -> None:
+        survey, workspace = self._survey, self._workspace
+        refusals.check_workspace(workspace, survey.home)
+        around = find_git_layout(_path(workspace))
+        git = around if around and repository.counts(around, workspace, survey) else None
+        top = str(git.top) if git else workspace
+        self._add_work(git)
+        self._add_offers(survey)
+        for folder in dict.fromkeys((workspace, top)):
+            if self._disk.mode(f"{folder}/.venv"):
+                self._add_offers(_survey_environment(f"{folder}/.venv", survey))
+
+        tokens = repository.configs_without_tokens(self._disk, workspace, around)
+        self._add_copies(survey.copies, tokens)
+        named = {workspace, *self._readable, *self._writable}
+        env_files = repository.env_files(self._disk, workspace, git)
+        self._hide(
+            {*survey.secrets, *tokens, *env_files, *secrets.own_stores(private_paths)} - named
+        )
+        self._hide_as_asked()
+
+        for path in map(str, git.guarded if git else ()):
+            if lookup(self._rules, path) is Access.WRITE:
+                self._rules[path] = Access.READ
+                self._tripwires += [] if self._disk.mode(path) else [path]
+        self._keep_masks_out_of_git(top, git)
+        for path in (top, *self._work):
+            self._fence(path)
+        self._suit_other_owners(top)
+
+    def boundary(self) -> Boundary:
+        def overlaid(how: Shown) -> tuple[Path, ...]:
+            return _paths(path for path, shown in self._overlaid.items() if shown is how)
+
+        rules = self._rules
+        links = {at: to for at, to in self._links.items() if lookup(rules, at) is Access.NONE}
+        return Boundary(
+            workspace=_path(self._workspace),
+            filesystem=self._profile.effective_filesystem,
+            network=self._profile.network,
+            rules=(),
+            tripwires=_paths(self._tripwires),
+            hidden_patterns=tuple(self._hidden.patterns),
+            private=_paths(self._private),
+            stores=overlaid(Shown.STORE),
+            caches=overlaid(Shown.CACHE),
+            rewritten=FrozenDict({_path(p): self._rewritten[p] for p in sorted(self._rewritten)}),
+            links=FrozenDict({_path(link): links[link] for link in sorted(links)}),
+            variables=FrozenDict(self._variables),
+        ).with_rules({_path(path): access for path, access in rules.items()})
+
+    def _named(self, field: str, paths: Iterable[Path]) -> list[str]:
+        return [
+            refusals.named_path(self._disk, field, path, self._workspace, self._links)
+            for path in paths
+        ]
+
+    def _survey_for(self, writable: list[str]) -> Survey:
+        def trusted(paths: Iterable[str]) -> tuple[str, ...]:
+            """An agent could plant links in a folder that it can write, so those lead nowhere."""
+            return tuple(p for p in paths if p.startswith("/") and not nearest(writable, p))
+
+        named = sorted((name, os.environ[name]) for name in _VARIABLES.intersection(os.environ))
+        return _survey_computer(
+            (("HOME", os.path.abspath(os.path.expanduser("~"))), *named),
+            trusted(os.get_exec_path()),
+            trusted([sys.executable, getattr(sys, "_base_executable", "")]),
+            network=self._profile.network,
+            online=self._profile.network or bool(self._profile.allowed_hosts),
+        )
+
+    def _add_work(self, git: GitLayout | None) -> None:
+        own = [self._workspace, *map(str, git.folders if git else ())]
+        refusals.check_owners(own, writes=self._writes)
+        self._work = dict.fromkeys(own, Access.WRITE if self._writes else Access.READ)
+        self._work |= dict.fromkeys(self._writable, Access.WRITE)
+        # To name a path as readable takes nothing away.
+        self._work |= {
+            path: Access.WRITE if lookup(self._work, path) is Access.WRITE else Access.READ
+            for path in self._readable
+        }
+        if git and not nearest(self._work, str(git.top)):
+            self._rules[str(git.top)] = Access.READ
+        self._rules |= self._work
+
+    def _add_offers(self, survey: Survey) -> None:
+        def is_work(path: str) -> bool:
+            return lookup(self._work, path) is Access.WRITE or within(path, self._workspace)
+
+        self._links |= survey.links
+        for folder in survey.private:
+            if not nearest(self._work, folder):
+                self._private.add(folder)
+                self._rules[folder] = Access.NONE
+            elif not is_work(folder):
+                self._overlaid[folder] = Shown.STORE
+                self._rules[folder] = Access.READ
+        for path in sorted(survey.shown):
+            how = survey.shown[path]
+            if how is not Shown.READ_ONLY and not is_work(path):
+                self._overlaid[path] = how
+                self._rules[path] = Access.READ
+            elif lookup(self._rules, path) is Access.NONE and path not in self._private:
+                self._rules[path] = Access.READ
+
+    def _add_copies(self, of_settings: Mapping[str, bytes], of_git: Mapping[str, bytes]) -> None:
+        for file, content in of_settings.items():
+            if file in self._survey.secrets or lookup(self._rules, file) is Access.NONE:
+                self._rewritten[file] = content
+        for file, content in of_git.items():
+            if lookup(self._rules, file) is not Access.NONE:
+                self._rewritten[file] = content
+        for file in (*self._readable, *self._writable):
+            self._rewritten.pop(file, None)
+
+    def _hide(self, paths: set[str]) -> None:
+        """Hide paths, and all below them that the task did not name."""
+        for path in [path for path in self._rules if nearest(paths, path)]:
+            if path != "/" and path not in self._work and path not in self._private:
+                del self._rules[path]
+                self._overlaid.pop(path, None)
+        for path in sorted(paths):
+            if path != "/" and lookup(self._rules, path) is not Access.NONE:
+                self._rules[path] = Access.NONE
+                self._overlaid.pop(path, None)
+
+    def _hide_as_asked(self) -> None:
+        hidden = self._hidden.plain
+        self._hide(hidden)
+        if self._hidden.patterns:
+            copies = dict.fromkeys(self._rewritten, Access.READ)
+            hidden = hidden | self._hidden.matches(self._rules | copies)
+            self._hide(hidden)
+        for file in list(self._rewritten):
+            above = nearest(hidden, file)
+            if above and len(above) >= len(nearest(self._work, file) or ""):
+                del self._rewritten[file]
+
+    def _keep_masks_out_of_git(self, top: str, git: GitLayout | None) -> None:
+        masks = [
+            path
+            for path, access in self._rules.items()
+            if access is Access.NONE and within(path, top) and "/.git/" not in path
+            if self._disk.mode(path)
+        ]
+        if not masks:
+            return
+        file = f"{git.folders[0]}/info/exclude" if git and git.folders else ""
+        if file and lookup(self._rules, file) is not Access.NONE and self._disk.exists(file):
+            content = self._disk.read(file)
+        else:  # The user's own rules also hold in a repository that the agent starts.
+            file = self._disk.follow(self._survey.expand(settings.users_ignore_file(self._survey)))
+            content = self._survey.copies.get(file)
+        self._rewritten[file] = (content or b"") + repository.exclusions(top, masks)
+
+    def _fence(self, path: str) -> None:
+        """Make a write beside the work fail, where it would go to a folder that is thrown away."""
+        way = list(upwards(path))[1:]
+        above = nearest(self._rules, way[0]) if way else None
+        if above and (above in self._private or above in self._overlaid):
+            for folder in reversed(way[: way.index(above)]):
+                name = os.path.basename(folder)
+                if name not in _SHARED_FOLDERS and not name.startswith("pytest-of-"):
+                    self._rules[folder] = self._rules[above]
+                    return
+
+    def _suit_other_owners(self, top: str) -> None:
+        if sys.platform != "linux":
+            return
+        if os.geteuid() == 0:  # tar would try to restore owners, which the sandbox cannot.
+            self._variables["TAR_OPTIONS"] = "--no-same-owner"
+        if os.stat(top).st_uid != os.geteuid():  # Git would distrust the repository.
+            file = self._disk.follow(f"{self._survey.home}/.gitconfig")
+            if lookup(self._rules, file) is Access.NONE:
+                self._rewritten[file] = (
+                    self._rewritten.get(file, b"") + b"\n[safe]\ndirectory = *\n"
+                )
+
+
+@remembered
+def _survey_computer(
+    disk: Disk,
+    environment: tuple[tuple[str, str], ...],
+    path: tuple[str, ...],
+    interpreters: tuple[str, ...],
+    *,
+    network: bool,
+    online: bool,
+) -> Survey:
+    survey = Survey(disk, dict(environment))
+    system.add_system(survey, online=online)
+    stores.add_stores(survey, online=online)
+    toolchains.add_toolchains(survey, path, interpreters)
+    settings.add_settings(survey, network=network)
+    survey.secrets |= secrets.credential_stores(disk, dict(environment))
+    return survey
+
+
+@remembered
+def _survey_environment(disk: Disk, venv: str, computer: Survey) -> Survey:
+    survey = Survey(disk, computer.environment)
+    toolchains.add_environment(survey, venv)
+    return survey
+
+
+def _paths(paths: Iterable[str]) -> tuple[Path, ...]:
+    return tuple(map(_path, sorted(paths)))

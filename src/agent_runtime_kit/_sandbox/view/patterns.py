@@ -1,0 +1,134 @@
+"""Reads `hidden_paths`: plain paths, and git-style patterns with the files that they match now."""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from ..._values.errors import FieldError
+from ..boundary import Access
+from ..ignore import compiled, first_match
+from .paths import lookup, within
+
+MAX_MATCHES = 1000
+"""Each match is a mount, and bubblewrap's time grows with the square of their number."""
+_SEARCH_SECONDS = 20
+_WILDCARD = re.compile(r"[*?[]")
+_MISTAKES = (
+    (r"\$[{(A-Za-z_]|%[A-Za-z_]+%", "variables are not expanded. Write the path out, or use ~"),
+    (r"\{[^}]*,[^}]*\}", "braces are not expanded. Give each path as an entry"),
+    (r"(?<!\\)\[[^\]/]*(/|$)", r"a [ is not closed. Write \[ for the character itself"),
+    (r"[*?[].*/\.\.(/|$)", "a pattern cannot go back up with '..'. Remove it"),
+    (r"\\(?![*?[\]\\ !#])", "folders are separated by /. Replace the backslash"),
+    (r"^\s|\s$|\n", "it starts or ends with a space, or spans lines. Remove that"),
+)
+
+
+def is_pattern(entry: str | Path) -> bool:
+    return bool(_WILDCARD.search(str(entry))) or str(entry).startswith("!")
+
+
+class HiddenPaths:
+    def __init__(self, entries: Iterable[Path], workspace: str) -> None:
+        self.plain: set[str] = set()
+        self.patterns: list[str] = []
+        """As the lines of an ignore file that lies in /."""
+        self._workspace = workspace
+        self._depths: dict[str, float] = {}
+        for entry in entries:
+            self._add(str(entry))
+        if workspace in self.plain or "/" in self.plain:
+            raise FieldError("permissions", "hidden_paths holds the workspace or /. Name less.")
+
+    def matches(self, rules: Mapping[str, Access]) -> set[str]:
+        """Return what the patterns match among the files that these rules show."""
+        found: set[str] = set()
+        for path in self._search(rules):
+            found.add(os.path.realpath(path))
+            if len(found) > MAX_MATCHES:
+                raise FieldError(
+                    "permissions",
+                    f"hidden_paths matches more than {MAX_MATCHES} paths, such as {path}. "
+                    "Hide the folders that hold them, or narrow the pattern.",
+                )
+        return found - {self._workspace, "/"}
+
+    def _add(self, entry: str) -> None:
+        if "\0" in entry:
+            raise _refusal(entry, "no path has a NUL in it. Remove it")
+        path = os.path.join(self._workspace, os.path.expanduser(entry))
+        if os.path.lexists(path):  # Names such as [id].tsx and $route.tsx are real.
+            self.plain.add(os.path.realpath(path))
+            if "*" not in entry:
+                return
+        text = entry.removeprefix("!")
+        if os.path.expanduser(text).startswith("~") and "/" in text:
+            raise _refusal(entry, "there is no such user. Write the path out")
+        for mistake, problem in _MISTAKES:
+            if re.search(mistake, text):
+                raise _refusal(entry, problem)
+        if is_pattern(entry):
+            self._add_pattern(entry)
+        elif entry.startswith("/") and os.path.lexists(self._workspace + entry):
+            raise _refusal(entry, f"that is not the workspace's {entry[1:]}. Drop the first /")
+        else:
+            self.plain.add(os.path.realpath(path))
+
+    def _add_pattern(self, entry: str) -> None:
+        sign, text = ("!", entry[1:]) if entry.startswith("!") else ("", entry)
+        if sign and not self.patterns:
+            raise _refusal(entry, "only a pattern before it can have exceptions. Add one")
+        steps = text.split("/") if "/" in text else ["**", text]
+        fixed = next((n for n, step in enumerate(steps) if re.search(r"[*?[\\]", step)), -1)
+        start, rest = "/".join([*steps[:fixed], ""]), steps[fixed:]
+        bases = [os.path.join(self._workspace, os.path.expanduser(start))]
+        if text.startswith("/"):  # For git this is the top of the work, so it stands for both.
+            bases = [self._workspace + start, *([] if start == "/" else bases)]
+        for base in map(os.path.realpath, bases):
+            escaped = re.sub(r"[*?[\\]", r"\\\g<0>", base.rstrip("/")).replace("\n", "?")
+            line = "/".join([escaped, *rest])
+            if sign and any(first_match((line,), path, 0) for path in self.plain):
+                raise _refusal(entry, "a path that is named outright stays hidden. Remove one")
+            self.patterns.append(sign + line)
+            if not sign:
+                depth = float("inf") if "**" in rest else len(rest)
+                self._depths[base] = max(depth, self._depths.get(base, 0))
+
+    def _search(self, rules: Mapping[str, Access]) -> Iterator[str]:
+        deadline = time.monotonic() + _SEARCH_SECONDS
+        for base, depth in self._depths.items():
+            tops = [path for path in rules if within(path, base)]
+            for top in dict.fromkeys([base, *tops]):
+                if lookup(rules, top) is Access.NONE:
+                    continue
+                if match := first_match(tuple(self.patterns), top, 0):
+                    yield match
+                if not match or top == self._workspace:
+                    below = depth - (len(Path(top).parts) - len(Path(base).parts))
+                    yield from self._walk(top, below, rules, deadline)
+
+    def _walk(
+        self, top: str, depth: float, rules: Mapping[str, Access], deadline: float
+    ) -> Iterator[str]:
+        verdict = compiled(tuple(self.patterns)).verdict
+        pending = [(top, Path(top).parts[1:], depth)]
+        while pending:
+            folder, steps, depth = pending.pop()
+            if depth < 1 or ".git" in steps[-1:] or folder == "/proc":
+                continue
+            if time.monotonic() > deadline:
+                problem = f"searching {top} takes over {_SEARCH_SECONDS} seconds"
+                raise FieldError("permissions", f"hidden_paths: {problem}. Narrow the pattern.")
+            with suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    below = (*steps, entry.name)
+                    if verdict(below, True) and entry.name != ".git":
+                        yield entry.path
+                    elif entry.is_dir(follow_symlinks=False) and entry.path not in rules:
+                        pending.append((entry.path, below, depth - 1))
+
+
+def _refusal(entry: str, problem: str) -> FieldError:
+    return FieldError("permissions", f"hidden_paths holds {entry!r}, but {problem}.")

@@ -1,0 +1,81 @@
+"""The workspaces and named paths that a task cannot have, each with its way out."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from ..._values.errors import FieldError
+from .disk import Disk
+from .paths import upwards, within
+
+
+def check_workspace(workspace: str, home: str) -> None:
+    if any(within(folder, workspace) for folder in (home, *_accounts_home())):
+        raise FieldError(
+            "working_directory",
+            f"{workspace} is your home folder or holds it, so the agent would get all of your "
+            "files. Name a project's folder, or state filesystem='full-access'.",
+        )
+
+
+def check_owners(folders: Iterable[str], *, writes: bool) -> None:
+    """In a sandbox, root has no more right to another user's files than anyone else."""
+    if sys.platform != "linux" or os.geteuid() != 0:
+        return
+    needed = stat.S_IROTH | (stat.S_IWOTH if writes else 0)
+    for folder in folders:
+        with suppress(OSError):
+            for parent in upwards(folder):
+                _check_owner(parent, stat.S_IXOTH)
+            if _check_owner(folder, needed):
+                for name in os.listdir(folder):
+                    _check_owner(f"{folder}/{name}", needed)
+
+
+def named_path(disk: Disk, field: str, given: Path, workspace: str, links: dict[str, str]) -> str:
+    """Resolve an entry of `writable_paths` or `readable_paths`."""
+    passed: dict[str, str] = {}
+    path = disk.follow(os.path.join(workspace, os.path.expanduser(given)), passed)
+    if not disk.exists(path):
+        raise path_refusal(field, given, "it does not exist. Create it first")
+    # An earlier task could have planted the link.
+    if not within(path, workspace) and any(within(link, workspace) for link in passed):
+        raise path_refusal(field, given, "it is a link that leaves the workspace. Name its target")
+    if path != "/" and within(path, "/proc"):
+        raise path_refusal(field, given, "it shows other processes. Remove it")
+    links |= passed
+    return path
+
+
+def path_refusal(field: str, given: Path, problem: str) -> FieldError:
+    return FieldError("permissions", f"{field} holds {str(given)!r}, but {problem}.")
+
+
+def _check_owner(path: str, needed: int) -> bool:
+    """Refuse a path whose mode does not give root what it needs. Tell if another user owns it."""
+    status = os.lstat(path)
+    granted = status.st_mode >> 3 if status.st_gid == os.getegid() else status.st_mode
+    if status.st_uid and granted & needed != needed:
+        raise FieldError(
+            "working_directory",
+            f"{path} belongs to user {status.st_uid}, and root has no special rights in the "
+            "sandbox. Run as that user, or change the owner with chown -R.",
+        )
+    return status.st_uid != 0
+
+
+def _accounts_home() -> list[str]:
+    """`HOME` may have been pointed elsewhere."""
+    if sys.platform != "win32":
+        import pwd
+
+        with suppress(KeyError):
+            home = pwd.getpwuid(os.getuid()).pw_dir
+            # A service account's home is often the folder that it is meant to work in.
+            return (
+                [os.path.realpath(home)] if home.startswith(("/home/", "/Users/", "/root")) else []
+            )
+    return []
