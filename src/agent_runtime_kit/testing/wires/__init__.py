@@ -32,7 +32,3 @@ def status_of(step: Fail) -> int:
 
 def retry_header(step: Fail) -> dict[str, str]:
     return {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
-
-
-def json_response(status: int, body: Mapping[str, Any]) -> Raw:
-    return Raw(body, status=status)
