@@ -26,12 +26,6 @@ INDEX, OTHER = "index.example.test", "other.example.test"
 slow = pytest.mark.binary
 
 
-@pytest.fixture(autouse=True)
-def _in_a_workspace(tmp_path, monkeypatch):
-    (tmp_path / "workspace").mkdir()
-    monkeypatch.chdir(tmp_path / "workspace")
-
-
 @pytest.fixture
 def files(tmp_path, monkeypatch):
     """What both hosts serve, by path. Their certificate's authority lies outside the workspace."""
@@ -108,9 +102,9 @@ async def test_curl(files, scheme):
 @slow
 async def test_pip(python_index):
     subprocess.run([sys.executable, "-m", "venv", ".venv"], check=True)
-    options = "--isolated --disable-pip-version-check --retries 0 --cert $PIP_CERT"
+    options = "--disable-pip-version-check --retries 0"
     said = await reaches_only_the_index(
-        f".venv/bin/pip {options} install --no-index --target out {python_index}"
+        f"PIP_CONFIG_FILE=/dev/null .venv/bin/pip {options} install --no-index --target out {python_index}"
     )
     assert "allowed_hosts" in said
     assert Path("out/probe.py").exists()
@@ -119,7 +113,7 @@ async def test_pip(python_index):
 @slow
 async def test_uv(python_index):
     uv = Path(sys.executable).with_name("uv")
-    options = f"--no-config --no-index --python {sys.executable} --target out"
+    options = f"--no-config --no-cache --no-index --python {sys.executable} --target out"
     program = uv if uv.exists() else need("uv")
     await reaches_only_the_index(
         f"UV_HTTP_RETRIES=0 {program} pip install {options} {python_index}"
@@ -136,7 +130,7 @@ async def test_npm_although_its_settings_name_another_proxy(files):
     files["/probe"] = {**package, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}}
     Path("package.json").write_text("{}")
     Path(".npmrc").write_text("https-proxy=http://127.0.0.1:9\nupdate-notifier=false\n")
-    options = "--no-audit --fetch-retries 0 --cafile $NODE_EXTRA_CA_CERTS"
+    options = "--no-audit --cache cache --fetch-retries 0 --userconfig none --globalconfig neither"
     await reaches_only_the_index(f"npm install {options} --registry https://HOST probe")
     assert Path("node_modules/probe/package.json").exists()
 
