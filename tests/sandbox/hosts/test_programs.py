@@ -102,9 +102,9 @@ async def test_curl(files, scheme):
 @slow
 async def test_pip(python_index):
     subprocess.run([sys.executable, "-m", "venv", ".venv"], check=True)
-    options = "--disable-pip-version-check --retries 0"
+    options = "--disable-pip-version-check --retries 0 --no-index --target out"
     said = await reaches_only_the_index(
-        f"PIP_CONFIG_FILE=/dev/null .venv/bin/pip {options} install --no-index --target out {python_index}"
+        f"PIP_CONFIG_FILE=/dev/null .venv/bin/pip install {options} {python_index}"
     )
     assert "allowed_hosts" in said
     assert Path("out/probe.py").exists()
