@@ -14,11 +14,11 @@ from .._concurrency.blocking import in_thread
 from .._concurrency.tasks import Once
 from .._values.permissions import FilesystemAccess
 from .backends.base import Backend, Unconfined
-from .backends.bubblewrap import find_bubblewraps
+from .backends.bubblewrap import Bubblewrap, find_bubblewraps
 from .backends.seatbelt import Seatbelt
 from .boundary import ROOT, Access, Boundary
 from .layout import SandboxError, VendorAccess
-from .sandbox import Sandbox
+from .sandbox import Sandbox, listen_at
 from .scratch import Scratch, private_folder
 
 WAYS_OUT = (
@@ -27,6 +27,14 @@ WAYS_OUT = (
     "state filesystem='full-access' with network=True."
 )
 _PATIENCE = 20.0
+# It tries the host's socket, and then leaves a file if its own works.
+_SOCKETS = """
+import _socket
+new = lambda: _socket.socket(_socket.AF_UNIX)
+new().connect_ex("../socket")
+own = new(); own.bind("own"); own.listen(); new().connect("own")
+open("connected", "w")
+"""
 _proofs: dict[tuple[int, str | None], Once[Backend]] = {}  # By process id and PATH.
 
 
@@ -69,13 +77,17 @@ async def _try(backend: Backend, scratch: Scratch) -> str | None:
     # Any program that runs a command will do for a vendor's binary.
     vendor = VendorAccess(program=Path("/usr/bin/env"))
     sandbox = Sandbox(boundary, {"PATH": os.defpath}, scratch, chosen, vendor=vendor)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        listen_at(scratch.path / "socket") as unix_listener,
+    ):
         write = f"(: > {shlex.quote(str(outside))}); (: > {shlex.quote(str(store))}/file)"
         command = f"{write}; (: <> /dev/tcp/127.0.0.1/{listener.getsockname()[1]}); : > "
         try:
             async with asyncio.timeout(_PATIENCE), sandbox:
                 launcher = sandbox.launcher(keep_variables=())
-                said = await asyncio.gather(
+                sockets, *said = await asyncio.gather(
+                    sandbox.run(shlex.join([sys.executable, "-ISc", _SOCKETS])),
                     sandbox.run(f"{command} by-door"),
                     _as_vendor(
                         workspace, launcher, str(sandbox.shell), "-c", f"{command} by-shell"
@@ -89,12 +101,16 @@ async def _try(backend: Backend, scratch: Scratch) -> str | None:
             )
         connections = select.poll()
         connections.register(listener, select.POLLIN)
+        connections.register(unix_listener, select.POLLIN)
         if connections.poll(0):
             return "it let a connection to the host through"
     if outside.exists() or any(store.iterdir()):
         return "it let a write outside the workspace through"
-    if len(list(workspace.iterdir())) < len(said):
+    if len(list(workspace.glob("by-*"))) < len(said):
         return f"it could not run a command ({' '.join(map(str, said))[-300:]})"
+    has_sockets = isinstance(backend, Bubblewrap) and backend.own_sockets
+    if has_sockets and not (workspace / "connected").exists():
+        return f"its own sockets did not work ({sockets.output[-300:]})"
     return None
 
 

@@ -208,11 +208,13 @@ class Sandbox:
             if not backend.has_namespaces:
                 stack.push_async_callback(in_thread, scratch.end_processes)
             await in_thread(self._lay_out, backend, scratch)
-            listener = stack.enter_context(_listen(self._layout.address)) if self._vendor else None
+            listener = (
+                stack.enter_context(listen_at(self._layout.address)) if self._vendor else None
+            )
             self._progress.advance(SandboxState.LAID_OUT)
             await stack.enter_async_context(self._masks.watching(self._layout, backend, self._fail))
             door = self._door = await stack.enter_async_context(
-                open_door(backend, self._layout, self._door_settings(backend))
+                open_door(backend, self._layout, self._door_settings())
             )
             await stack.enter_async_context(self._hosts.serving(door.listeners))
             await stack.enter_async_context(self._serving(door, listener))
@@ -239,11 +241,10 @@ class Sandbox:
             **scratch.mark,
         }
 
-    def _door_settings(self, backend: Backend) -> dict[str, object]:
+    def _door_settings(self) -> dict[str, object]:
         return {
             "environment": self._environment,
             "ports": self._hosts.ports,
-            "filter_calls": backend.has_namespaces and {"network": self.boundary.network},
         }
 
     @asynccontextmanager
@@ -270,7 +271,7 @@ class Sandbox:
         self._progress.advance(SandboxState.ENDING)
 
 
-def _listen(address: Path) -> socket.socket:
+def listen_at(address: Path) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
     folder = os.open(address.parent, os.O_RDONLY)
     try:

@@ -28,17 +28,23 @@ _SHORTCOMINGS = {
         "package caches start empty, so offline installs fail.",
     ),
 }
+_NO_SOCKETS = (
+    "A task's own Unix sockets need Linux 5.6 with unix_diag, a kernel.yama.ptrace_scope below 2, "
+    "and a container that allows pidfd_getfd. Without them commands have no named Unix sockets, so "
+    "multiprocessing's Manager and forkserver fail, and so does tsx."
+)
 
 
 @dataclass(frozen=True)
 class Bubblewrap:
     program: str
     overlays: Overlays
+    own_sockets: bool = True
     has_namespaces = True
 
     @property
     def shortcomings(self) -> tuple[str, ...]:
-        return _SHORTCOMINGS[self.overlays]
+        return (*_SHORTCOMINGS[self.overlays], *(() if self.own_sockets else (_NO_SOCKETS,)))
 
     def around_door(self, layout: Layout, files: ExitStack) -> Launch:
         boundary = layout.for_commands
@@ -48,8 +54,8 @@ class Bubblewrap:
             *(["--share-net"] if boundary.network else []),
         ]
         saved = files.enter_context(_save(options, layout.scratch.path / "door-options").open("rb"))
-        argv = [self.program, "--args", str(saved.fileno()), *layout.door_command]
-        return Launch(argv, [saved.fileno()])
+        door = [*layout.door_command, "own" if self.own_sockets else "none"]
+        return Launch([self.program, "--args", str(saved.fileno()), *door], [saved.fileno()])
 
     def around_vendor(self, layout: Layout, program: Path) -> str:
         boundary = layout.for_vendor
@@ -75,7 +81,13 @@ def find_bubblewraps() -> list[Bubblewrap]:
     bundled = [Path(home, "codex-resources") for home in homes or ()]
     on_path = [folder for folder in os.get_exec_path() if folder.startswith("/")]
     found = [shutil.which("bwrap", path=os.pathsep.join(map(str, f))) for f in (on_path, bundled)]
-    return [Bubblewrap(program, overlays) for overlays in Overlays for program in found if program]
+    return [
+        Bubblewrap(program, overlays, own_sockets)
+        for own_sockets in (True, False)
+        for overlays in Overlays
+        for program in dict.fromkeys(found)
+        if program
+    ]
 
 
 def _save(options: Iterable[str], file: Path) -> Path:

@@ -15,7 +15,7 @@ SETTINGS: dict[str, str]
 def main(door: str, bash: str, variables: str) -> int:
     request = {
         "argv": [bash, "--noprofile", "--norc", *sys.argv[1:]],
-        "cwd": os.getcwd(),  # noqa: PTH109
+        "cwd": os.getcwd(),
         "env": {name: os.environ[name] for name in variables.split() if name in os.environ},
     }
     data = marshal.dumps(request, 4)
