@@ -207,8 +207,8 @@ except PermissionError: print("denied")
 
 
 async def test_the_self_test_falls_back_where_the_kernel_lacks_a_call(monkeypatch):
-    without = layout._SCRIPTS["syscalls.py"].replace("(438, 438)", "(9999, 9999)")
-    monkeypatch.setitem(layout._SCRIPTS, "syscalls.py", without)
+    without = layout.SCRIPTS["syscalls.py"].replace("(438, 438)", "(9999, 9999)")
+    monkeypatch.setitem(layout.SCRIPTS, "syscalls.py", without)
     monkeypatch.setattr(proof, "_proofs", {})
     assert not (await engine().call(proof.proven_backend())).own_sockets
 

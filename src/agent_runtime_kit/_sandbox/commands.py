@@ -107,7 +107,7 @@ async def exit_or_silence(door: socket.socket, output: Output, silence: float | 
             return await exit_code(door)
 
 
-async def readable(connection: socket.socket) -> None:
+async def readable(connection: socket.socket | int) -> None:
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(connection, ready.set)
     try:

@@ -12,7 +12,7 @@ from .boundary import Access, Boundary
 from .scratch import Scratch
 
 # Read now, since a task may be able to edit this package, as in a workspace's own .venv.
-_SCRIPTS = {file.name: file.read_text() for file in Path(__file__).with_name("inside").glob("*.py")}
+SCRIPTS = {file.name: file.read_text() for file in Path(__file__).with_name("inside").glob("*.py")}
 
 
 class SandboxError(Exception):
@@ -81,6 +81,11 @@ class Layout:
         return self.scratch.path / "bin" / "door"
 
     @property
+    def vendor_record(self) -> Path:
+        """Where bubblewrap notes each namespace that it makes for the vendor's binary."""
+        return self.scratch.path / "vendor-namespaces"
+
+    @property
     def temp(self) -> Path:
         """A private folder that has the same path on the host and inside."""
         return self.scratch.path / "tmp"
@@ -96,13 +101,13 @@ class Layout:
     def _write(self, vendor: VendorAccess | None) -> None:
         for name in ("door", "bin", "tmp"):
             (self.scratch.path / name).mkdir()
-        for name, text in _SCRIPTS.items():
+        for name, text in SCRIPTS.items():
             (self.scratch.path / "door" / name).write_text(text)
         if vendor:
             variables = " ".join(vendor.shell_variables)
             settings = {"door": str(self.address), "bash": find_bash(), "variables": variables}
             head = f"#!{self.python} -IS\nSETTINGS = {settings!r}\n"
-            self.shell.write_text(head + _SCRIPTS["shell.py"])
+            self.shell.write_text(head + SCRIPTS["shell.py"])
             self.shell.chmod(0o700)
 
 
