@@ -1,22 +1,288 @@
-"""Keeps a hidden file hidden when the host replaces it, which takes the mount over it away."""
+"""Keeps a hidden file hidden when the host replaces it, which takes the mount over it away.
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+The mount is put back at once. For the moment between, the run stops if the file may have been read
+(or, if it was read-only, written) and something in the sandbox has run. What cannot be known,
+as without inotify or inside a new folder, counts as read.
+"""
 
-from .backends.base import Backend
-from .layout import Layout
+import asyncio
+import os
+import re
+import stat
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from enum import StrEnum, auto
+from pathlib import Path
+
+from .._concurrency.blocking import in_thread
+from .._concurrency.tasks import TaskOwner
+from .boundary import ROOT, Access, Boundary, Rules
+from .commands import readable
+from .layout import Layout, SandboxError
+from .namespace import Namespace
+from .traces import Trace, Traces
+
+_LOOK_EVERY = 0.5
+_REST = 0.005  # Between batches of events, which a busy folder never stops sending.
+_TRIES = 20
+_MAX_SETTINGS = 1 << 20
+# What `git remote add`, `git push -u` and the like write, in several steps. None of it runs code.
+_HARMLESS = re.compile(
+    rb'\s*(\[(user|(remote|branch) "[\w./@+-]+")\]'
+    rb"|(name|email|url|fetch|remote|merge|rebase|vscode-merge-base) = (?!.*::)[^\\\r]*)?"
+)
+
+
+class _Kind(StrEnum):
+    HIDDEN = auto()
+    REWRITTEN = auto()
+    GUARDED = auto()
+    PINNED = auto()
+
+
+_READ_ONLY = (_Kind.REWRITTEN, _Kind.GUARDED)
 
 
 class Masks:
-    current = True
-    """False if a sandbox that was prepared ahead no longer matches the files."""
+    def __init__(self) -> None:
+        self._identities: dict[Path, tuple[int, int] | None] = {}
+        self._door: Namespace | None = None
+        self._problem: str | None = None
+        self._turn = threading.Lock()
+
+    @property
+    def current(self) -> bool:
+        """False if a sandbox that was prepared ahead no longer matches the files."""
+        same = all(_identity(path) == known for path, known in self._identities.items())
+        return same and not self._problem and not any(map(self._uncovered, self._namespaces()))
+
+    @asynccontextmanager
+    async def remembering(self, layout: Layout) -> AsyncIterator[None]:
+        """Note, before anything is mounted, which files the boundary's paths lead to."""
+        self._layout = layout
+        # While it is open, no new folder can get the workspace's inode number.
+        workspace = os.open(layout.for_commands.workspace, getattr(os, "O_PATH", os.O_RDONLY))
+        try:
+            await in_thread(self._remember)
+            yield
+        finally:
+            os.close(workspace)
 
     @asynccontextmanager
     async def watching(
-        self, layout: Layout, backend: Backend, on_failure: Callable[[BaseException], None]
+        self, door: int, on_failure: Callable[[BaseException], None]
     ) -> AsyncIterator[None]:
-        yield
+        """Keep the mounts of the door's namespace in place, and those of the vendor's binary."""
+        if not self._targets:
+            yield
+            return
+        self._traces = Traces({p for p, kind in self._targets.items() if kind is not _Kind.PINNED})
+        tasks = TaskOwner(on_failure)
+        try:
+            await in_thread(
+                self._begin, Namespace(self._layout.for_commands, Path(f"/proc/{door}"))
+            )
+            tasks.start(self._watch())
+            yield
+        finally:
+            tasks.cancel()
+            await tasks.wait(1)
+            await in_thread(self._end)
 
     async def exposure(self) -> str | None:
         """Say which hidden file may have been read, once all changes so far are dealt with."""
-        return None
+        if self._door:
+            await in_thread(self._settle)
+        return self._problem
+
+    async def _watch(self) -> None:
+        while not (problem := await self.exposure()):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_EVERY):
+                    await self._replacement()
+        raise SandboxError(problem)
+
+    async def _replacement(self) -> None:
+        while not await in_thread(self._was_replaced):
+            await asyncio.sleep(_REST)
+            if self._traces.descriptor >= 0:
+                await readable(self._traces.descriptor)
+            else:
+                await asyncio.sleep(_LOOK_EVERY)
+
+    # All below blocks, and runs on threads.
+
+    def _remember(self) -> None:
+        boundary = self._layout.for_commands
+        self._for_commands = _targets(boundary)
+        self._for_vendor = _targets(self._layout.for_vendor)
+        self._targets = self._for_vendor | self._for_commands
+        self._identities = {
+            path: _identity(path)
+            for path, access in boundary.rules
+            if access is not Access.NONE and (path not in self._targets or os.path.isdir(path))  # noqa: PTH112
+        }
+        guarded = (path for path, kind in self._targets.items() if kind in _READ_ONLY)
+        self._settings = {path: _lines(path) for path in guarded}
+
+    def _begin(self, door: Namespace) -> None:
+        self._traces.watch()
+        self._restore(door)  # No command has run yet.
+        self._looked = time.monotonic()
+        self._activity = {door.process: door.activity()}
+        self._ran: dict[Path, float] = {}  # For each namespace, a time after it last ran.
+        self._door = door
+
+    def _end(self) -> None:
+        with self._turn:
+            self._door = None
+            self._traces.close()
+
+    def _was_replaced(self) -> bool:
+        with self._turn:
+            return bool(self._door and (self._traces.update() or self._traces.pending()))
+
+    def _settle(self) -> None:
+        with self._turn:
+            try:
+                if self._door and not self._problem:
+                    self._look()
+            except SandboxError as error:
+                self._problem = error.args[0]
+            except OSError as error:
+                self._problem = f"its hidden files could not be checked ({error})."
+
+    def _look(self) -> None:
+        since, self._looked = self._looked, time.monotonic()
+        namespaces = self._namespaces()
+        changed: set[Path] = set()
+        held: set[Path] = set()
+        self._traces.update()
+        for _ in range(_TRIES):
+            self._traces.watch()
+            changed.update(self._traces.pending(), *map(self._restore, namespaces))
+            held.update(path for path in changed if _is_held(path, namespaces))
+            if not self._traces.update():  # Or it has been replaced again meanwhile.
+                break
+        traces = {path: self._traces.take(path) for path in changed}
+        for namespace in namespaces:
+            activity = namespace.activity()
+            if self._activity.get(namespace.process) != activity:
+                self._ran[namespace.process] = time.monotonic()
+            self._activity[namespace.process] = activity
+        for path, trace in traces.items():
+            if trace is None or path in held:
+                trace = Trace(min(since, trace.since if trace else since), read=True, writes=2)
+            self._judge(path, trace)
+
+    def _judge(self, path: Path, trace: Trace) -> None:
+        kind = self._targets[path]
+        ran = {process for process, last in self._ran.items() if last > trace.since}
+        if kind in (_Kind.HIDDEN, _Kind.REWRITTEN) and trace.read and ran:
+            raise SandboxError(
+                f"{path} was replaced or created during the run, and the agent may have read it "
+                "before it was hidden again. Nothing of it has reached the model. "
+                "Start the task again."
+            )
+        if kind in _READ_ONLY:
+            before, now = self._settings[path], _lines(path)
+            self._settings[path] = now
+            harmless = now and all(map(_HARMLESS.fullmatch, now - before))
+            if trace.writes > 1 and self._door and self._door.process in ran and not harmless:
+                raise SandboxError(
+                    f"{path} was replaced during the run, and a command may have changed it "
+                    "before it was read-only again. Check its content, and start the task again."
+                )
+
+    def _namespaces(self) -> list[Namespace]:
+        if not (door := self._door):
+            return []
+        return [door, *Namespace.all_in(self._layout.vendor_record, self._layout.for_vendor)]
+
+    def _uncovered(self, namespace: Namespace) -> dict[Path, _Kind]:
+        boundary, mounted = namespace.boundary, namespace.mount_points()
+        targets = self._for_commands if boundary is self._layout.for_commands else self._for_vendor
+        shown = _shown(boundary)
+        return {
+            path: kind
+            for path, kind in targets.items()
+            if path not in mounted
+            and os.path.lexists(path)
+            and namespace.shows(path)
+            and shown.get(_nearest_above(path, mounted), Access.NONE) is not Access.NONE
+        }
+
+    def _restore(self, namespace: Namespace) -> set[Path]:
+        restored: set[Path] = set()
+        for _ in range(_TRIES):
+            if not (uncovered := self._uncovered(namespace)):
+                return restored
+            restored.update(uncovered)
+            kinds = {path: self._mount_for(path, kind) for path, kind in uncovered.items()}
+            complaint = namespace.cover(self._layout.python, kinds)
+        raise SandboxError(
+            f"{min(uncovered)} was replaced during the run, and could not be protected again "
+            f"({complaint[-200:] or 'it keeps changing'}). Start the task again."
+        )
+
+    def _mount_for(self, path: Path, kind: _Kind) -> str:
+        if kind is not _Kind.REWRITTEN:
+            return kind.value
+        rewritten = self._layout.for_commands.rewritten
+        # This folder is in sight of both namespaces, and read-only there.
+        copy = self._layout.scratch.path / "door" / f"rewritten-{list(rewritten).index(path)}"
+        if not copy.exists():
+            copy.write_bytes(rewritten[path])
+        return str(copy)
+
+
+def _targets(boundary: Boundary) -> dict[Path, _Kind]:
+    """Return the paths where the loss of a mount would give more access."""
+    rules, targets = _shown(boundary), {}
+    for path in {*rules, *boundary.rewritten} - {ROOT, *boundary.private, *boundary.links}:
+        above = rules[_nearest_above(path, rules)]
+        if above is Access.NONE:
+            continue
+        if path in boundary.rewritten:
+            targets[path] = _Kind.REWRITTEN
+        elif rules[path] is Access.NONE:
+            targets[path] = _Kind.HIDDEN
+        elif above is Access.WRITE and os.path.lexists(path):
+            targets[path] = _Kind.GUARDED if rules[path] is Access.READ else _Kind.PINNED
+    return targets
+
+
+def _shown(boundary: Boundary) -> Rules:
+    """Return how much each path shows of the host's files."""
+    return dict(boundary.rules) | dict.fromkeys(boundary.private, Access.NONE)
+
+
+def _nearest_above(path: Path, among: Collection[Path]) -> Path:
+    return next((parent for parent in path.parents if parent in among), ROOT)
+
+
+def _is_held(path: Path, namespaces: list[Namespace]) -> bool:
+    """Tell whether its content can be reached, or have been, in a way that leaves no trace."""
+    try:
+        file = path.lstat()
+        if stat.S_ISDIR(file.st_mode):
+            return any(path.iterdir())
+    except FileNotFoundError:
+        return False
+    return file.st_nlink > 1 or any(namespace.holds(file) for namespace in namespaces)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        file = path.lstat()
+        return file.st_dev, file.st_ino
+    return None
+
+
+def _lines(path: Path) -> set[bytes]:
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size < _MAX_SETTINGS:
+            return set(path.read_bytes().split(b"\n"))
+    return set()

@@ -212,13 +212,14 @@ class Sandbox:
                 stack.enter_context(listen_at(self._layout.address)) if self._vendor else None
             )
             self._progress.advance(SandboxState.LAID_OUT)
-            await stack.enter_async_context(self._masks.watching(self._layout, backend, self._fail))
+            await stack.enter_async_context(self._masks.remembering(self._layout))
             door = self._door = await stack.enter_async_context(
                 open_door(backend, self._layout, self._door_settings())
             )
             await stack.enter_async_context(self._hosts.serving(door.listeners))
             await stack.enter_async_context(self._serving(door, listener))
             if backend.has_namespaces:
+                await stack.enter_async_context(self._masks.watching(door.pid, self._fail))
                 self.boundary = self._layout.for_commands.seen_from(Path(f"/proc/{door.pid}/root"))
             else:
                 self.boundary = self._layout.for_commands

@@ -68,8 +68,9 @@ class Bubblewrap:
             *("--unshare-all", "--share-net", "--new-session", *_LOCKED_DOWN),
         ]
         saved = _save(options, layout.scratch.path / "vendor-options")
-        command = shlex.join([self.program, "--args", "9", str(program)])
-        return f"exec 9<{shlex.quote(str(saved))} && exec {command}"
+        command = shlex.join([self.program, "--info-fd", "8", "--args", "9", str(program)])
+        record = shlex.quote(str(layout.vendor_record))
+        return f"exec 8>>{record} 9<{shlex.quote(str(saved))} && exec {command}"
 
 
 def find_bubblewraps() -> list[Bubblewrap]:
