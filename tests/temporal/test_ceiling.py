@@ -7,13 +7,17 @@ import pytest
 
 from agent_runtime_kit import AgentTask, McpServerConfig, PermissionProfile, ToolKind
 from agent_runtime_kit._values.task import LOCAL_FIELDS
+from agent_runtime_kit.adapter import Machine
 from agent_runtime_kit.temporal import Ceiling
+from agent_runtime_kit.temporal.nesting import Claim
 
 
 @pytest.fixture(autouse=True)
 def layout(repos, tmp_path, monkeypatch):
     for folder in ("shop", "vault/inner", ".ssh", "../repos-2", "../cache"):
         (repos / folder).mkdir(parents=True)
+    (repos / "shop/.git").mkdir()
+    (repos / "shop/.git/HEAD").touch()
     (repos / "link").symlink_to(tmp_path)
     (repos / "shop/shot.png").symlink_to(tmp_path / "private.png")
     monkeypatch.chdir(repos)
@@ -52,6 +56,21 @@ def test_paths_and_variables_outside_the_ceiling_are_refused(task):
         ({}, {"mode": "cautious"}),
         *(({"writable_paths": [path]}, {}) for path in ("/tmp", "../cache", "link", ".ssh")),
         ({"writable_paths": ["vault/inner"]}, {"hidden_paths": ["vault"]}),
+        *(({"readable_paths": [path]}, {}) for path in ("/", "../cache", "link", ".ssh")),
+        *(({"readable_paths": [p]}, {"readable_paths": ["/"]}) for p in (".ssh/id", "shop/.env")),
+        ({"readable_paths": ["shop/.git/config"]}, {}),
+        ({"writable_paths": [".env.local"]}, {}),
+        ({"writable_paths": ["../cache"]}, {"readable_paths": ["../cache"]}),
+        ({"readable_paths": ["vault/inner"]}, {"hidden_paths": ["vault"]}),
+        ({"readable_paths": ["vault/inner"]}, {"hidden_paths": ["v*"]}),
+        ({"readable_paths": ["vault/a"]}, {"hidden_paths": ["vault"], "filesystem": "full-access"}),
+        ({"allowed_hosts": ["a.test"]}, {}),
+        ({"allowed_hosts": ["a.test"], "mode": "strict"}, {"network": True, "mode": "strict"}),
+        ({"network": True}, {"allowed_hosts": ["a.test"]}),
+        *(
+            ({"allowed_hosts": ["a.test", host]}, {"allowed_hosts": ["a.test", "*.b.test"]})
+            for host in ("*.a.test", "*.test", "b.test", "ab.test", "a.test:22", "localhost:5432")
+        ),
         ({}, {"allowed_tools": ["read"]}),
         ({"allowed_tools": ["read", "Bash"]}, {"allowed_tools": ["read"]}),
         ({"allowed_tools": ["mcp:notes"]}, {"allowed_tools": ["mcp:notes/find"]}),
@@ -73,6 +92,11 @@ def test_a_looser_profile_is_refused(asked, most):
         ({"network": True, "mode": "permissive"}, {"network": True, "mode": "permissive"}),
         ({"writable_paths": ["shop", "../cache"]}, {"writable_paths": ["../cache"]}),
         ({"writable_paths": ["/tmp"]}, {"filesystem": "full-access"}),
+        ({"readable_paths": ["shop", "../cache"]}, {"writable_paths": ["../cache"]}),
+        ({"readable_paths": ["/", "shop/.env"]}, {"readable_paths": ["/", "shop/.env"]}),
+        ({"allowed_hosts": ["*.B.a.test", "c.a.test:443"]}, {"allowed_hosts": ["*.a.test"]}),
+        ({"allowed_hosts": ["a.test"]}, {"network": True}),
+        ({}, {"allowed_hosts": ["a.test"], "readable_paths": ["/"]}),
         ({"allowed_tools": ["mcp:notes/find"]}, {"allowed_tools": ["read", "mcp:notes"]}),
         ({"disallowed_tools": ["shell"]}, {"disallowed_tools": ["shell", "mcp:unused/drop"]}),
     ],
@@ -99,6 +123,53 @@ def test_the_ceilings_hidden_paths_and_denials_join_the_tasks(repos):
     assert profile.disallowed_tools == ("shell",)
 
 
+@pytest.mark.parametrize("task", [{"working_directory": "vault/inner"}, {"images": ["shop/a.png"]}])
+def test_a_task_cannot_name_what_a_pattern_hides(task):
+    with pytest.raises(ValueError, match=f"^{next(iter(task))}: "):
+        admit(task, most={"hidden_paths": ["vau?t", "*.png"]})
+
+
+@pytest.mark.parametrize("own", [[], ["*.txt", "!*.pem", "!keys/*"], ["*.txt"]], ids=str)
+def test_patterns_hold_wherever_the_workspace_is_and_whatever_the_task_excepts(repos, own):
+    hidden = ["shop/a.pem", "shop/keys/a", "shop/own/b", "vault/b.pem"]
+    for name in (*hidden, "shop/open.pem", "shop/own/c.txt"):
+        (repos / name).parent.mkdir(exist_ok=True)
+        (repos / name).touch()
+    task = admit(
+        {"working_directory": "shop"},
+        asked={"hidden_paths": own, "readable_paths": ["../vault"]},
+        most={"hidden_paths": ["*.pem", "shop/keys/*", "own/*", "!open.pem", "!c.txt"]},
+    )
+    boundary = Machine().boundary(task.permissions, task.working_directory, ())
+    assert [name for name in hidden if boundary.access(repos / name) != "none"] == []
+    assert boundary.access("open.pem") == "write"
+    if own == ["*.txt"]:
+        assert boundary.access("own/c.txt") == "none"
+
+
+@pytest.mark.parametrize(
+    "most",
+    [
+        {"allowed_hosts": ["*"]},
+        {"allowed_hosts": ["a.test"], "network": True},
+        {"hidden_paths": ["$HOME/*.pem"]},
+    ],
+    ids=str,
+)
+def test_a_ceiling_that_cannot_mean_what_it_says_fails_at_once(most):
+    with pytest.raises(ValueError, match=next(iter(most))):
+        Ceiling(permissions=PermissionProfile(**most))
+
+
+def test_a_readable_path_is_claimed_but_moves_nothing(repos):
+    def claims(folder, **asked):
+        return Claim.all_of(admit({"working_directory": folder}, asked))
+
+    reader, writer = claims("shop", readable_paths=["../vault/inner", ".."]), claims("vault")
+    assert any(a.can_move(b) for a in writer for b in reader)
+    assert not any(a.can_move(b) for a in reader for b in writer)
+
+
 def test_a_denied_tool_of_a_server_holds_for_a_task_that_names_the_server():
     most, notes = {"disallowed_tools": ["mcp:notes/drop"]}, McpServerConfig("notes", "notes")
     with pytest.raises(ValueError, match="mcp:notes/drop"):
@@ -122,7 +193,8 @@ def test_every_field_of_a_task_has_been_weighed_against_the_ceiling():
         timeout fork_session track_changes"""
     known = {*checked.split(), *harmless.split(), *LOCAL_FIELDS}
     assert {field.name for field in fields(AgentTask)} == known
-    profile = "mode filesystem network allowed_tools disallowed_tools writable_paths hidden_paths"
+    profile = """mode filesystem network allowed_tools disallowed_tools writable_paths hidden_paths
+        readable_paths allowed_hosts"""
     assert {field.name for field in fields(PermissionProfile)} == set(profile.split())
 
 

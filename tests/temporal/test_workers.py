@@ -16,7 +16,7 @@ import psutil
 import pytest
 from temporalio.exceptions import CancelledError
 
-from agent_runtime_kit import AgentTask
+from agent_runtime_kit import AgentTask, PermissionProfile
 from agent_runtime_kit.testing import Read, Reply, ScriptedModel, Shell, Write
 from agent_runtime_kit.testing.conformance.processes import Processes
 from tests.temporal.support import events, failure_of, last_heartbeats, until
@@ -197,6 +197,22 @@ async def test_agents_reach_neither_hidden_paths_nor_the_workers_own_settings(
     assert "planted" not in files[1].read_text()
 
 
+async def test_the_flags_let_tasks_ask_for_paths_and_hosts_and_no_others(
+    spawn, start, execute, tmp_path
+):
+    def asking(**profile):
+        return Call(task=AgentTask("Go", permissions=PermissionProfile(**profile)))
+
+    (data := tmp_path / "data").mkdir()
+    await spawn(
+        "--runtime", "fake", "--readable", data, "--allow-host", "*.a.test", "--hide", "*.pem"
+    )
+    result = await execute(One, asking(readable_paths=[data], allowed_hosts=["b.a.test"]))
+    assert result.is_success
+    for call in (asking(readable_paths=[tmp_path]), asking(allowed_hosts=["*.test"])):
+        assert "ceiling" in str(await failure_of(await start(One, call)))
+
+
 async def test_a_fresh_worker_runs_a_workflow_that_looks_up_the_kits_names_late(
     spawn, execute, repos
 ):
@@ -278,6 +294,8 @@ def command(arguments, env, cwd=None):
     [
         (["--runtime", "fake"], 3, "did not answer"),
         (["--runtime", "fake", "--folder", "missing"], 2, "is no folder"),
+        (["--runtime", "fake", "--allow-host", "*"], 2, "a wildcard"),
+        (["--runtime", "fake", "--hide", "missing"], 2, "does not exist"),
         (["--runtime", "fake", "--profile", "missing"], 2, "client settings"),
         (["--runtime", "fake", "--workflows", "flows.py"], 2, "could change the code"),
         (["--runtime", "claude"], 3, "ANTHROPIC_API_KEY"),

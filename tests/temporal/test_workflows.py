@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
+from temporalio.client import WorkflowHistory
 from temporalio.exceptions import CancelledError
 from temporalio.worker import Replayer
 
@@ -28,14 +29,16 @@ pytestmark = pytest.mark.anyio
 STEP = Usage(input_tokens=90, output_tokens=10, cost_usd=0.1)
 
 
-def failing(times, kind="server"):
+def failing(times, kind="server", retry_after=None):
     """Each attempt edits a file, and the first ones then fail."""
     failures = iter(range(times))
 
     def script(request):
         if not request.tool_results:
             return Write("a.txt", "a", usage=STEP)
-        return Reply("Done.", usage=STEP) if next(failures, None) is None else Fail(kind)
+        if next(failures, None) is None:
+            return Reply("Done.", usage=STEP)
+        return Fail(kind, retry_after=retry_after)
 
     return FakeAgentRuntime(script=script, max_retries=0)
 
@@ -162,11 +165,39 @@ async def test_there_is_one_attempt_by_default(serve, execute):
     assert len(runtime.tasks) == 1
 
 
-async def test_a_failure_that_is_not_retryable_is_not_retried(serve, execute):
-    async with serve(failing(1, "authentication")) as runtime:
+@pytest.mark.parametrize(("kind", "wait"), [("authentication", None), ("quota", 3600)])
+async def test_a_failure_that_is_not_retryable_is_not_retried(serve, execute, kind, wait):
+    async with serve(failing(1, kind, wait)) as runtime:
         result = await execute(One, Call(task=AgentTask("Go"), attempts=5))
-    assert result.error_kind == "authentication"
+    assert (result.error_kind, result.retry_after) == (kind, wait)
     assert len(runtime.tasks) == 1
+
+
+@pytest.mark.parametrize(("named", "delay"), [(600, 600), (0.001, 0), (None, 0), (1e30, 86400)])
+async def test_a_named_wait_delays_the_retry_and_never_hastens_it(serve, start, named, delay):
+    # The deadline comes before a long wait ends, so Temporal gives up at once.
+    call = Call(task=AgentTask("Go"), attempts=2, deadline=timedelta(seconds=100))
+    async with serve(failing(2, "rate_limit", named)) as runtime:
+        handle = await start(One, call)
+        result = await handle.result()
+    [failed] = await events(handle, "activity_task_failed")
+    assert failed.failure.application_failure_info.next_retry_delay.ToNanoseconds() == delay * 10**9
+    assert (result.error_kind, result.retry_after) == ("rate_limit", named)
+    assert len(runtime.tasks) == (1 if delay else 2)
+
+
+async def test_heartbeats_go_on_while_the_kit_waits_out_a_failure(serve, execute):
+    script = [Fail("rate_limit", retry_after=4), Reply("Done.")]
+    async with serve(FakeAgentRuntime(script=script, max_retries=None)):
+        result = await execute(One, Call(task=AgentTask("Go"), heartbeat=3))
+    assert result.unwrap() == "Done."
+
+
+@pytest.mark.parametrize("name", ["chain", "failed"])
+async def test_a_history_of_the_first_release_replays(name):
+    history = Path(__file__).with_name("stored_v1").joinpath(f"{name}.json").read_text()
+    replayer = Replayer(workflows=ALL, plugins=[AgentPlugin()])
+    await replayer.replay_workflow(WorkflowHistory.from_json(name, history))
 
 
 async def test_a_retry_resumes_the_session_with_what_is_left_of_the_limits(serve, execute):

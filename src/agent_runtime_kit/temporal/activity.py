@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ from .sessions import SessionRecord
 
 Binder = Callable[[AgentTask[Any]], AgentTask[Any] | Awaitable[AgentTask[Any]]]
 _Refusal = UnsupportedTaskInputError | AgentRuntimeUnavailableError | RuntimeNotRegisteredError
+_LONGEST_WAIT = 24 * 3600
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -64,7 +66,12 @@ class AgentActivity:
         except Exception as error:
             raise _failure(error, Redactor(secrets)) from None
         if data["retryable"]:
-            raise ApplicationError(data["error"] or "", data, type=RETRYABLE_RESULT)
+            raise ApplicationError(
+                data["error"] or "",
+                data,
+                type=RETRYABLE_RESULT,
+                next_retry_delay=_named_wait(result.retry_after),
+            )
         return data
 
     @asynccontextmanager
@@ -74,10 +81,10 @@ class AgentActivity:
         """Give the task as it runs here, and add what it could come across to `secrets`."""
         logins = [*map(_login, self.runtimes.values()), Login(source=None, environment=os.environ)]
         while True:
-            claim = Claim.of(self._admit(request, logins))
-            async with unnested(claim):
+            claims = Claim.all_of(self._admit(request, logins))
+            async with unnested(claims):
                 # An agent that we waited for may have moved a folder.
-                if Claim.of(task := self._admit(request, logins)) == claim:
+                if Claim.all_of(task := self._admit(request, logins)) == claims:
                     task = await self._bound(task)
                     servers = self.ceiling.mcp_servers | {s.name: s for s in task.mcp_servers}
                     exposed = dataclasses.replace(task, mcp_servers=tuple(servers.values()))
@@ -112,6 +119,18 @@ class AgentActivity:
         if not isinstance(bound, AgentTask):
             raise TypeError("bind must return the task: dataclasses.replace(task, ...).")
         return bound
+
+
+def _named_wait(seconds: float | None) -> timedelta | None:
+    """Return the wait that the API named, unless the retry policy's own is longer."""
+    info = activity.info()
+    backoff = 0.0
+    if policy := info.retry_policy:
+        longest = policy.maximum_interval or policy.initial_interval * 100
+        growth = policy.backoff_coefficient ** min(info.attempt - 1, 30)
+        backoff = min(policy.initial_interval.total_seconds() * growth, longest.total_seconds())
+    wait = min(seconds or 0, _LONGEST_WAIT)
+    return timedelta(seconds=wait) if wait > backoff else None
 
 
 def _login(runtime: AgentRuntime) -> Login:

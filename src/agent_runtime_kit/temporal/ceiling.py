@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._sandbox.hosts import checked_hosts, parse_entries
 from .._values.errors import FieldError
 from .._values.mcp import McpServerConfig
 from .._values.permissions import FilesystemAccess, PermissionMode, PermissionProfile, ToolKind
 from .._values.task import AgentTask
+from .hiding import Hiding
 
 _MODES = ("strict", "cautious", "default", "permissive")
 _FILESYSTEMS = ("read-only", "workspace-write", "full-access")
@@ -36,8 +38,10 @@ class Ceiling:
         self.permissions = dataclasses.replace(
             profile,
             writable_paths=_resolved(here, profile.writable_paths),
-            hidden_paths=_resolved(here, profile.hidden_paths),
+            readable_paths=_resolved(here, profile.readable_paths),
+            allowed_hosts=checked_hosts(profile),
         )
+        self._hiding = Hiding(profile.hidden_paths, here, self.folders)
         self.mcp_servers = {server.name: server for server in mcp_servers}
         self.env = frozenset(env)
         for folder in self.folders:
@@ -71,10 +75,9 @@ class Ceiling:
         [workspace] = self._within(
             "working_directory", top, [task.working_directory or "."], private
         )
-        if self.permissions.effective_filesystem is not FilesystemAccess.FULL_ACCESS:
-            extra = self.permissions.writable_paths
-            self._within("permissions", workspace, task.permissions.writable_paths, private, extra)
+        self._check_paths(task.permissions, workspace, private)
         self._check_profile(task.permissions)
+        self._check_hosts(task.permissions)
         return dataclasses.replace(
             task,
             working_directory=workspace,
@@ -83,15 +86,17 @@ class Ceiling:
             permissions=dataclasses.replace(
                 task.permissions,
                 disallowed_tools=self._denied(task.permissions, servers),
-                hidden_paths=(*task.permissions.hidden_paths, *self.permissions.hidden_paths),
+                hidden_paths=self._hiding.joined_with(task.permissions.hidden_paths),
             ),
         )
 
     def holds(self, path: Path, private: Sequence[Path] = (), extra: Sequence[Path] = ()) -> bool:
         """Tell whether a resolved path is one that tasks may use."""
+        if self._hiding.matches(path):
+            return False
         for step in (path, *path.parents):
-            # In a task's own boundary, its workspace and writable paths outrank a hidden parent.
-            if step in self.permissions.hidden_paths:
+            # In a task's own boundary, the paths that it names outrank a hidden parent.
+            if step in self._hiding.paths:
                 return False
             if step in self.folders or step in extra:
                 return True
@@ -117,6 +122,32 @@ class Ceiling:
                 raise _above(field, problem, (*self.folders, *extra))
         return resolved
 
+    def _check_paths(
+        self, asked: PermissionProfile, workspace: Path, private: Sequence[Path]
+    ) -> None:
+        most = self.permissions
+        for paths, extra in (
+            (asked.writable_paths, most.writable_paths),
+            (asked.readable_paths, (*most.writable_paths, *most.readable_paths)),
+        ):
+            if most.effective_filesystem is FilesystemAccess.FULL_ACCESS:
+                self._within("permissions", workspace, paths, (), [Path("/")])
+                continue
+            for path in self._within("permissions", workspace, paths, private, extra):
+                if _is_shown_only_if_named(path) and path not in extra:
+                    raise _above("permissions", f"keeps the secrets in {str(path)!r} from tasks")
+
+    def _check_hosts(self, asked: PermissionProfile) -> None:
+        most = self.permissions
+        offered = parse_entries(most.allowed_hosts)
+        for entry in parse_entries(asked.allowed_hosts):
+            if not (self._allows_network or entry.is_within(offered)):
+                raise _above("permissions", f"lets no task reach {entry}", offered)
+
+    @property
+    def _allows_network(self) -> bool:
+        return self.permissions.network and self.permissions.mode is not PermissionMode.STRICT
+
     def _check_profile(self, asked: PermissionProfile) -> None:
         most = self.permissions
         if _MODES.index(asked.mode) > _MODES.index(most.mode):
@@ -124,7 +155,7 @@ class Ceiling:
         files = most.effective_filesystem
         if _FILESYSTEMS.index(asked.effective_filesystem) > _FILESYSTEMS.index(files):
             raise _above("permissions", f"allows no filesystem above {files}")
-        if asked.network and (not most.network or most.mode is PermissionMode.STRICT):
+        if asked.network and not self._allows_network:
             raise _above("permissions", "allows no network")
         listed = asked.allowed_tools and all(
             _covers(most.allowed_tools, entry) for entry in asked.allowed_tools
@@ -153,6 +184,13 @@ class Ceiling:
 
 def _covers(entries: Sequence[str], entry: str) -> bool:
     return entry in entries or entry.partition("/")[0] in entries
+
+
+def _is_shown_only_if_named(path: Path) -> bool:
+    """A task that names an `.env` file or git's settings sees them whole, with their tokens."""
+    if path.name == ".env" or path.name.startswith(".env."):
+        return True
+    return path.name in ("config", "config.worktree") and (path.parent / "HEAD").exists()
 
 
 def _resolved(base: Path, paths: Iterable[str | Path]) -> tuple[Path, ...]:

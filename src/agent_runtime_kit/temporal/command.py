@@ -51,13 +51,19 @@ def worker(
         _option("ACCESS", "The loosest: read-only, workspace-write (default) or full-access."),
     ] = "workspace-write",
     network: Annotated[bool, _option(None, "Tasks may ask to go online. Default: no.")] = False,
+    allow_host: Annotated[
+        Names, _option("HOST", "Tasks may ask to reach this host, or localhost:PORT. Repeatable.")
+    ] = None,
     allow: Annotated[Names, _option("TOOLS", "Only these, as in read,edit. Repeatable.")] = None,
     deny: Annotated[Names, _option("TOOLS", "Never these, as in shell. Repeatable.")] = None,
+    readable: Annotated[
+        Paths, _option("PATH", "Tasks may ask to read here too. Repeatable.", exists=True)
+    ] = None,
     writable: Annotated[
         Paths, _option("PATH", "Tasks may ask to write here too. Repeatable.", exists=True)
     ] = None,
     hide: Annotated[
-        Paths, _option("PATH", "Keep this from every agent. Repeatable.", exists=True)
+        Paths, _option("PATH", "Keep this path or pattern from every agent. Repeatable.")
     ] = None,
     allow_env: Annotated[Names, _option("NAME", "Tasks may set this variable. Repeatable.")] = None,
     mcp_config: Annotated[
@@ -75,6 +81,7 @@ def worker(
     import asyncio
 
     from .. import AgentRuntimeError, PermissionProfile, load_mcp_servers
+    from .._sandbox.view.patterns import is_pattern
     from . import AgentPlugin, Ceiling, serving
 
     def announce() -> None:
@@ -83,12 +90,23 @@ def worker(
 
     try:
         hidden = list(hide or ())
+        for path in hidden:
+            if not (is_pattern(path) or path.expanduser().exists()):
+                raise ValueError(f"--hide names {str(path)!r}, which does not exist. Correct it.")
         if filesystem != "full-access":  # Which hides nothing by default, so needs no sandbox.
             hidden += (*(mcp_config or ()), *serving.credential_files(profile))
         ceiling = Ceiling(
             folder or ["."],
             PermissionProfile(
-                mode, filesystem, network, _split(allow), _split(deny), writable or (), hidden
+                mode=mode,
+                filesystem=filesystem,
+                network=network,
+                allowed_tools=_split(allow),
+                disallowed_tools=_split(deny),
+                writable_paths=writable or (),
+                hidden_paths=hidden,
+                readable_paths=readable or (),
+                allowed_hosts=_split(allow_host),
             ),
             mcp_servers=[server for file in mcp_config or () for server in load_mcp_servers(file)],
             env=_split(allow_env),

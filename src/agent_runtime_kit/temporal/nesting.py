@@ -1,7 +1,7 @@
 """Keeps a task from running below a folder that another task on this host may write to.
 
-A sandbox mounts its paths by name for every command. The outer agent could swap the inner one's
-workspace for a link, and so lead it out of the ceiling. Tasks in the same folder do not wait.
+A sandbox mounts its paths by name, after the ceiling's check. The outer agent could swap the inner
+one's workspace for a link, and so lead it out of the ceiling. Tasks in the same folder do not wait.
 """
 
 import asyncio
@@ -10,8 +10,8 @@ import json
 import os
 import random
 import uuid
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -25,11 +25,16 @@ class Claim(NamedTuple):
     writes: bool
 
     @classmethod
-    def of(cls, task: AgentTask[Any]) -> Self:
+    def all_of(cls, task: AgentTask[Any]) -> list[Self]:
         profile, workspace = task.permissions, task.working_directory or Path()
-        paths = [workspace, *(workspace / path.expanduser() for path in profile.writable_paths)]
+
+        def resolved(paths: Iterable[Path]) -> list[str]:
+            return [os.path.realpath(workspace / path.expanduser()) for path in paths]
+
         writes = profile.effective_filesystem is not FilesystemAccess.READ_ONLY
-        return cls([os.path.realpath(path) for path in paths], writes)
+        work = cls(resolved([Path(), *profile.writable_paths]), writes)
+        reading = resolved(profile.readable_paths)
+        return [work, cls(reading, writes=False)] if reading else [work]
 
     def can_move(self, other: "Claim") -> bool:
         above = {str(parent) for path in other.paths for parent in Path(path).parents}
@@ -37,14 +42,18 @@ class Claim(NamedTuple):
 
 
 @asynccontextmanager
-async def unnested(claim: Claim) -> AsyncIterator[None]:
+async def unnested(claims: Sequence[Claim]) -> AsyncIterator[None]:
     folder = cache_folder() / "claims"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     while True:
         # Each publishes before it looks, so of two that start together, at least one gives way.
-        with _published(claim, folder / f"{uuid.uuid4().hex}.json") as own:
-            others = _live(file for file in folder.glob("*.json") if file != own)
-            if not any(claim.can_move(other) or other.can_move(claim) for other in others):
+        with ExitStack() as stack:
+            own = [
+                stack.enter_context(_published(claim, folder / f"{uuid.uuid4().hex}.json"))
+                for claim in claims
+            ]
+            others = _live(file for file in folder.glob("*.json") if file not in own)
+            if not any(a.can_move(b) or b.can_move(a) for a in claims for b in others):
                 yield
                 return
         await asyncio.sleep(random.uniform(0.1, 0.5))
