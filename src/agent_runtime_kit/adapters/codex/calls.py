@@ -7,6 +7,7 @@ call of a tool that does not exist. The model chooses the ids, and may repeat th
 
 import json
 import re
+import secrets
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -27,6 +28,7 @@ from .profile import PROFILE
 # These only start, wait for or look up other calls.
 _PLUMBING = ("exec", "wait", "write_stdin", "tool_search")
 _OWN_NAMES = {"Bash": "exec_command", "webrun": "web_search", "web__run": "web_search"}
+_KEPT_OUTPUT = 10_000
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
 _NO_SUCH_TOOL = re.compile(r"\AScript failed.*TypeError: tools\.(\w+) is not a function", re.DOTALL)
 _TIMING = re.compile(r"^Wall time.*\nOutput:\s*", re.MULTILINE)
@@ -59,6 +61,8 @@ class Calls:
         self._last_reply: ModelReply | None = None
         self._idle_scripts: list[list[str]] = []
         self._last_output = ""
+        self._typed: dict[str, str] = {}
+        """What commands have printed since each text was typed, by its call's id."""
 
     @property
     def running(self) -> bool:
@@ -84,6 +88,17 @@ class Calls:
             self._calls.remove(asked)
         return refusal
 
+    async def before_typing(self, text: str) -> str | None:
+        """Text for a running command is a call of its own, since that may be a shell."""
+        call_id = f"stdin-{secrets.token_hex(8)}"
+        call = ToolCall(call_id, "write_stdin", ToolKind.SHELL, {"chars": text}, command=text)
+        if (refusal := await self._host.permit(call)) is None:
+            self._typed[call_id] = ""
+        return refusal
+
+    def printed(self, text: str) -> None:
+        self._typed = {key: (seen + text)[:_KEPT_OUTPUT] for key, seen in self._typed.items()}
+
     def after(self, hook: Mapping[str, Any]) -> None:
         for allowed in self._find(hook["tool_use_id"], _State.ALLOWED, _State.OVERDUE):
             if allowed.call.arguments == _mapping(hook["tool_input"]):
@@ -93,6 +108,8 @@ class Calls:
 
     def settle(self) -> None:
         """The tools of a model call are over. Those that showed no ending were refused."""
+        for call_id in list(self._typed):
+            self._host.report(ToolEnded(call_id, self._typed.pop(call_id), False))
         output, self._last_output = self._last_output, ""
         for allowed in self._find(None, _State.ALLOWED, _State.OVERDUE):
             if output and not output.startswith("Script running"):

@@ -112,7 +112,7 @@ class AppServer:
 async def app_server(config: CodexConfig) -> AsyncIterator[AppServer]:
     """Start Codex and shake hands with it."""
     for attempts_left in (2, 1, 0):
-        client = CodexClient(config, approval_handler=_decline)
+        client = CodexClient(config, approval_handler=_answer)
         try:
             client.start()
         except OSError as error:
@@ -136,8 +136,9 @@ async def app_server(config: CodexConfig) -> AsyncIterator[AppServer]:
             await in_thread(server.close)
 
 
-def _decline(method: str, params: JsonObject | None) -> JsonObject:
-    """Codex should ask nothing. The SDK's own handler would let a command leave the sandbox."""
+def _answer(method: str, params: JsonObject | None) -> JsonObject:
+    """Codex asks before such commands as `rm -f`. The hook has passed it, and it stays confined."""
     if method == "mcpServer/elicitation/request":
         return {"action": "decline"}
-    return {"decision": "decline"} if method.endswith("/requestApproval") else {}
+    accepted = ("item/commandExecution/requestApproval", "item/fileChange/requestApproval")
+    return {"decision": "accept"} if method in accepted else {}

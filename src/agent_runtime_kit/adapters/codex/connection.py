@@ -1,7 +1,6 @@
 """One Codex thread, for the length of one task."""
 
 import base64
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -16,8 +15,15 @@ from .failures import request_failure
 from .gate import Gate
 from .mcp_servers import McpServers
 from .plan import instructions
+from .relay import Link
 from .turn import Turn
-from .workarounds import MountPoints, withdrawing_instructions
+from .workarounds import withdrawing_instructions
+
+ENVIRONMENT = "sandbox"
+
+
+def environments(job: Job) -> list[dict[str, str]]:
+    return [{"environmentId": ENVIRONMENT, "cwd": str(job.workspace)}]
 
 
 @dataclass(eq=False, repr=False)
@@ -28,28 +34,26 @@ class CodexConnection:
     _server: AppServer
     _gate: Gate
     _servers: McpServers
-    _mount_points: MountPoints
-    _is_current: Callable[[], bool]
+    _link: Link
     _turn: Turn | None = None
     _turns_begun: int = 0
-    _may_have_commands: bool = False
 
     @property
     def alive(self) -> bool:
-        return self._server.alive and self._is_current()
+        return self._server.alive and self._link.alive
 
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
-        workspace = str(self._job.workspace)
+        network = "enabled" if self._job.boundary.network else "restricted"
         params: dict[str, Any] = {
-            "cwd": workspace,
-            "environments": [
-                {"environmentId": "local", "cwd": workspace, "runtimeWorkspaceRoots": [workspace]}
-            ],
+            # A resume or a fork takes neither.
+            "environments": environments(self._job),
+            "sandboxPolicy": {"type": "externalSandbox", "networkAccess": network},
             "effort": self._job.reasoning_effort,
             "outputSchema": self._job.schema,
         }
         assert self.session.route
-        self._turn = turn = Turn(host, self._job, self.session.route, self._servers, self._tell)
+        turn = Turn(host, self._job, self.session.route, self._servers, self._link, self._tell)
+        self._turn = turn
         self._turns_begun += 1
         try:
             with self._server.notices_to(turn.notified), self._gate.answered_by(turn):
@@ -57,16 +61,12 @@ class CodexConnection:
                     items = withdrawing_instructions(instructions(self._job))
                     injection = {"threadId": self._thread_id, "items": items}
                     await self._server.request("thread/inject_items", injection, Untyped)
-                await self._mount_points.hold()
                 await self._server.run_turn(self._thread_id, _input(prompt), params, turn.begin)
             return turn.answer()
         except JsonRpcError as error:
             raise request_failure(error) from error
         finally:
             self._turn = None
-            self._may_have_commands |= turn.cut_short
-            if not self._may_have_commands:
-                self._mount_points.release()
             turn.begin(None)
 
     async def steer(self, text: str) -> bool:

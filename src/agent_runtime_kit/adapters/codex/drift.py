@@ -1,35 +1,16 @@
 """Hold what the SDK takes, and what Codex reports and does, against what the task needs."""
 
-import asyncio
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import NoReturn
 
 from openai_codex import client
-from openai_codex.errors import JsonRpcError
 from openai_codex.generated import v2_all as v2
-from pydantic import Field
 
 from agent_runtime_kit import AgentRuntimeUnavailableError, UnsupportedTaskInputError
-from agent_runtime_kit.adapter import Access, Job, sandbox_probe, vet_options
+from agent_runtime_kit.adapter import Job, vet_options
 
-from .client import AppServer
-from .plan import CodexPlan
+from .client import AppServer, Untyped
 from .profile import KIND
-from .sandbox import ROOT, Rules
-
-_WAYS_OUT = (
-    "Install bubblewrap and allow user namespaces; or deny what needs it, with "
-    "disallowed_tools=['shell', 'edit']; or, if a container is your boundary, state "
-    "filesystem='full-access' with network=True."
-)
-_proven: set[str | None] = set()  # By PATH, where Codex looks for bubblewrap first.
-
-
-class OpenedThread(v2.ThreadStartResponse):
-    """The reply to a start, a resume or a fork. The SDK's model lacks this experimental field."""
-
-    profile: dict[str, Any] | None = Field(default=None, alias="activePermissionProfile")
 
 
 def vet_client() -> None:
@@ -44,7 +25,7 @@ def vet_thread(job: Job) -> tuple[str, ...]:
     def used(**options: tuple[str, object]) -> dict[str, str]:
         return {option: field for option, (field, value) in options.items() if value is not None}
 
-    turn = {"cwd": "working_directory", **used(outputSchema=("output_schema", job.schema))}
+    turn = {"sandboxPolicy": "permissions", **used(outputSchema=("output_schema", job.schema))}
     turn |= used(effort=("reasoning_effort", job.reasoning_effort))
     vet_options(KIND, v2.TurnStartParams, needed=turn)
 
@@ -56,26 +37,26 @@ def vet_thread(job: Job) -> tuple[str, ...]:
     return vet_options(KIND, target, needed=needed, harmless=["excludeTurns"])
 
 
-def check_thread(thread: OpenedThread, job: Job, provider: str, profile: str, rules: Rules) -> str:
-    """Refuse unless the thread is as we asked. Return its posture."""
-    sandbox = thread.sandbox.root
-    if (policy := thread.approval_policy.root) is not v2.AskForApprovalValue.never:
-        refuse("permissions", f"the approval policy {policy}")
-    if (thread.profile and thread.profile.get("id")) != profile:
-        refuse("permissions", f"another permission profile than the task's ({thread.profile})")
-    if rules.get(ROOT) is Access.READ:
-        if not isinstance(sandbox, v2.WorkspaceWriteSandboxPolicy | v2.ReadOnlySandboxPolicy):
-            refuse("permissions", f"the sandbox {sandbox.type}")
-        roots = getattr(sandbox, "writable_roots", None) or ()
-        if wider := {root.root for root in roots} - set(map(str, rules)):
-            refuse("permissions", f"{min(wider)} as writable")
-    if thread.cwd.root != str(ROOT):
+async def check_no_local_environment(server: AppServer, job: Job) -> None:
+    """With one, a thread that loses its executor's name would run commands on the host."""
+    reply = await server.request("environment/status", {"environmentId": "local"}, Untyped)
+    if reply.root.get("status") != "unknown":
+        raise AgentRuntimeUnavailableError(
+            KIND,
+            "Codex could run commands outside the sandbox, as it does with an environments.toml "
+            f"in {job.login.data_dir}. Remove that file, or give the runtime another data_dir.",
+        )
+
+
+def check_thread(thread: v2.ThreadStartResponse, job: Job, provider: str) -> None:
+    if (reviewer := thread.approvals_reviewer) is not v2.ApprovalsReviewer.user:
+        refuse("permissions", f"the reviewer {reviewer.value}")
+    if thread.cwd.root != "/":
         refuse("permissions", f"the starting folder {thread.cwd.root}")
     if thread.model_provider != provider:
         refuse("model", f"the provider {thread.model_provider}, past the kit's gateway")
     if job.model and thread.model != job.model:
         refuse("model", f"the model {thread.model}")
-    return f"{'permission profile' if rules else sandbox.type}, approval never"
 
 
 async def check_features(server: AppServer, thread_id: str, asked: Mapping[str, bool]) -> None:
@@ -94,51 +75,6 @@ async def check_effort(server: AppServer, model: str, effort: str) -> None:
         if known.model == model and effort not in levels:
             problem = f"{model} has no {effort!r}. Use {', '.join(levels)}."
             raise UnsupportedTaskInputError(KIND, "reasoning_effort", problem)
-
-
-@asynccontextmanager
-async def proving_sandbox(server: AppServer, plan: CodexPlan) -> AsyncIterator[None]:
-    """Before its first use, test the sandbox beside the block, and raise after it if that failed.
-
-    Without a working one Codex 0.173 fails each command, yet reports the turn as completed.
-    """
-    path = plan.login.environment.get("PATH")
-    if not plan.needs_sandbox or path in _proven:
-        yield
-        return
-    proof = asyncio.create_task(_find_problem(server))
-    try:
-        yield
-        await asyncio.wait([proof])
-    finally:
-        proof.cancel()
-        await asyncio.gather(proof, return_exceptions=True)
-    if problem := proof.result():
-        raise AgentRuntimeUnavailableError(
-            KIND, f"Codex's sandbox failed its self-test: {problem}. {_WAYS_OUT}"
-        )
-    _proven.add(path)
-
-
-async def _find_problem(server: AppServer) -> str | None:
-    with sandbox_probe() as trial:
-        params = {
-            "command": ["/bin/bash", "-c", trial.command],
-            "cwd": str(trial.boundary.workspace),
-            "timeoutMs": 20_000,
-            "sandboxPolicy": {
-                "type": "workspaceWrite",
-                "writableRoots": [str(trial.boundary.workspace)],
-                "networkAccess": False,
-                "excludeSlashTmp": True,
-                "excludeTmpdirEnvVar": True,
-            },
-        }
-        try:
-            output = (await server.request("command/exec", params, v2.CommandExecResponse)).stderr
-        except JsonRpcError as error:
-            output = error.message
-        return trial.problem(output)
 
 
 def refuse(field: str, found: str) -> NoReturn:

@@ -43,6 +43,14 @@ def hook_failure(cause: str) -> VendorError:
     )
 
 
+def executor_failure() -> VendorError:
+    return VendorError(
+        ErrorKind.PROCESS,
+        "Codex's executor in the sandbox has died, so no further command or edit can run. "
+        "A command may have killed it. Resume the session to go on.",
+    )
+
+
 def request_failure(error: JsonRpcError) -> VendorError:
     kinds = (kind for text, kind in _BY_TEXT.items() if text in error.message)
     return VendorError(next(kinds, ErrorKind.UNKNOWN), error.message)

@@ -35,7 +35,7 @@ _COMMAND = (
 class Gate:
     def __init__(self, folder: Path) -> None:
         self.command = _COMMAND.format(folder=shlex.quote(str(folder)))
-        self._folder = folder
+        self.folder = folder
         self._turn: Turn | None = None
         os.mkfifo(folder / "calls")
 
@@ -52,6 +52,9 @@ class Gate:
             return ToolOutput("No turn is running.", is_error=True)
         return await self._turn.host.call_tool(call)
 
+    async def permit_typing(self, text: str) -> str | None:
+        return await self._turn.permit_typing(text) if self._turn else "No turn is running."
+
     async def may_call_model(self) -> bool:
         return self._turn is not None and self._turn.may_call_model()
 
@@ -63,9 +66,9 @@ class Gate:
         def receive() -> None:
             # A pipe takes each short line whole, and this reads all that it holds.
             for pid in os.read(calls, 1 << 20).decode().split():
-                answers.start(self._answer(self._folder / pid, turn))
+                answers.start(self._answer(self.folder / pid, turn))
 
-        calls = os.open(self._folder / "calls", os.O_RDWR | os.O_NONBLOCK)
+        calls = os.open(self.folder / "calls", os.O_RDWR | os.O_NONBLOCK)
         loop.add_reader(calls, receive)
         self._turn = turn
         try:

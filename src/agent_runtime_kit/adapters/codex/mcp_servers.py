@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from agent_runtime_kit import McpServerConfig
-from agent_runtime_kit.adapter import KIT_SERVER, Job, Scratch, stdio_command
+from agent_runtime_kit.adapter import KIT_SERVER, Job
 
 FOREVER = 10**9
 _EVERY_SERVER = {
@@ -33,16 +33,12 @@ class McpServers:
                 alias += "2"
             self._aliases[name] = alias
 
-    def settings(
-        self, kit: McpServerConfig | None, scratch: Scratch, temp: Scratch
-    ) -> dict[str, Any]:
-        ours = {KIT_SERVER: _over_http(kit)} if kit else {}
-        for server in self._job.mcp_servers:
-            transport = _over_http(server)
-            if server.command:
-                command, *args = stdio_command(server, scratch, temp)
-                transport = {"command": command, "args": args}
-            ours[server.name] = transport | self._offer(server.name)
+    def settings(self, servers: Iterable[McpServerConfig]) -> dict[str, Any]:
+        """Take servers with a URL. Without a local environment, Codex can start none itself."""
+        ours = {
+            s.name: {"url": s.url, "http_headers": dict(s.headers), **self._offer(s.name)}
+            for s in servers
+        }
         return {
             **{name: {"enabled": False} for name in self._users_servers},
             **{self._aliases[name]: entry | _EVERY_SERVER for name, entry in ours.items()},
@@ -76,16 +72,14 @@ class McpServers:
         def tools(entries: frozenset[str]) -> list[str]:
             return [entry.partition("/")[2] for entry in entries if entry.startswith(f"{whole}/")]
 
+        if server == KIT_SERVER:
+            return {}
         if whole in lists.denied:
             return {"enabled_tools": []}
         offer = {"disabled_tools": tools(lists.denied)}
         if lists.allowed is not None and whole not in lists.allowed:
             offer["enabled_tools"] = tools(lists.allowed)
         return offer
-
-
-def _over_http(server: McpServerConfig) -> dict[str, Any]:
-    return {"url": server.url, "http_headers": dict(server.headers)}
 
 
 def _identifier(name: str) -> str:

@@ -3,27 +3,29 @@
 import json
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from openai_codex.client import CodexConfig
 
-from agent_runtime_kit.adapter import Job, Route, Scratch, direct_to_gateway
+from agent_runtime_kit.adapter import Route, Scratch, direct_to_gateway
 from agent_runtime_kit.adapter.cloud import AwsEndpoint
 
 from .endpoint import masked
 from .gate import Gate
 from .login import CodexLogin
 from .plan import FIXED_FEATURES
-from .workarounds import failing_programs, quick_certificates, startup_file
+from .workarounds import NO_LOCAL_ENVIRONMENT, failing_programs, hook_shell, quick_certificates
 
 # All keys are dotted: in Codex 0.173 a thread's nested table replaces the process's whole table.
 PROCESS_SETTINGS: Mapping[str, Any] = {
     **{f"features.{name}": enabled for name, enabled in FIXED_FEATURES.items()},
     "agents.enabled": False,
     "allow_login_shell": False,
+    # Codex would say that nothing is sandboxed.
+    "include_permissions_instructions": False,
     "notify": [],
     "project_doc_max_bytes": 0,
+    "project_root_markers": [],
     "skills.bundled.enabled": False,
     "skills.include_instructions": False,
     "thread_unload_delay_secs": 0,
@@ -34,9 +36,7 @@ _NO_STARTUP_FILES = {"SHLVL": "1", "BASH_ENV": "", "ZDOTDIR": "/dev/null"}
 _OPENAI_LOGINS = ("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
 
 
-def client_config(
-    login: CodexLogin, route: Route, gate: Gate, shell: Path | None, scratch: Scratch
-) -> CodexConfig:
+def client_config(login: CodexLogin, route: Route, gate: Gate, scratch: Scratch) -> CodexConfig:
     settings = {**PROCESS_SETTINGS, **gate.settings}
     if not login.is_saved:
         settings["cli_auth_credentials_store"] = "ephemeral"
@@ -49,7 +49,9 @@ def client_config(
             **_NO_STARTUP_FILES,
             **direct_to_gateway(given),
             **quick_certificates(given, scratch),
-            **({"SHELL": str(shell)} if shell else {}),
+            **NO_LOCAL_ENVIRONMENT,
+            "SHELL": str(hook_shell(scratch)),
+            "TOKIO_WORKER_THREADS": "1",
             "PATH": f"{failing_programs(scratch)}:{given.get('PATH', os.defpath)}",
             "TMPDIR": str(scratch.child("tmp-").path),
             **scratch.mark,
@@ -68,9 +70,8 @@ def _without_credentials(login: CodexLogin, route: Route) -> dict[str, str]:
     return variables | {name: "" for name in withheld if variables.get(name) != route.key}
 
 
-def shell_policy(job: Job, temp: Scratch) -> dict[str, Any]:
-    startup = startup_file(job, temp) if job.boundary.confines else {}
-    variables = _NO_STARTUP_FILES | startup | job.shell_environment(temp)
+def shell_policy(environment: Mapping[str, str]) -> dict[str, Any]:
+    variables = {**_NO_STARTUP_FILES, **environment}
     return {
         "inherit": "none",
         "set": variables,

@@ -9,12 +9,11 @@ from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, Job, Plan
 
 from .login import CodexLogin
 from .profile import PROFILE
-from .sandbox import filesystem_table
 
 # Each runs code outside the sandbox, makes a request that we do not meter, offers a tool that
 # nobody has vetted, or lets one task's state reach the next.
 _FEATURES_OFF = (
-    *("shell_snapshot", "shell_snapshot_v2", "use_legacy_landlock", "unified_exec_tty"),
+    *("shell_snapshot", "shell_snapshot_v2", "network_proxy"),
     *("exec_permission_approvals", "request_permissions_tool", "guardian_approval"),
     *("apps", "plugins", "remote_plugin", "tool_suggest", "skill_mcp_dependency_install"),
     *("goals", "memories", "chronicle", "multi_agent_v2", "unbounded_connection_retries"),
@@ -24,8 +23,6 @@ _FEATURES_OFF = (
 )
 FIXED_FEATURES = {**dict.fromkeys(_FEATURES_OFF, False), "hooks": True}
 READERS = {tool.name: tool for tool in (READ_TOOL, SEARCH_TOOL)}
-# Offline is a proxy that allows no host, which Codex 0.173 tells the model is network access.
-_OFFLINE = "Commands cannot reach the network, whatever the description of the sandbox says."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,19 +31,15 @@ class CodexPlan(Plan):
     features: Mapping[str, bool]
     """The thread's own feature switches."""
     settings: Mapping[str, Any] = field(repr=False)
-    needs_sandbox: bool
 
 
 def instructions(job: Job) -> str | None:
-    note = None if job.boundary.network else _OFFLINE
-    return "\n\n".join(filter(None, (note, job.system))) or None
+    return "\n\n".join(filter(None, (job.surroundings, job.system))) or None
 
 
 def plan_job(job: Job) -> CodexPlan:
     login = job.login
     assert isinstance(login, CodexLogin)
-    if job.boundary.confines:
-        filesystem_table(dict(job.boundary.rules), job.workspace)  # Refuses what it cannot name.
     offered = {kind for name, kind in PROFILE.tools.items() if job.lists.permits(name, kind)}
     has_shell = ToolKind.SHELL in offered
     readers = () if has_shell else READERS.values()
@@ -67,5 +60,4 @@ def plan_job(job: Job) -> CodexPlan:
         login=login,
         features=features,
         settings=settings,
-        needs_sandbox=job.boundary.confines and (has_shell or ToolKind.EDIT in offered),
     )

@@ -1,7 +1,6 @@
 """Start Codex, and open a clean thread in it for each task."""
 
 import asyncio
-import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -12,13 +11,22 @@ import openai_codex
 from openai_codex.errors import JsonRpcError
 from openai_codex.generated import v2_all as v2
 
-from agent_runtime_kit import AgentRuntimeUnavailableError, AvailabilityReason
-from agent_runtime_kit.adapter import Job, Route, Scratch, Session, VendorError, import_in_thread
+from agent_runtime_kit import AgentRuntimeUnavailableError, AvailabilityReason, McpServerConfig
+from agent_runtime_kit.adapter import (
+    KIT_SERVER,
+    Job,
+    Route,
+    Scratch,
+    Session,
+    VendorError,
+    import_in_thread,
+)
 
-from . import drift, sandbox
+from . import drift
 from .client import AppServer, Untyped, app_server
-from .connection import CodexConnection
+from .connection import ENVIRONMENT, CodexConnection, environments
 from .endpoint import Provider, routed
+from .executor import start_executor
 from .failures import opening_failure
 from .gate import Gate
 from .login import CodexLogin
@@ -26,19 +34,23 @@ from .mcp_servers import McpServers
 from .options import client_config, shell_policy
 from .plan import FIXED_FEATURES, CodexPlan, instructions
 from .profile import KIND
+from .relay import Relay
 from .user_config import read_user_config
-from .workarounds import MountPoints, hook_shell
 
 _CLOSED = "thread/closed"
 _UNLOAD_PATIENCE = 2.0
+# Under `never`, Codex 0.173 refuses every command with `rm -f`.
+_ASK_US = {"granular": {"sandbox_approval": True, "rules": True, "mcp_elicitations": False}}
 
 
 @asynccontextmanager
 async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProcess"]:
     drift.vet_client()
-    login, gate, shell = plan.login, Gate(scratch.child("hooks-").path), hook_shell(scratch)
+    own = scratch.child("codex-")
+    login, gate = plan.login, Gate(own.path)
     route = Route(login.endpoint, before_call=gate.may_call_model)
-    async with app_server(client_config(login, route, gate, shell, scratch)) as server:
+    config = client_config(login, route, gate, own)
+    async with Relay().serving() as relay, app_server(config) as server:
         moved, headers = await _find_workspace(server, login)
         if moved:
             route = Route(replace(login.endpoint, url=moved), before_call=gate.may_call_model)
@@ -46,7 +58,7 @@ async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProce
             headers["version"] = openai_codex.__version__
         with route:
             provider = routed(login.provider_id, login.provider, route, headers)
-            yield CodexProcess(server, gate, scratch, route, *provider, shell is not None)
+            yield CodexProcess(server, gate, relay, scratch, route, *provider)
 
 
 async def _find_workspace(server: AppServer, login: CodexLogin) -> tuple[str, dict[str, str]]:
@@ -76,11 +88,11 @@ async def _find_workspace(server: AppServer, login: CodexLogin) -> tuple[str, di
 class CodexProcess:
     _server: AppServer
     _gate: Gate
+    _relay: Relay
     _scratch: Scratch
     _route: Route
     _provider_id: str
     _provider: Provider
-    _has_hook_shell: bool
     _holds_thread: bool = False
 
     @property
@@ -91,8 +103,7 @@ class CodexProcess:
     async def open(self, plan: CodexPlan, temp: Scratch) -> AsyncIterator[CodexConnection]:
         async with AsyncExitStack() as stack:
             try:
-                async with drift.proving_sandbox(self._server, plan):
-                    connection = await self._open(plan, temp, stack)
+                connection = await self._open(plan, temp, stack)
             except JsonRpcError as error:
                 raise opening_failure(error, plan.job.session_id) from error
             yield connection
@@ -100,48 +111,25 @@ class CodexProcess:
     async def _open(self, plan: CodexPlan, temp: Scratch, stack: AsyncExitStack) -> CodexConnection:
         job, server = plan.job, self._server
         dropped = drift.vet_thread(job)
-        user = await read_user_config(server, job, self._gate.command)
+        await drift.check_no_local_environment(server, job)
+        executor = await stack.enter_async_context(start_executor(job, self._gate, temp))
+        address = {"environmentId": ENVIRONMENT, **self._relay.offer(executor.link)}
+        await server.request("environment/add", address, Untyped)
+        user = await read_user_config(server, self._gate.command)
         servers = McpServers(job, user.mcp_servers)
-
-        def rules_now() -> sandbox.Rules:
-            return sandbox.sandbox_rules(job.boundary, self._scratch, temp)
-
-        def is_current() -> bool:
-            """A thread that was prepared ahead is stale once a path of its rules comes or goes."""
-            return rules_now() == rules
-
-        rules = rules_now()
-        sandbox.refuse_protected_links(rules)
-        shared = [folder for folder in sandbox.writable(rules) if folder != temp.path]
-        mount_points = MountPoints(shared, self._scratch)
-        stack.callback(mount_points.release)
-        kit = None
-        if plan.tools:
-            # Not Codex's `dynamicTools`: in 0.173 a running one blocks the interrupt, and a
-            # resumed thread keeps its old ones.
-            await import_in_thread("agent_runtime_kit.adapter.mcp")
-            from agent_runtime_kit.adapter.mcp import serve_over_http, tool_server
-
-            tools = tool_server(plan.tools, self._gate.call_tool, id_key="callId")
-            kit = await stack.enter_async_context(serve_over_http(tools))
-        private = self._scratch.child("thread-")
-        stack.callback(private.remove)
-
-        # A profile of the same name in the user's config would merge with ours.
-        profile = f"task-{secrets.token_hex(4)}" if rules else ":danger-full-access"
         settings = {
             **plan.settings,
             **user.overrides,
-            **sandbox.permission_settings(profile, rules, job.boundary, user.proxy),
             "model_providers": {self._provider_id: self._provider},
-            "mcp_servers": servers.settings(kit, private, temp),
-            "shell_environment_policy": shell_policy(job, temp),
+            "mcp_servers": servers.settings(await self._serve_tools(plan, temp, stack)),
+            "shell_environment_policy": shell_policy(executor.variables),
         }
-        thread = await self._start_thread(job, settings, mount_points, dropped)
+        await server.request("environment/info", {"environmentId": ENVIRONMENT}, Untyped)
+        thread = await self._start_thread(job, settings, dropped)
         stack.push_async_callback(self._unload, thread.thread.id)
 
-        posture = drift.check_thread(thread, job, self._provider_id, profile, rules)
-        features = {**FIXED_FEATURES, **plan.features, "network_proxy": not job.boundary.network}
+        drift.check_thread(thread, job, self._provider_id)
+        features = {**FIXED_FEATURES, **plan.features}
         await drift.check_features(server, thread.thread.id, features)
         if job.reasoning_effort:
             await drift.check_effort(server, thread.model, job.reasoning_effort)
@@ -150,44 +138,58 @@ class CodexProcess:
         session = Session(
             session_id=thread.thread.id,
             model=thread.model,
-            permission_mode=posture,
+            permission_mode="externalSandbox",
             dropped_options=dropped,
             route=self._route,
+            sandbox=executor.sandbox,
         )
         return CodexConnection(
-            session, thread.thread.id, job, server, self._gate, servers, mount_points, is_current
+            session, thread.thread.id, job, server, self._gate, servers, executor.link
         )
 
+    async def _serve_tools(
+        self, plan: CodexPlan, temp: Scratch, stack: AsyncExitStack
+    ) -> list[McpServerConfig]:
+        """Return the task's MCP servers and the kit's own, each with a URL."""
+        if not (plan.tools or plan.job.mcp_servers):
+            return []
+        await import_in_thread("agent_runtime_kit.adapter.mcp")
+        from agent_runtime_kit.adapter.mcp import bridged, serve_over_http, tool_server
+
+        private = self._scratch.child("thread-")
+        stack.callback(private.remove)
+        servers = await stack.enter_async_context(bridged(plan.job.mcp_servers, private, temp))
+        if plan.tools:
+            # Not Codex's `dynamicTools`: in 0.173 a running one blocks the interrupt, and a
+            # resumed thread keeps its old ones.
+            tools = tool_server(plan.tools, self._gate.call_tool, id_key="callId")
+            servers.append(await stack.enter_async_context(serve_over_http(tools, KIT_SERVER)))
+        return servers
+
     async def _start_thread(
-        self, job: Job, settings: object, mount_points: MountPoints, dropped: Sequence[str]
-    ) -> drift.OpenedThread:
+        self, job: Job, settings: object, dropped: Sequence[str]
+    ) -> v2.ThreadStartResponse:
         params: dict[str, Any] = {
-            # Each turn names the workspace. A thread that began there would look into its .codex,
-            # and start two sandboxes in every turn to do so.
-            "cwd": str(sandbox.ROOT),
-            "runtimeWorkspaceRoots": [str(job.workspace)],
-            # Under any other policy an accepted command can leave the sandbox.
-            "approvalPolicy": "never",
+            # A thread that began in the workspace would look into its .codex, on the host.
+            "cwd": "/",
+            "sandbox": "danger-full-access",
+            "approvalPolicy": _ASK_US,
+            "approvalsReviewer": "user",
             "config": settings,
             "model": job.model,
             "modelProvider": self._provider_id,
             "developerInstructions": instructions(job),
         }
         if job.session_id is None:
-            method, params["experimentalRawEvents"] = "thread/start", True
+            method = "thread/start"
+            params |= {"environments": environments(job), "experimentalRawEvents": True}
+            params["historyMode"] = "legacy"  # The other writes a database in each turn.
         else:
             method = "thread/fork" if job.fork_session else "thread/resume"
             params |= {"threadId": job.session_id, "excludeTurns": True}
-        if job.session_id is None and self._has_hook_shell:
-            # With an environment, Codex would now start a sandbox, only to look for skills.
-            params["environments"] = []
-        else:
-            await mount_points.hold()
         self._holds_thread = True
         kept = {name: value for name, value in params.items() if name not in dropped}
-        thread = await self._server.request(method, kept, drift.OpenedThread)
-        mount_points.release()
-        return thread
+        return await self._server.request(method, kept, v2.ThreadStartResponse)
 
     async def _list_tools(self, thread_id: str, servers: McpServers) -> None:
         params = {"threadId": thread_id, "detail": "toolsAndAuthOnly"}

@@ -23,12 +23,8 @@ PROFILE = AdapterProfile(
     limitations=(
         "Subagents are off in every mode.",
         "Web search runs at OpenAI, out of approve's reach, so a task with approve has none.",
-        "A confined agent cannot create .git, .codex, .agents or .aws at the top of a writable "
-        "folder, and a task is refused if one of these is a link.",
-        "A writable, hidden or git path with *, ?, [ or ] in it is refused, unless that is in the "
-        "workspace's own path.",
-        "Codex refuses commands with `rm -f`, and those that the user's rules forbid.",
-        "A hidden path that first appears while a task runs is hidden from the next task on.",
+        "Codex refuses the commands that the user's rules in CODEX_HOME forbid.",
+        "A CODEX_HOME with an environments.toml is refused.",
         "In a resumed session, a script's call of a tool that is not on offer has no audit.",
         "An AGENTS.md in CODEX_HOME reaches the model.",
     ),

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from openai_codex.generated import v2_all as v2
 from openai_codex.models import Notification, UnknownNotification
@@ -12,8 +12,11 @@ from agent_runtime_kit import ErrorKind
 from agent_runtime_kit.adapter import Answer, Host, Job, Notice, Route, VendorError
 
 from .calls import Calls
-from .failures import hook_failure, turn_failure
+from .failures import executor_failure, hook_failure, turn_failure
 from .mcp_servers import McpServers
+from .relay import Link
+
+T = TypeVar("T")
 
 BEFORE_TOOL = "PreToolUse"
 # These tell nothing that the gateway and the kit's own events do not.
@@ -28,10 +31,13 @@ Tell = Callable[[str], Awaitable[None]]
 
 
 class Turn:
-    def __init__(self, host: Host, job: Job, route: Route, servers: McpServers, tell: Tell) -> None:
+    def __init__(
+        self, host: Host, job: Job, route: Route, servers: McpServers, link: Link, tell: Tell
+    ) -> None:
         self.host = host
         self._job = job
         self._route = route
+        self._link = link
         self._tell = tell
         self._id: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
         self._calls = Calls(host, servers)
@@ -39,12 +45,6 @@ class Turn:
         self._message = ""
         self._failure: VendorError | None = None
         self._ending: v2.Turn | None = None
-
-    @property
-    def cut_short(self) -> bool:
-        """Tell whether a command may have outlived the turn."""
-        completed = self._ending and self._ending.status is v2.TurnStatus.completed
-        return not completed or self._calls.running
 
     def begin(self, turn_id: str | None) -> None:
         """Name the turn to those who wait to steer or interrupt it. None if it never began."""
@@ -71,6 +71,8 @@ class Turn:
         if reply and self._calls.reply_is_over(reply) >= limit:
             message = f"The model ran one script {limit} times, and it called no tool."
             self._failure = VendorError(ErrorKind.LOOP, message)
+        if not self._link.alive:
+            self._failure = executor_failure()
         return self._failure is None
 
     def notified(self, notification: Notification) -> None:
@@ -83,6 +85,8 @@ class Turn:
                 elif isinstance(item, v2.ContextCompactionThreadItem):
                     self.host.report(Notice("compaction"))
                 self._calls.item(item, ended=True)
+            case v2.CommandExecutionOutputDeltaNotification():
+                self._calls.printed(payload.delta)
             case v2.HookStartedNotification() | v2.HookCompletedNotification():
                 self._hook_changed(payload.run)
             case v2.ThreadTokenUsageUpdatedNotification():
@@ -105,11 +109,20 @@ class Turn:
             self._calls.after(hook)
             return None
         self._message = ""  # What the model says before a tool is no answer.
+        return await self._while_waiting(self._calls.before, hook)
+
+    async def permit_typing(self, text: str) -> str | None:
+        self._message = ""
+        return await self._while_waiting(self._calls.before_typing, text)
+
+    async def _while_waiting(
+        self, ask: Callable[[T], Awaitable[str | None]], about: T
+    ) -> str | None:
         if not self._job.needs_approval:
-            return await self._calls.before(hook)
+            return await ask(about)
         # Otherwise the model would be called again and again, to poll a script that waits.
         await self._tell("thread/increment_elicitation")
-        refusal = await self._calls.before(hook)
+        refusal = await ask(about)
         await self._tell("thread/decrement_elicitation")
         return refusal
 

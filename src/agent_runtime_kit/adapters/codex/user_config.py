@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 from openai_codex.generated import v2_all as v2
 
-from agent_runtime_kit.adapter import Job
-
 from . import gate
 from .client import AppServer, Untyped
 from .drift import refuse
@@ -19,12 +17,11 @@ from .turn import BEFORE_TOOL
 
 class UserConfig(NamedTuple):
     mcp_servers: tuple[str, ...]
-    proxy: Mapping[str, Any]
     overrides: Mapping[str, Any]
 
 
-async def read_user_config(server: AppServer, job: Job, our_command: str) -> UserConfig:
-    where = {"cwds": [str(job.workspace)]}
+async def read_user_config(server: AppServer, our_command: str) -> UserConfig:
+    where = {"cwds": ["/"]}
     reply, found, skills = await asyncio.gather(
         server.request("config/read", {}, Untyped),
         server.request("hooks/list", where, v2.HooksListResponse),
@@ -32,12 +29,10 @@ async def read_user_config(server: AppServer, job: Job, our_command: str) -> Use
     )
     config = reply.root["config"]
     _check_fails_closed(config, our_command)
-    proxy = (config.get("features") or {}).get("network_proxy")
     # `$name` in a goal would pull a skill's text in.
     off = [{"path": s.path.root, "enabled": False} for entry in skills.data for s in entry.skills]
     return UserConfig(
         mcp_servers=tuple(config.get("mcp_servers") or ()),
-        proxy=proxy if isinstance(proxy, dict) else {},
         overrides={"hooks.state": _hook_states(found, our_command), "skills.config": off},
     )
 

@@ -3,33 +3,22 @@
 Each has a test in `test_workarounds.py` that fails when Codex no longer behaves that way.
 """
 
+import asyncio
 import os
 import re
-import shlex
 import shutil
-import stat
+import socket
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from agent_runtime_kit.adapter import FileLock, Job, Scratch
+from agent_runtime_kit.adapter import Scratch
 
-# Codex makes these read-only at the top of each writable folder.
-PROTECTED = (".git", ".codex", ".agents", ".aws")
-# Codex sets these for its proxy, and kills a command that asks the proxy for any host.
-_PROXY_VARIABLES = [
-    spelling(f"{prefix}_PROXY")
-    for spelling in (str.upper, str.lower)
-    for prefix in (
-        *("HTTP", "HTTPS", "ALL", "FTP", "WS", "WSS", "PIP", "NPM_CONFIG", "NODE_USE_ENV"),
-        *("NPM_CONFIG_HTTP", "YARN_HTTP", "BUNDLE_HTTP", "DOCKER_HTTP"),
-        *("NPM_CONFIG_HTTPS", "YARN_HTTPS", "BUNDLE_HTTPS", "DOCKER_HTTPS"),
-    )
-]
+# With this, Codex cannot run a command or touch a file by itself.
+NO_LOCAL_ENVIRONMENT = {"CODEX_EXEC_SERVER_URL": "none"}
 _SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
-# Tidying up takes a moment. A lock that lasts longer is some other program's.
-_LOCK_PATIENCE = 0.1
 
 
 def failing_programs(scratch: Scratch) -> Path:
@@ -45,15 +34,12 @@ def failing_programs(scratch: Scratch) -> Path:
     return folder
 
 
-def hook_shell(scratch: Scratch) -> Path | None:
-    """Return a stand-in for `$SHELL`, unless the file system forbids running it.
-
-    A thread with no environment runs its hooks as `$SHELL -lc`, which reads start-up files.
-    """
+def hook_shell(scratch: Scratch) -> Path:
+    """Return a stand-in for `$SHELL`. Codex runs hooks as `$SHELL -lc`, which reads profiles."""
     shell = scratch.path / "hook-shell"
     shell.write_text('#!/bin/sh\neval "$2"\n')
     shell.chmod(0o700)
-    return shell if os.access(shell, os.X_OK) else None
+    return shell
 
 
 def quick_certificates(variables: Mapping[str, str], scratch: Scratch) -> dict[str, str]:
@@ -73,17 +59,23 @@ def quick_certificates(variables: Mapping[str, str], scratch: Scratch) -> dict[s
     return {}
 
 
-def startup_file(job: Job, temp: Scratch) -> dict[str, str]:
-    """Return variables that undo, inside the sandbox, what Codex adds. They confine nothing."""
-    lines = ["unset BASH_ENV"]
-    if "TMPDIR" not in job.environment:
-        # The sandbox keeps its mount points and its bookkeeping at the top of the temp folder.
-        lines.append(f"export TMPDIR={shlex.quote(str(temp.child('tmp-').path))}")
-    if not job.boundary.network:
-        lines.append(f"unset {' '.join(_PROXY_VARIABLES)}")
-    file = temp.path / ".zshenv"
-    file.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")
-    return {"BASH_ENV": str(file), "ZDOTDIR": str(temp.path)}
+def shell_programs(package: Path, scratch: Scratch) -> Path:
+    """Return a folder with the programs that Codex's models expect on the shell's `PATH`."""
+    folder = scratch.child("bin-").path
+    (folder / "apply_patch").symlink_to(package / "bin" / "codex")  # It acts by its name.
+    (folder / "rg").symlink_to(package / "codex-path" / "rg")
+    return folder
+
+
+def is_skill_lookup(method: str, params: Mapping[str, Any]) -> bool:
+    """No setting keeps Codex from the workspace's skills, but it gives up if this request fails."""
+    return method == "fs/getMetadata" and params["path"].endswith("/.agents/skills")
+
+
+def acknowledge_now(transport: asyncio.BaseTransport) -> None:
+    """Codex holds a frame back until its last is acknowledged, which Linux delays by 40 ms."""
+    with suppress(AttributeError, OSError):
+        transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
 def withdrawing_instructions(new: str | None) -> list[object]:
@@ -94,57 +86,3 @@ def withdrawing_instructions(new: str | None) -> list[object]:
     )
     content = [{"type": "input_text", "text": text.rstrip()}]
     return [{"type": "message", "role": "developer", "content": content}]
-
-
-class MountPoints:
-    """Makes the empty folders that Codex's sandbox mounts over, and removes them again.
-
-    Left to itself, Codex makes them for each command. It leaves them behind when the command is
-    killed, and removes them while another task's command in the same workspace needs them. It
-    does neither to a folder that was there before.
-
-    All tasks that hold a folder share a lock on it. The last one to let go tidies up.
-    """
-
-    def __init__(self, folders: list[Path], scratch: Scratch) -> None:
-        self._folders = folders
-        self._scratch = scratch
-        self._held: ExitStack | None = None
-
-    async def hold(self) -> None:
-        if self._held is None:
-            self._held = held = ExitStack()
-            # Codex can mount nothing in a file, or in a folder that we cannot write.
-            for folder in filter(os.path.isdir, self._folders):
-                with suppress(OSError):
-                    await self._hold(folder, held)
-
-    def release(self) -> None:
-        if self._held:
-            self._held.close()
-        self._held = None
-
-    async def _hold(self, folder: Path, held: ExitStack) -> None:
-        paths = [folder / name for name in PROTECTED]
-        # Without a lock, the folders go when the process does.
-        if lock := await FileLock.take(folder, patience=_LOCK_PATIENCE, shared=True):
-            held.callback(_tidy_up, held.enter_context(lock), paths)
-        for path in paths:
-            with suppress(FileExistsError):
-                # The sticky bit tells ours from an empty folder of the user's.
-                path.mkdir(0o777 | stat.S_ISVTX)
-            if _is_ours(path):
-                link = self._scratch.remove_with_me(path)
-                if lock:
-                    held.callback(link.unlink, missing_ok=True)
-
-
-def _tidy_up(lock: FileLock, paths: list[Path]) -> None:
-    for path in paths if lock.is_last_holder() else ():
-        with suppress(OSError):
-            if _is_ours(path):
-                path.rmdir()
-
-
-def _is_ours(path: Path) -> bool:
-    return bool(path.lstat().st_mode & stat.S_ISVTX)
