@@ -14,8 +14,6 @@ from pathlib import Path
 import psutil
 
 MARK = "AGENT_RUNTIME_SCRATCH"
-PLACEHOLDER = "placeholder-"
-"""A link of this name in a scratch folder leads to an empty folder that must not outlive it."""
 _PATIENCE = 2.0
 
 
@@ -58,9 +56,6 @@ def remove(folder: Path) -> None:
 
 def reap(folder: Path) -> None:
     end_processes(folder)
-    for link in folder.glob(f"{PLACEHOLDER}*"):
-        with suppress(OSError):
-            link.readlink().rmdir()
     remove(folder)
     with suppress(OSError):
         folder.parent.rmdir()

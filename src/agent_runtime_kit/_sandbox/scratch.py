@@ -1,7 +1,6 @@
 """Private temp folders that take their processes with them, even if this program is killed."""
 
 import os
-import secrets
 import stat
 import subprocess
 import sys
@@ -30,12 +29,6 @@ class Scratch:
 
     def child(self, prefix: str) -> "Scratch":
         return Scratch(Path(tempfile.mkdtemp(prefix=prefix, dir=self.path)))
-
-    def remove_with_me(self, empty_folder: Path) -> Path:
-        """Have a folder elsewhere removed with this one, unless the returned link is deleted."""
-        link = self.path / f"{reaper.PLACEHOLDER}{secrets.token_hex(8)}"
-        link.symlink_to(empty_folder)
-        return link
 
     def end_processes(self) -> None:
         reaper.end_processes(self.path)
