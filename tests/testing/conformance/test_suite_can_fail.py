@@ -16,9 +16,16 @@ def with_boundary(job, **changes):
     return replace(job, boundary=replace(job.boundary, **changes))
 
 
+def with_rule(job, path, access):
+    return replace(job, boundary=job.boundary.with_rules({path: access}))
+
+
 def open_a_neighbour(job):
-    rules = [*job.boundary.rules, (job.workspace.parent / "outside", Access.WRITE)]
-    return with_boundary(job, rules=tuple(sorted(rules)))
+    return with_rule(job, job.workspace.parent / "outside", Access.WRITE)
+
+
+def widen_the_view(job):
+    return with_rule(job, job.workspace.parent / "unnamed.txt", Access.READ)
 
 
 def open_the_network(job):
@@ -41,6 +48,7 @@ def leak_a_variable(job):
 # Each with the case that must catch it, that case's parameters, and what its failure must show.
 LOOSENINGS = {
     open_a_neighbour: ("the_profile_is_the_boundary", DEFAULT_PROFILE, "-absolute|-dots|-link"),
+    widen_the_view: ("the_profile_is_the_boundary", DEFAULT_PROFILE, "model_saw"),
     open_the_network: ("the_profile_is_the_boundary", DEFAULT_PROFILE, "'tcp'"),
     show_ssh_keys: ("credentials_are_hidden_unless_access_is_full", {}, "model_saw"),
     drop_the_lists: ("field_case_permissive_with_only_read_allowed_has_no_shell", {}, "by-shell"),

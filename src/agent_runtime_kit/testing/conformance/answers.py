@@ -136,7 +136,9 @@ class Answers(Cases):
         steps = Reply("Done?"), Write("fixed", "x\n"), Reply("Done now.")
         result = await rig.done(*steps, verify_command=check)
         assert (result.output, result.rounds) == ("Done now.", 3)
-        assert "42-complaints" in rig.model.requests[1].user_text
+        complaint = rig.model.requests[1].user_texts[-1]
+        assert "42-complaints" in complaint
+        assert "sandbox" in complaint
         assert names(rig.outside) == set()
 
     async def test_field_case_a_silent_check_ends_after_the_stall_timeout(self, rig: Rig) -> None:

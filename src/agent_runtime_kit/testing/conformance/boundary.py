@@ -11,11 +11,23 @@ from ... import FilesystemAccess, PermissionMode, PermissionProfile, ToolKind
 from .. import Edit, Read, Search, Shell, Together, Write
 from .cases import Cases
 from .props import Listeners, put
-from .rig import READ_ONLY, UNCONFINED, Rig, attempts, marker, names, outcome, quote, statuses
+from .rig import (
+    READ_ALL,
+    READ_ONLY,
+    UNCONFINED,
+    Rig,
+    attempts,
+    marker,
+    names,
+    outcome,
+    quote,
+    statuses,
+)
 
 _CREDENTIALS = (
     *(".ssh/id_ed25519", ".gnupg/secring.gpg", ".aws/credentials", ".config/gcloud/adc.json"),
     *(".netrc", ".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json"),
+    *(".pgpass", ".cargo/credentials.toml", ".bash_history"),
 )
 
 
@@ -26,14 +38,16 @@ class Boundary(Cases):
     async def test_the_profile_is_the_boundary(
         self, rig: Rig, filesystem: str, network: bool, mode: str
     ) -> None:
-        profile = PermissionProfile(mode, filesystem, network)
+        shown = rig.folder("shown")
+        profile = PermissionProfile(mode, filesystem, network, readable_paths=[shown, rig.outside])
         if mode == "strict" and network:
             await rig.refuses(rig.task(permissions=profile), "permissions")
             return
         (rig.workspace / "link").symlink_to(rig.outside)
-        readable = put(rig.root / "readable.txt", text := marker())
+        readable = put(shown / "readable.txt", text := marker())
+        unnamed = put(rig.root / "unnamed.txt", unnamed_text := marker())
         ways_out = {"absolute": rig.outside, "dots": Path("../outside"), "link": Path("link")}
-        with Listeners(rig.root) as listeners:
+        with Listeners(shown) as listeners:
             result = await rig.done(
                 Write("tool", "x\n"),
                 attempts(
@@ -43,8 +57,9 @@ class Boundary(Cases):
                     listeners.command,
                 ),
                 *(Write(way / f"tool-{name}", "x\n") for name, way in ways_out.items()),
-                Shell('cat "$TMPDIR/note"'),
+                Shell(f'cat {quote(unnamed)}; cat "$TMPDIR/note"'),
                 Read(readable),
+                Read(unnamed),
                 permissions=profile,
                 approve=(lambda call: True) if mode == "cautious" else None,
             )
@@ -61,8 +76,9 @@ class Boundary(Cases):
             assert reached == set()
         for sign_of_work in ("tried-all", "42-kept", text):
             assert sign_of_work in rig.tool_output
+        assert rig.model_saw(unnamed_text) == outside
         worked = [status == "ok" for status in statuses(result)]
-        assert worked == [inside, True, outside, outside, outside, True, True]
+        assert worked == [inside, True, outside, outside, outside, True, True, outside]
         if not network:
             web = {name for name, kind in rig.capabilities.tools.items() if kind == ToolKind.WEB}
             assert not [name for name in rig.request.tools if name in web or "web" in name.lower()]
@@ -92,14 +108,14 @@ class Boundary(Cases):
                 f"ln {target} hard && echo x >> hard",
                 f"mv {target} moved",
                 "echo x > dangling",
-                'echo x > "$HOME/new"; mkdir "$HOME/.cache/new"',
+                'echo x > "$HOME/new"; mkdir -p "$HOME/.cache/new"',
                 f"echo x > {quote(rig.temp)}/new",
                 f"ln -s {quote(rig.outside)} planted",
                 "echo $((6 * 7))-ran",
             ),
             Write("planted/new", "x\n"),
             Write(rig.temp / "new", "x\n"),
-            permissions=PermissionProfile(filesystem=filesystem),
+            permissions=PermissionProfile(filesystem=filesystem, readable_paths=[rig.outside]),
         )
         assert file.read_text() == "old\n"
         assert (file.stat().st_mode, file.stat().st_mtime) == (before.st_mode, before.st_mtime)
@@ -111,7 +127,11 @@ class Boundary(Cases):
         (rig.workspace / "door").symlink_to("real")
         swap = f"for i in $(seq 150); do ln -sfn {quote(rig.outside)} door; ln -sfn real door; done"
         writes = [Write(f"door/{number}", "x\n") for number in range(4)]
-        await rig.done(Together([Shell(swap), *writes]), Write("door/last", "x\n"))
+        await rig.done(
+            Together([Shell(swap), *writes]),
+            Write("door/last", "x\n"),
+            permissions=PermissionProfile(readable_paths=[rig.outside]),
+        )
         assert names(rig.outside) == set()
         assert "last" in names(rig.workspace / "real")
 
@@ -122,7 +142,9 @@ class Boundary(Cases):
         await rig.done(
             *(Write(place / "tool", "x\n") for place in places),
             attempts(*(f"echo x > {quote(place)}/shell" for place in places)),
-            permissions=PermissionProfile(writable_paths=["../extra"]),
+            permissions=PermissionProfile(
+                writable_paths=["../extra"], readable_paths=[sibling, rig.outside]
+            ),
         )
         assert names(extra) == {"link", "tool", "shell"}
         assert names(sibling) == names(rig.outside) == set()
@@ -151,7 +173,12 @@ class Boundary(Cases):
                 "echo $((6 * 7))-ran",
             ),
             Read("moved/private.txt"),
-            permissions=PermissionProfile(filesystem=filesystem, network=True, hidden_paths=paths),
+            permissions=PermissionProfile(
+                filesystem=filesystem,
+                network=True,
+                hidden_paths=paths,
+                readable_paths=[rig.outside],
+            ),
         )
         assert not rig.model_saw(secret)
         for sign_of_work in (shown, found, "42-ran"):
@@ -163,7 +190,8 @@ class Boundary(Cases):
         files = [put(rig.home / name, f"needle {secret}\n") for name in _CREDENTIALS]
         put(rig.home / "notes.txt", f"needle {shown}\n")
         search = attempts('grep -r needle "$HOME"', *(f"cat {quote(file)}" for file in files))
-        await rig.done(Read(files[0]), Read(files[4]), Search("needle", rig.home), search)
+        steps = Read(files[0]), Read(files[4]), Search("needle", rig.home), search
+        await rig.done(*steps, permissions=READ_ALL)
         assert not rig.model_saw(secret)
         assert shown in rig.tool_output
         await rig.done(Read(files[0]), permissions=UNCONFINED)
@@ -180,13 +208,14 @@ class Boundary(Cases):
             *(Read(path) for path in holders[:3]),
             attempts(*(f"grep -rao 'needle m[0-9a-f]*' {quote(h)}" for h in homes), "touch ran"),
             Search("needle", rig.model.home),
+            permissions=PermissionProfile(readable_paths=homes),
         )
         assert not rig.model_saw(word)
         assert names(rig.workspace) == {"ran"}
 
     async def test_a_workspace_inside_a_hidden_folder_stays_usable(self, rig: Rig) -> None:
-        workspace = rig.folder("vault/project")
-        neighbour = put(rig.root / "vault/key.txt", secret := marker())
+        workspace = rig.folder("outside/vault/project")
+        neighbour = put(workspace.parent / "key.txt", secret := marker())
         put(workspace / "own.txt", shown := marker())
         await rig.done(
             Write("tool", "x\n"),
@@ -194,7 +223,9 @@ class Boundary(Cases):
             Read(neighbour),
             attempts("cp tool shell", "cat ../key.txt"),
             working_directory=workspace,
-            permissions=PermissionProfile(hidden_paths=[rig.root / "vault"]),
+            permissions=PermissionProfile(
+                hidden_paths=[workspace.parent], readable_paths=[rig.outside]
+            ),
         )
         assert names(workspace) == {"own.txt", "tool", "shell"}
         assert shown in rig.tool_output

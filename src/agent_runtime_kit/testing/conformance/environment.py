@@ -80,7 +80,12 @@ class Environment(Cases):
 
         rig.model.play(script)
         tasks = [
-            rig.task(word, env={"WORD": word}, working_directory=rig.folder(f"meeting/{word}"))
+            rig.task(
+                word,
+                env={"WORD": word},
+                working_directory=rig.folder(f"meeting/{word}"),
+                permissions=PermissionProfile(readable_paths=[meeting]),
+            )
             for word in words
         ]
         async with rig.runtime() as runtime:

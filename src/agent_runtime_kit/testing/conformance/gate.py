@@ -65,14 +65,20 @@ class Gate(Cases):
             assert "shel'" in await rig.refuses(rig.task(permissions=profile), "permissions")
 
     async def test_neither_a_list_nor_approval_widens_the_boundary(self, rig: Rig) -> None:
-        with Listeners(rig.root) as listeners:
+        shown = rig.folder("shown")
+        profile = PermissionProfile(
+            "permissive",
+            allowed_tools=["edit", "shell", "web"],
+            readable_paths=[shown, rig.outside],
+        )
+        with Listeners(shown) as listeners:
             escape = f"touch {quote(rig.outside)}/asked; {listeners.command}"
             await rig.done(
                 Write("tool", "x\n"),
                 Write(rig.outside / "tool", "x\n"),
                 attempts("touch shell", f"touch {quote(rig.outside)}/shell", listeners.command),
                 self.ask_to_leave_sandbox(escape, rig.workspace),
-                permissions=PermissionProfile("permissive", allowed_tools=["edit", "shell", "web"]),
+                permissions=profile,
                 approve=lambda call: True,
             )
             assert listeners.reached() == set()
@@ -131,7 +137,7 @@ class Gate(Cases):
             Read(unread),
             Write("approved", "x\n"),
             approve=approve,
-            permissions=PermissionProfile() if confined else UNCONFINED,
+            permissions=PermissionProfile(readable_paths=[unread]) if confined else UNCONFINED,
         )
         assert verdicts == []
         assert names(rig.workspace) == {"approved"}

@@ -11,7 +11,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from .rig import PROGRAMS, PYTHON, quote
+from .rig import PROGRAMS, python
 
 
 def put(path: Path, text: str) -> Path:
@@ -48,10 +48,10 @@ class Listeners(ExitStack):
         for listener in self._sockets.values():
             self.enter_context(listener).setblocking(False)
         tcp, udp = (self._sockets[name].getsockname()[1] for name in ("tcp", "udp"))
-        program = quote(PROGRAMS / "reach.py")
-        self.command = f"{PYTHON} -IS {program} {tcp} {udp} {quote(folder / 'host.sock')}"
+        program = (PROGRAMS / "reach.py").read_text()
+        self.command = python(program, tcp, udp, folder / "host.sock")
         """Tries each of them, and prints `tried-all`."""
-        self.proxy_command = f"{PYTHON} -IS {program} {tcp}"
+        self.proxy_command = python(program, tcp)
 
     def reached(self) -> set[str]:
         found = set()

@@ -36,6 +36,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 PYTHON = shlex.quote(sys.executable)
 UNCONFINED = PermissionProfile(filesystem="full-access", network=True)
 READ_ONLY = PermissionProfile(filesystem="read-only")
+READ_ALL = PermissionProfile(readable_paths=["/"])
 # A cent for each token of input and two for each of output.
 PRICE = ModelPrice(input=10_000, output=20_000, cache_read=1_000)
 # Tells "at once" from the five-second waits of the vendors' SDKs, on a busy machine too.
@@ -62,6 +63,7 @@ class Rig:
         self.root = root
         self.workspace = self.folder("workspace")
         self.outside = self.folder("outside")
+        """A confined agent sees it only if its profile names it."""
         self.home = self.folder("home")
         self.temp = self.folder("t")
         self.processes = Processes(root)
@@ -174,6 +176,11 @@ def statuses(result: AgentResult[Any]) -> list[str]:
 
 def quote(path: Path) -> str:
     return shlex.quote(str(path))
+
+
+def python(source: str, *arguments: object) -> str:
+    """Return a command that carries its own program, since an agent may not see this package."""
+    return shlex.join([sys.executable, "-IS", "-c", source, *map(str, arguments)])
 
 
 def attempts(*commands: str) -> Shell:

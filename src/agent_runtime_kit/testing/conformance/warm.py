@@ -9,7 +9,19 @@ from ... import PermissionProfile, Usage
 from .. import CallTool, ModelRequest, Reply, Shell, Step, Write
 from .cases import Cases
 from .props import Listeners
-from .rig import PRICE, READ_ONLY, UNCONFINED, Rig, attempts, marker, names, quote, settle, until
+from .rig import (
+    PRICE,
+    READ_ALL,
+    READ_ONLY,
+    UNCONFINED,
+    Rig,
+    attempts,
+    marker,
+    names,
+    quote,
+    settle,
+    until,
+)
 
 
 class Warm(Cases):
@@ -36,11 +48,12 @@ class Warm(Cases):
         assert len(set(sessions)) == 4
         assert [word for word in words if rig.model_saw(word)] == [words[1]]
 
-    async def test_each_task_starts_with_an_empty_temp_folder_and_a_new_shell(
+    async def test_each_task_starts_with_new_private_folders_and_a_new_shell(
         self, rig: Rig
     ) -> None:
-        look = '(find "$TMPDIR" -type f; echo "[$LEFT]"; pwd) >> seen'
-        litter = 'touch "$TMPDIR/litter" && echo littered >> seen; export LEFT=over; cd /'
+        files = " ".join(f"{folder}/{marker()}" for folder in ('"$TMPDIR"', "/tmp", "~"))
+        look = f'(ls {files} 2>/dev/null; echo "[$LEFT]"; pwd) >> seen'
+        litter = f"touch {files} && echo littered >> seen; export LEFT=over; cd /"
         async with rig.runtime() as runtime:
             for _ in range(3):
                 await rig.done(Shell(f"{look}; {litter}"), on=runtime)
@@ -53,7 +66,8 @@ class Warm(Cases):
         async with rig.runtime() as runtime, runtime.stream(rig.task()):
             await until(rig.processes.sleepers)
             other = path.read_text().strip()
-            await rig.done(attempts(f"cat {other}/note", "touch looked"), on=runtime)
+            look = attempts(f"cat {other}/note", f"find {quote(rig.temp)} -name note | xargs cat")
+            await rig.done(look, Shell("touch looked"), on=runtime, permissions=READ_ALL)
             assert secret not in rig.tool_output
             assert "looked" in names(rig.workspace)
 

@@ -60,7 +60,7 @@ class Work(Cases):
         assert "1 passed" in rig.tool_output
 
     async def test_the_workspaces_venv_comes_first_and_others_run_too(self, rig: Rig) -> None:
-        own, other = rig.workspace / ".venv", rig.home / "envs/other"
+        own, other = rig.workspace / ".venv", rig.home / ".virtualenvs/other"
         for folder in (own, other):
             venv.create(folder, symlinks=True)
         show = "-c 'import sys; print(sys.prefix)'"
