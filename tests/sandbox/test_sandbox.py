@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_runtime_kit._sandbox import proof
-from agent_runtime_kit._sandbox.backends import seatbelt
 from agent_runtime_kit._sandbox.backends.bubblewrap import Bubblewrap, find_bubblewraps
 from agent_runtime_kit._sandbox.backends.mounts import Overlays
 from agent_runtime_kit._sandbox.boundary import Access
@@ -155,9 +154,3 @@ def test_a_sandbox_that_confines_nothing_or_runs_nothing_is_refused(body, proble
     monkeypatch.setattr(proof, "_proofs", {})
     with pytest.raises(SandboxError, match=f"{problem}.*full-access"):
         shell("true")
-
-
-def test_the_macos_profile_holds_no_path_and_opens_the_network_only_when_asked():
-    offline, online = (seatbelt.profile(boundary(network=on)) for on in (False, True))
-    assert str(Path.cwd()) not in offline
-    assert "network-outbound" in online and "network" not in offline

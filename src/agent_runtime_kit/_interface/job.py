@@ -68,7 +68,7 @@ class Job:
     @property
     def surroundings(self) -> str | None:
         """A few lines for the system prompt, which tell the model what it can reach."""
-        return describe(self.boundary)
+        return describe(self.boundary, runs_commands=self.runs_commands)
 
     def sandbox(
         self,

@@ -88,6 +88,10 @@ class Boundary:
         found = {self._lookup(rules, target) if target else Access.NONE for target in targets}
         return next(a for a in (Access.NONE, Access.READ, Access.WRITE) if a in found)
 
+    def resolve(self, path: str | Path) -> Path | None:
+        """Follow a path's links as a command would. None for a loop, or a way through /proc."""
+        return _follow(self.workspace / path, self.root)
+
     def hides_below(self, folder: str | Path) -> bool:
         """Tell whether a search from this folder would pass through something hidden."""
         top = Path(os.path.realpath(self.workspace / folder))

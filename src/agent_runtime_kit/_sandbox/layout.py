@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from .._values.permissions import FilesystemAccess
 from .boundary import Access, Boundary
 from .scratch import Scratch
 
@@ -53,14 +54,15 @@ class Layout:
         common = {**shared, scratch.path / "door": Access.READ, scratch.path / "tmp": Access.WRITE}
         for_commands, for_vendor = dict(common), {**common, scratch.path / "bin": Access.READ}
         # What the vendor's side runs must stay as it is, whatever a command does.
-        for path in (installation, *((vendor.program, *vendor.readable) if vendor else ())):
+        own = _parts_to_add(boundary, python, installation)
+        for path in (*own, *((vendor.program, *vendor.readable) if vendor else ())):
             for_vendor[path] = Access.READ
-            if path == installation or boundary.access(path) is Access.WRITE:
+            if path in own or boundary.access(path) is Access.WRITE:
                 for_commands[path] = Access.READ
         for path in vendor.writable if vendor else ():
             for_vendor[path] = Access.WRITE
             for_commands.setdefault(path, Access.NONE)
-        if boundary.access("/") is Access.WRITE:  # The task has the host's own view.
+        if boundary.filesystem is FilesystemAccess.FULL_ACCESS:  # It has the host's own view.
             for_commands = for_vendor = {}
         layout = cls(
             scratch, python, boundary.with_rules(for_commands), boundary.with_rules(for_vendor)
@@ -113,6 +115,14 @@ class Layout:
 
 def find_bash() -> str:
     return shutil.which("bash", path=os.defpath) or shutil.which("bash") or "/bin/bash"
+
+
+def _parts_to_add(boundary: Boundary, python: Path, installation: Path) -> list[Path]:
+    """An installation that the task cannot see may share its folder with data, as in ~/.local."""
+    access = boundary.access(installation)
+    if access is Access.NONE:
+        return [python, *(folder.resolve() for folder in installation.glob("lib*"))]
+    return [installation] if access is Access.WRITE else []
 
 
 def _find_python(boundary: Boundary) -> tuple[Path, Path]:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -75,17 +75,20 @@ class _View:
         top = str(git.top) if git else workspace
         self._add_work(git)
         self._add_offers(survey)
-        for folder in dict.fromkeys((workspace, top)):
-            if self._disk.mode(f"{folder}/.venv"):
-                self._add_offers(_survey_environment(f"{folder}/.venv", survey))
+        for venv in dict.fromkeys((f"{workspace}/.venv", f"{workspace}/venv", f"{top}/.venv")):
+            if self._disk.mode(venv):
+                self._add_offers(_survey_environment(venv, survey))
 
-        tokens = repository.configs_without_tokens(self._disk, workspace, around)
-        self._add_copies(survey.copies, tokens)
-        named = {workspace, *self._readable, *self._writable}
+        self._rewritten = {
+            file: content
+            for file, content in survey.copies.items()
+            if file not in self._work
+            if file in survey.secrets or lookup(self._rules, file) is Access.NONE
+        }
         env_files = repository.env_files(self._disk, workspace, git)
-        self._hide(
-            {*survey.secrets, *tokens, *env_files, *secrets.own_stores(private_paths)} - named
-        )
+        by_default = {*survey.secrets, *env_files, *secrets.own_stores(private_paths)}
+        self._hide(by_default.difference(self._work) | secrets.scratch_roots())
+        self._take_tokens_out_of_git(around)
         self._hide_as_asked()
 
         for path in map(str, git.guarded if git else ()):
@@ -96,6 +99,7 @@ class _View:
         for path in (top, *self._work):
             self._fence(path)
         self._suit_other_owners(top)
+        self._variables["UV_LINK_MODE"] = "copy"  # It would warn that it cannot link across mounts.
 
     def boundary(self) -> Boundary:
         def overlaid(how: Shown) -> tuple[Path, ...]:
@@ -125,22 +129,23 @@ class _View:
         ]
 
     def _survey_for(self, writable: list[str]) -> Survey:
-        def trusted(paths: Iterable[str]) -> tuple[str, ...]:
-            """An agent could plant links in a folder that it can write, so those lead nowhere."""
-            return tuple(p for p in paths if p.startswith("/") and not nearest(writable, p))
-
         named = sorted((name, os.environ[name]) for name in _VARIABLES.intersection(os.environ))
+        path = tuple(folder for folder in os.get_exec_path() if folder.startswith("/"))
+        interpreters = (sys.executable, getattr(sys, "_base_executable", sys.executable))
+        # Tasks share one survey, unless it leads into what they can write.
+        leads = "\0".join((*path, *interpreters, *(value for _, value in named)))
         return _survey_computer(
             (("HOME", os.path.abspath(os.path.expanduser("~"))), *named),
-            trusted(os.get_exec_path()),
-            trusted([sys.executable, getattr(sys, "_base_executable", "")]),
+            path,
+            interpreters,
+            tuple(writable) if any(folder in leads for folder in writable) else (),
             network=self._profile.network,
             online=self._profile.network or bool(self._profile.allowed_hosts),
         )
 
     def _add_work(self, git: GitLayout | None) -> None:
         own = [self._workspace, *map(str, git.folders if git else ())]
-        refusals.check_owners(own, writes=self._writes)
+        refusals.check_owners([*own, *self._writable], writes=self._writes)
         self._work = dict.fromkeys(own, Access.WRITE if self._writes else Access.READ)
         self._work |= dict.fromkeys(self._writable, Access.WRITE)
         # To name a path as readable takes nothing away.
@@ -172,20 +177,18 @@ class _View:
             elif lookup(self._rules, path) is Access.NONE and path not in self._private:
                 self._rules[path] = Access.READ
 
-    def _add_copies(self, of_settings: Mapping[str, bytes], of_git: Mapping[str, bytes]) -> None:
-        for file, content in of_settings.items():
-            if file in self._survey.secrets or lookup(self._rules, file) is Access.NONE:
+    def _take_tokens_out_of_git(self, git: GitLayout | None) -> None:
+        configs = repository.configs_without_tokens(self._disk, self._workspace, git)
+        for file, content in configs.items():
+            # A config may include any file, and one that is hidden must not come back as a copy.
+            if lookup(self._rules, file) is not Access.NONE and file not in self._work:
+                self._rules[file] = Access.NONE
                 self._rewritten[file] = content
-        for file, content in of_git.items():
-            if lookup(self._rules, file) is not Access.NONE:
-                self._rewritten[file] = content
-        for file in (*self._readable, *self._writable):
-            self._rewritten.pop(file, None)
 
     def _hide(self, paths: set[str]) -> None:
         """Hide paths, and all below them that the task did not name."""
-        for path in [path for path in self._rules if nearest(paths, path)]:
-            if path != "/" and path not in self._work and path not in self._private:
+        for path, access in list(self._rules.items()):
+            if access is not Access.NONE and path not in self._work and self._covers(paths, path):
                 del self._rules[path]
                 self._overlaid.pop(path, None)
         for path in sorted(paths):
@@ -195,15 +198,18 @@ class _View:
 
     def _hide_as_asked(self) -> None:
         hidden = self._hidden.plain
+        if not (hidden or self._hidden.patterns):
+            return
         self._hide(hidden)
         if self._hidden.patterns:
             copies = dict.fromkeys(self._rewritten, Access.READ)
             hidden = hidden | self._hidden.matches(self._rules | copies)
             self._hide(hidden)
-        for file in list(self._rewritten):
-            above = nearest(hidden, file)
-            if above and len(above) >= len(nearest(self._work, file) or ""):
-                del self._rewritten[file]
+        self._rewritten = {f: c for f, c in self._rewritten.items() if not self._covers(hidden, f)}
+
+    def _covers(self, hidden: set[str], path: str) -> bool:
+        above = nearest(hidden, path)
+        return above is not None and len(above) >= len(nearest(self._work, path) or "")
 
     def _keep_masks_out_of_git(self, top: str, git: GitLayout | None) -> None:
         masks = [
@@ -215,7 +221,8 @@ class _View:
         if not masks:
             return
         file = f"{git.folders[0]}/info/exclude" if git and git.folders else ""
-        if file and lookup(self._rules, file) is not Access.NONE and self._disk.exists(file):
+        can_replace = sys.platform == "linux" and bool(file)
+        if can_replace and lookup(self._rules, file) is not Access.NONE and self._disk.exists(file):
             content = self._disk.read(file)
         else:  # The user's own rules also hold in a repository that the agent starts.
             file = self._disk.follow(self._survey.expand(settings.users_ignore_file(self._survey)))
@@ -229,6 +236,8 @@ class _View:
         if above and (above in self._private or above in self._overlaid):
             for folder in reversed(way[: way.index(above)]):
                 name = os.path.basename(folder)
+                if name.startswith(".") and path in self._readable:
+                    return  # It is a tool's own folder, such as ~/.cargo around its credentials.
                 if name not in _SHARED_FOLDERS and not name.startswith("pytest-of-"):
                     self._rules[folder] = self._rules[above]
                     return
@@ -252,11 +261,12 @@ def _survey_computer(
     environment: tuple[tuple[str, str], ...],
     path: tuple[str, ...],
     interpreters: tuple[str, ...],
+    writable: tuple[str, ...],
     *,
     network: bool,
     online: bool,
 ) -> Survey:
-    survey = Survey(disk, dict(environment))
+    survey = Survey(disk, dict(environment), writable)
     system.add_system(survey, online=online)
     stores.add_stores(survey, online=online)
     toolchains.add_toolchains(survey, path, interpreters)

@@ -5,15 +5,16 @@ import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from ..._values.errors import FieldError
 from ..boundary import Access
 from ..ignore import compiled, first_match
-from .paths import lookup, within
+from .paths import lookup, nearest, upwards, within
 
-MAX_MATCHES = 1000
-"""Each match is a mount, and bubblewrap's time grows with the square of their number."""
+MAX_MOUNTS = 500
+"""Each match and each folder above one is a mount, and bubblewrap's time grows with the square."""
 _SEARCH_SECONDS = 20
 _WILDCARD = re.compile(r"[*?[]")
 _MISTAKES = (
@@ -45,12 +46,15 @@ class HiddenPaths:
     def matches(self, rules: Mapping[str, Access]) -> set[str]:
         """Return what the patterns match among the files that these rules show."""
         found: set[str] = set()
+        mounts: set[str] = set()
         for path in self._search(rules):
-            found.add(os.path.realpath(path))
-            if len(found) > MAX_MATCHES:
+            found.add(target := os.path.realpath(path))
+            mounts.update(takewhile(lambda step: step not in rules, upwards(target)))
+            if len(mounts) > MAX_MOUNTS:
                 raise FieldError(
                     "permissions",
-                    f"hidden_paths matches more than {MAX_MATCHES} paths, such as {path}. "
+                    f"hidden_paths matches too many paths, such as {path}: with the folders above "
+                    f"them, more than {MAX_MOUNTS}. "
                     "Hide the folders that hold them, or narrow the pattern.",
                 )
         return found - {self._workspace, "/"}
@@ -89,7 +93,8 @@ class HiddenPaths:
         for base in map(os.path.realpath, bases):
             escaped = re.sub(r"[*?[\\]", r"\\\g<0>", base.rstrip("/")).replace("\n", "?")
             line = "/".join([escaped, *rest])
-            if sign and any(first_match((line,), path, 0) for path in self.plain):
+            named = (first_match((line,), path, 0) for path in self.plain)
+            if sign and (any(named) or within(nearest(self.plain, base) or "/", self._workspace)):
                 raise _refusal(entry, "a path that is named outright stays hidden. Remove one")
             self.patterns.append(sign + line)
             if not sign:
@@ -105,9 +110,8 @@ class HiddenPaths:
                     continue
                 if match := first_match(tuple(self.patterns), top, 0):
                     yield match
-                if not match or top == self._workspace:
-                    below = depth - (len(Path(top).parts) - len(Path(base).parts))
-                    yield from self._walk(top, below, rules, deadline)
+                below = depth - (len(Path(top).parts) - len(Path(base).parts))
+                yield from self._walk(top, below, rules, deadline)
 
     def _walk(
         self, top: str, depth: float, rules: Mapping[str, Access], deadline: float

@@ -5,6 +5,7 @@ import stat
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from os.path import dirname
 from pathlib import Path
 
 from ..._values.errors import FieldError
@@ -28,11 +29,14 @@ def check_owners(folders: Iterable[str], *, writes: bool) -> None:
     needed = stat.S_IROTH | (stat.S_IWOTH if writes else 0)
     for folder in folders:
         with suppress(OSError):
-            for parent in upwards(folder):
-                _check_owner(parent, stat.S_IXOTH)
-            if _check_owner(folder, needed):
-                for name in os.listdir(folder):
-                    _check_owner(f"{folder}/{name}", needed)
+            closed = [parent for parent in upwards(dirname(folder)) if _lacks(parent, stat.S_IXOTH)]
+            if closed or _lacks(folder, needed):
+                raise _foreign(closed[0] if closed else folder)
+            # One stray file does not make a checkout another's, if the folder is root's own.
+            paths = [f"{folder}/{name}" for name in os.listdir(folder)]
+            are_foreign = any if os.lstat(folder).st_uid else all
+            if paths and are_foreign(_lacks(path, needed) for path in paths):
+                raise _foreign(next(path for path in paths if _lacks(path, needed)))
 
 
 def named_path(disk: Disk, field: str, given: Path, workspace: str, links: dict[str, str]) -> str:
@@ -54,17 +58,19 @@ def path_refusal(field: str, given: Path, problem: str) -> FieldError:
     return FieldError("permissions", f"{field} holds {str(given)!r}, but {problem}.")
 
 
-def _check_owner(path: str, needed: int) -> bool:
-    """Refuse a path whose mode does not give root what it needs. Tell if another user owns it."""
+def _lacks(path: str, needed: int) -> bool:
+    """Tell whether another user owns a path, with a mode that does not give root enough."""
     status = os.lstat(path)
     granted = status.st_mode >> 3 if status.st_gid == os.getegid() else status.st_mode
-    if status.st_uid and granted & needed != needed:
-        raise FieldError(
-            "working_directory",
-            f"{path} belongs to user {status.st_uid}, and root has no special rights in the "
-            "sandbox. Run as that user, or change the owner with chown -R.",
-        )
-    return status.st_uid != 0
+    return status.st_uid != 0 and granted & needed != needed
+
+
+def _foreign(path: str) -> FieldError:
+    return FieldError(
+        "working_directory",
+        f"{path} belongs to user {os.lstat(path).st_uid}, and root has no special rights in the "
+        "sandbox. Run as that user, or change the owner with chown -R.",
+    )
 
 
 def _accounts_home() -> list[str]:

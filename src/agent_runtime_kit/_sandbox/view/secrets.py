@@ -51,14 +51,22 @@ def credential_stores(disk: Disk, environment: dict[str, str]) -> set[str]:
 
 
 def own_stores(private_paths: tuple[Path, ...]) -> list[str]:
-    """Return the kit's cache, every task's scratch folder, and a runtime's logins and sessions."""
-    return [os.path.realpath(path) for path in (cache_folder(), scratch_root(), *private_paths)]
+    """Return the kit's cache, and a runtime's logins and sessions."""
+    return [os.path.realpath(path) for path in (cache_folder(), *private_paths)]
+
+
+def scratch_roots() -> set[str]:
+    """Return where tasks have their scratch folders, also those of a program with no `TMPDIR`."""
+    root = scratch_root()
+    return {str(root), os.path.realpath(f"/tmp/{root.name}")}
 
 
 def hidden_by_default(private_paths: tuple[Path, ...]) -> list[Path]:
     named = tuple((name, os.environ[name]) for name in VARIABLES if name in os.environ)
     stores = _credential_stores((("HOME", str(Path.home())), *named))
-    return [Path(store) for store in (*sorted(stores), *own_stores(private_paths))]
+    return [
+        Path(store) for store in (*sorted(stores | scratch_roots()), *own_stores(private_paths))
+    ]
 
 
 @remembered

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from .paths import nearest
 from .scrub import OFFLINE_USER_NAMES, USER_NAMES, scrub
 from .survey import Shown, Survey
 
@@ -64,6 +65,8 @@ def _add(survey: Survey, place: str, names: re.Pattern[str]) -> bool:
     content = survey.copies[file] = scrub(survey.expand(place), original, names)
     if content != original:
         survey.secrets.add(file)
+    if nearest(survey.writable, file):
+        return True
     place = survey.expand(place)
     if b"[include" in content.lower():
         for included in named_paths("path", place, content):

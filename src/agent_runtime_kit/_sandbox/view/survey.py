@@ -1,7 +1,7 @@
 """What this computer offers a task, wherever its workspace is. The other modules fill it in."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import Enum, auto
 
 from .disk import Disk
@@ -31,8 +31,12 @@ class Shown(Enum):
 
 
 class Survey:
-    def __init__(self, disk: Disk, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, disk: Disk, environment: Mapping[str, str], writable: Collection[str] = ()
+    ) -> None:
         self.disk = disk
+        self.writable = writable
+        """An earlier task may have planted links and settings in these, so those lead nowhere."""
         self.environment = environment
         self.shown: dict[str, Shown] = {}
         self.private: set[str] = set()
@@ -67,6 +71,8 @@ class Survey:
         links: dict[str, str] = {}
         path = self.disk.follow(self.expand(place), links)
         if not self.disk.exists(path):
+            return None
+        if any(nearest(self.writable, link) for link in links) and not nearest(self.writable, path):
             return None
         self.links |= links
         return path

@@ -59,7 +59,8 @@ def _add_private_folders(survey: Survey) -> None:
     for variable in BASES:
         if named := survey.named(variable):
             folder = survey.disk.follow(named, survey.links)
-            if folder != "/" and folder not in survey.shown:
+            is_usual = named == survey.expand(BASES[variable])
+            if not is_usual and folder != "/" and folder not in survey.shown:
                 survey.variables[variable] = named
                 if nearest(survey.private, folder) != survey.home:
                     survey.private.add(folder)

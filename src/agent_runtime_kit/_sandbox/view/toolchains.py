@@ -88,14 +88,14 @@ def add_environment(survey: Survey, venv: str) -> None:
     if not disk.exists(f"{folder}/pyvenv.cfg"):
         return
     if folder != venv and not _is_project(survey, folder):
-        survey.show(venv)
+        survey.show(disk.follow(venv, survey.links))
     python = disk.follow(f"{venv}/bin/python")
     settings = os.fsdecode(disk.read(f"{folder}/pyvenv.cfg") or b"")
     homes = re.findall(r"(?m)^home *= *(/.*?)\s*$", settings)
     for programs in (dirname(python), *homes):
         prefix = dirname(disk.follow(programs))
         if basename(programs) == "bin" and _is_python(survey, prefix):
-            survey.find(f"{venv}/bin/python")
+            disk.follow(f"{venv}/bin/python", survey.links)
             survey.show(programs)
             _add_installation(survey, prefix)
 
@@ -134,6 +134,7 @@ def _add_program(survey: Survey, given: str) -> None:
 
 
 def _add_program_folder(survey: Survey, folder: str) -> None:
+    add_environment(survey, dirname(folder))
     if survey.shows(folder):
         return
     if modules := re.match(".*?/node_modules(?=/|$)", folder):
@@ -141,7 +142,6 @@ def _add_program_folder(survey: Survey, folder: str) -> None:
         return
     _add_installation(survey, dirname(folder))
     survey.show(folder)
-    add_environment(survey, dirname(folder))
 
 
 def _add_installation(survey: Survey, prefix: str) -> None:
