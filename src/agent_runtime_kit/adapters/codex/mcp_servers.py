@@ -1,7 +1,7 @@
 """A task's MCP servers, as Codex's settings, and their tools' names on the way back."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from agent_runtime_kit import McpServerConfig
@@ -33,11 +33,11 @@ class McpServers:
                 alias += "2"
             self._aliases[name] = alias
 
-    def settings(self, servers: Iterable[McpServerConfig]) -> dict[str, Any]:
+    def settings(self, servers: Mapping[str, McpServerConfig]) -> dict[str, Any]:
         """Take servers with a URL. Without a local environment, Codex can start none itself."""
         ours = {
-            s.name: {"url": s.url, "http_headers": dict(s.headers), **self._offer(s.name)}
-            for s in servers
+            name: {"url": server.url, "http_headers": dict(server.headers), **self._offer(name)}
+            for name, server in servers.items()
         }
         return {
             **{name: {"enabled": False} for name in self._users_servers},

@@ -149,21 +149,22 @@ class CodexProcess:
 
     async def _serve_tools(
         self, plan: CodexPlan, temp: Scratch, stack: AsyncExitStack
-    ) -> list[McpServerConfig]:
+    ) -> dict[str, McpServerConfig]:
         """Return the task's MCP servers and the kit's own, each with a URL."""
         if not (plan.tools or plan.job.mcp_servers):
-            return []
+            return {}
         await import_in_thread("agent_runtime_kit.adapter.mcp")
         from agent_runtime_kit.adapter.mcp import bridged, serve_over_http, tool_server
 
         private = self._scratch.child("thread-")
         stack.callback(private.remove)
-        servers = await stack.enter_async_context(bridged(plan.job.mcp_servers, private, temp))
+        given = await stack.enter_async_context(bridged(plan.job.mcp_servers, private, temp))
+        servers = {server.name: server for server in given}
         if plan.tools:
             # Not Codex's `dynamicTools`: in 0.173 a running one blocks the interrupt, and a
             # resumed thread keeps its old ones.
             tools = tool_server(plan.tools, self._gate.call_tool, id_key="callId")
-            servers.append(await stack.enter_async_context(serve_over_http(tools, KIT_SERVER)))
+            servers[KIT_SERVER] = await stack.enter_async_context(serve_over_http(tools))
         return servers
 
     async def _start_thread(
