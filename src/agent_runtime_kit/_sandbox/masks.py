@@ -24,8 +24,8 @@ from .layout import Layout, SandboxError
 from .namespace import Namespace
 from .traces import Trace, Traces
 
-_LOOK_EVERY = 0.5
-_REST = 0.005  # Between batches of events, which a busy folder never stops sending.
+_LOOK_EVERY = 1.0
+_REST = 0.02  # Between batches of events, which a busy folder never stops sending.
 _TRIES = 20
 _MAX_SETTINGS = 1 << 20
 # What `git remote add`, `git push -u` and the like write, in several steps. None of it runs code.
@@ -105,12 +105,20 @@ class Masks:
         raise SandboxError(problem)
 
     async def _replacement(self) -> None:
-        while not await in_thread(self._was_replaced):
+        while not self._was_replaced():
             await asyncio.sleep(_REST)
             if self._traces.descriptor >= 0:
                 await readable(self._traces.descriptor)
             else:
                 await asyncio.sleep(_LOOK_EVERY)
+
+    def _was_replaced(self) -> bool:
+        if not self._turn.acquire(blocking=False):
+            return False
+        try:
+            return self._traces.update() or bool(self._traces.pending())
+        finally:
+            self._turn.release()
 
     # All below blocks, and runs on threads.
 
@@ -139,10 +147,6 @@ class Masks:
         with self._turn:
             self._door = None
             self._traces.close()
-
-    def _was_replaced(self) -> bool:
-        with self._turn:
-            return bool(self._door and (self._traces.update() or self._traces.pending()))
 
     def _settle(self) -> None:
         with self._turn:
@@ -204,14 +208,13 @@ class Masks:
     def _uncovered(self, namespace: Namespace) -> dict[Path, _Kind]:
         boundary, mounted = namespace.boundary, namespace.mount_points()
         targets = self._for_commands if boundary is self._layout.for_commands else self._for_vendor
-        shown = _shown(boundary)
         return {
             path: kind
             for path, kind in targets.items()
             if path not in mounted
             and os.path.lexists(path)
             and namespace.shows(path)
-            and shown.get(_nearest_above(path, mounted), Access.NONE) is not Access.NONE
+            and _shown(boundary).get(_nearest_above(path, mounted), Access.NONE) is not Access.NONE
         }
 
     def _restore(self, namespace: Namespace) -> set[Path]:

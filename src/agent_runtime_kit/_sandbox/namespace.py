@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -38,11 +39,9 @@ class Namespace:
                 ):
                     yield cls(boundary, process)
 
-    def mount_points(self) -> set[Path]:
+    def mount_points(self) -> frozenset[Path]:
         """Empty once it has ended."""
-        names = (line.split(b" ")[4] for line in _read(self.process / "mountinfo").splitlines())
-        plain = (re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), name) for name in names)
-        return {Path(os.fsdecode(name)) for name in plain}
+        return _mount_points(_read(self.process / "mountinfo"))
 
     def shows(self, path: Path) -> bool:
         return os.path.lexists(f"{self.process}/root{path}")
@@ -89,6 +88,13 @@ class Namespace:
 
     def _processes(self) -> list[Path]:
         return [entry for entry in _list(self.process / "root/proc") if entry.name.isdigit()]
+
+
+@lru_cache(maxsize=256)
+def _mount_points(table: bytes) -> frozenset[Path]:
+    names = (line.split(b" ")[4] for line in table.split(b"\n") if line)
+    plain = (re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), name) for name in names)
+    return frozenset(Path(os.fsdecode(name)) for name in plain)
 
 
 def _read(file: Path) -> bytes:

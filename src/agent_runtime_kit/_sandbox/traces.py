@@ -38,6 +38,7 @@ class Traces:
         self.descriptor: int = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._folders: dict[int, Path] = {}
         self._traces: dict[Path, Trace] = {}
+        self._names: set[bytes] = set()
         self._moving: dict[int, Trace] = {}
         self._updated = time.monotonic()
         self._complete = self.descriptor >= 0
@@ -61,7 +62,10 @@ class Traces:
                 self._complete, replaced = False, True
                 for trace in self._traces.values():
                     trace.read, trace.writes = True, 2
+            elif not (event & (_NAMING | _FOLDER_GONE) or name in self._names):
+                continue  # Most are reads of old files, as of those in /etc by every program.
             elif self._complete and number in self._folders:
+                self._names.add(name)
                 path = self._folders[number] / os.fsdecode(name)
                 replaced |= bool(event & (_NAMING | _FOLDER_GONE)) and path in self._ways
                 self._note(path, event, cookie, since)
