@@ -222,3 +222,13 @@ async def test_root_unpacks_and_copies_another_owners_files():
     async with opened() as sandbox:
         result = await sandbox.run("tar xf a.tar && cp -a theirs copy && cat unpacked copy")
     assert (result.exit_code, result.output) == (0, "text\ntext\n")
+
+
+async def test_keyrings_are_closed():
+    program = """
+keyctl, own_thread = {"x86_64": 250, "aarch64": 219}[os.uname().machine], -1
+ctypes.CDLL(None, use_errno=True).syscall(keyctl, 0, own_thread, 0)
+print(errno.errorcode[ctypes.get_errno()])
+"""
+    async with opened() as sandbox:
+        assert await python(sandbox, program) == ["EPERM"]

@@ -187,7 +187,7 @@ class Masks:
         if kind in (_Kind.HIDDEN, _Kind.REWRITTEN) and trace.read and ran:
             raise SandboxError(
                 f"{path} was replaced or created during the run, and the agent may have read it "
-                "before it was hidden again. Nothing of it has reached the model. "
+                "before it was hidden again, so nothing more goes to the model. "
                 "Start the task again."
             )
         if kind in _READ_ONLY:
