@@ -5,13 +5,16 @@ also stays out of the vendor's process this way. botocore and google-auth load o
 """
 
 from ._aws import AwsCredentials, AwsEndpoint, aws_region
-from ._google import GoogleEndpoint, google_credentials_file, runs_on_google_cloud
+from ._commands import CommandEndpoint
+from ._google import GoogleEndpoint, google_credentials_file, google_project, runs_on_google_cloud
 
 __all__ = [
     "AwsCredentials",
     "AwsEndpoint",
+    "CommandEndpoint",
     "GoogleEndpoint",
     "aws_region",
     "google_credentials_file",
+    "google_project",
     "runs_on_google_cloud",
 ]

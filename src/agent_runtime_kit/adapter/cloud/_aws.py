@@ -3,9 +3,6 @@
 import configparser
 import hashlib
 import json
-import os
-import signal
-import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,12 +17,9 @@ from ..._gateway.endpoint import Endpoint, HttpRequest
 from ..._values.result import ErrorKind
 from ..._values.updates import VendorError
 from ._cache import cache_of
-
-Command = str | tuple[str, ...]
-"""A line for the shell, or a program and its arguments."""
+from ._commands import Command, run_command, run_refresh
 
 _CHAIN = Path(__file__).with_name("_aws_chain.py")
-_SECONDS_FOR_A_COMMAND = 180  # It may wait for its user to log in.
 _SIGNATURE_HEADERS = {"authorization", "x-amz-date", "x-amz-security-token"}
 
 
@@ -69,7 +63,8 @@ class AwsEndpoint(Endpoint):
         """
         if self.export_command:
             what = "the export command"
-            return _read_keys(what, _run(what, self.export_command, self.variables))
+            printed = run_command(what, self.export_command, self.variables, _no_credentials)
+            return _read_keys(what, printed)
         names = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
         access_key, secret_key, token = (self.variables.get(name, "").strip() for name in names)
         if access_key and secret_key and not self.profile:  # The chain's first link.
@@ -77,8 +72,7 @@ class AwsEndpoint(Endpoint):
         return self._run_chain()
 
     def _log_in(self) -> None:
-        # Without a pipe, which a browser that the command opens would keep open.
-        _run("the refresh command", self.refresh_command or (), self.variables, subprocess.DEVNULL)
+        run_refresh(self.refresh_command or (), self.variables, _no_credentials)
 
     def _run_chain(self) -> AwsCredentials:
         request = {
@@ -94,7 +88,7 @@ class AwsEndpoint(Endpoint):
         }
         variables = {**{name: text for name, text in defaults.items() if text}, **self.variables}
         command = (sys.executable, "-I", str(_CHAIN), json.dumps(request))
-        reply = _run("the lookup", command, variables).splitlines()[-1]
+        reply = run_command("the lookup", command, variables, _no_credentials).splitlines()[-1]
         if problem := json.loads(reply).get("problem"):
             raise _no_credentials(problem)
         return _read_keys("the lookup", reply)
@@ -152,34 +146,6 @@ def aws_region(variables: Mapping[str, str], profile: str | None = None) -> str 
                 if region := config.get(section, "region", fallback=None):
                     return region
     return None
-
-
-def _run(
-    what: str, command: Command, variables: Mapping[str, str], output: int = subprocess.PIPE
-) -> bytes:
-    """Return a command's output. No error quotes that, since it may hold a key."""
-    try:
-        process = subprocess.Popen(
-            command,
-            shell=isinstance(command, str),
-            env=variables,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise _no_credentials(f"{what} could not start ({error})") from None
-    with process:
-        try:
-            printed, _ = process.communicate(timeout=_SECONDS_FOR_A_COMMAND)
-        except subprocess.TimeoutExpired:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            raise _no_credentials(f"{what} did not end within {_SECONDS_FOR_A_COMMAND} s") from None
-    if process.returncode:
-        raise _no_credentials(f"{what} exited with {process.returncode}")
-    return printed
 
 
 def _read_keys(what: str, printed: bytes) -> AwsCredentials:

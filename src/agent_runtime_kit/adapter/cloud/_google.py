@@ -15,6 +15,7 @@ from ..._gateway.network import Network
 from ..._values.result import ErrorKind
 from ..._values.updates import VendorError
 from ._cache import cache_of
+from ._commands import Command, run_refresh
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _METADATA_HOST = "metadata.google.internal"
@@ -42,9 +43,12 @@ class GoogleEndpoint(Endpoint):
     """By default, the one that `google_credentials_file` finds."""
     on_google_cloud: bool = False
     """Ask the metadata server if there is no file. See `runs_on_google_cloud`."""
+    refresh_command: Command | None = field(default=None, repr=False)
+    """Such as `gcloud auth application-default login`. It runs when there is no token."""
 
     async def prepare(self, request: HttpRequest) -> HttpRequest:
-        token = await cache_of(self).get(self._find_token)
+        log_in = self._log_in if self.refresh_command else None
+        token = await cache_of(self).get(self._find_token, log_in)
         headers = {**request.headers, "authorization": f"Bearer {token.text}"}
         headers.pop("x-goog-api-key", None)  # The binary's dummy, which Google would prefer.
         if project := self.variables.get("GOOGLE_CLOUD_QUOTA_PROJECT") or token.quota_project:
@@ -53,6 +57,9 @@ class GoogleEndpoint(Endpoint):
 
     def rejected(self) -> None:
         cache_of(self).reject()
+
+    def _log_in(self) -> None:
+        run_refresh(self.refresh_command or (), self.variables, _no_credentials)
 
     def _find_token(self) -> _Token:
         file = self.credentials_file or google_credentials_file(self.variables)
@@ -92,6 +99,17 @@ def google_credentials_file(variables: Mapping[str, str]) -> Path | None:
     with suppress(OSError):
         if (file := folder / "application_default_credentials.json").is_file():
             return file
+    return None
+
+
+def google_project(variables: Mapping[str, str]) -> str | None:
+    """Return the project that the variables name, or else the credentials file."""
+    if named := variables.get("GCLOUD_PROJECT") or variables.get("GOOGLE_CLOUD_PROJECT"):
+        return named
+    with suppress(OSError, ValueError, AttributeError):
+        if file := google_credentials_file(variables):
+            info = json.loads(file.read_bytes())
+            return str(info.get("project_id") or info.get("quota_project_id") or "") or None
     return None
 
 
