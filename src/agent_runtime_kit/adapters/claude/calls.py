@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,6 @@ from claude_agent_sdk import ToolUseBlock
 from agent_runtime_kit import ToolCall, ToolKind
 from agent_runtime_kit.adapter import KIT_SERVER, SHELL_TOOL
 
-from .hiding import Hiding
 from .plan import ClaudePlan
 from .profile import PROFILE
 from .workarounds import rejected_before_hook
@@ -35,7 +34,8 @@ def wire_name(server: str, tool: str) -> str:
 @dataclass(frozen=True)
 class Calls:
     plan: ClaudePlan
-    hiding: Hiding
+    unsearchable: Sequence[Path]
+    """The hidden paths that a search from above would show."""
     mcp_tools: Mapping[str, str] = field(default_factory=dict)
     """Each MCP tool's `server/tool`, by its wire name."""
 
@@ -52,20 +52,20 @@ class Calls:
         command = str(arguments.get("command", "")) if kind is ToolKind.SHELL else None
         return ToolCall(call_id, name, kind, arguments, command, self._paths(name, arguments))
 
-    def pinned(self, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def pinned(self, name: str, arguments: Mapping[str, Any], cwd: str = "") -> dict[str, Any]:
         """Return the arguments with the very path that is checked, so that no other is used."""
         if name not in _PATH_ARGUMENTS:
             return dict(arguments)
         key, changed = _PATH_ARGUMENTS[name], {}
-        path = self._absolute(str(arguments.get(key) or "."))
+        path = self._absolute(str(arguments.get(key) or "."), cwd)
         if name == "Glob" and (pattern := str(arguments.get("pattern", ""))).startswith("/"):
             # An absolute pattern overrides the path.
             folder, _, _ = re.split(r"[*?\[{]", pattern)[0].rpartition("/")
             path, changed = (
-                self._absolute(f"{folder}/"),
+                self._absolute(f"{folder}/", cwd),
                 {"pattern": pattern[len(folder) :].lstrip("/")},
             )
-        if name in SEARCHES and "\0" not in path:
+        if name in SEARCHES and self.unsearchable and "\0" not in path:
             # Deny rules name real paths.
             path = os.path.realpath(path)
         return {**arguments, **changed, key: path}
@@ -77,15 +77,15 @@ class Calls:
         # The binary may trim a path once more, or compose its accents.
         forms = (pinned, pinned.strip(), unicodedata.normalize("NFC", pinned.strip()))
         paths = [Path(form) for form in forms]
-        if name in SEARCHES and "\0" not in pinned:
-            paths += [hidden for path in paths for hidden in self.hiding.in_the_way(path)]
+        if name in SEARCHES:
+            paths += [hidden for hidden in self.unsearchable if hidden.is_relative_to(pinned)]
         return tuple(dict.fromkeys(paths))
 
-    def _absolute(self, given: str) -> str:
+    def _absolute(self, given: str, cwd: str) -> str:
         job, path = self.plan.job, given.strip()
         if path == "~" or path.startswith("~/"):
-            path = f"{job.login.environment.get('HOME') or Path.home()}{path[1:]}"
-        return os.path.normpath(job.workspace / path)
+            path = f"{job.environment.get('HOME') or Path.home()}{path[1:]}"
+        return os.path.normpath(job.workspace / cwd / path)
 
 
 class CallsOfId:

@@ -9,6 +9,7 @@ import psutil
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, Message, ResultMessage
 
 from .failures import launch_failure, process_failure
+from .workarounds import process_id
 
 Content = str | list[dict[str, Any]]
 
@@ -36,7 +37,7 @@ class Client:
             raise launch_failure(error, self.stderr, resumed) from error
         self.info = await self.sdk.get_server_info() or {}
         with suppress(psutil.Error):
-            self._process = psutil.Process(self.info["pid"])
+            self._process = psutil.Process(process_id(self.sdk))
 
     async def ask(
         self, content: Content, read: Callable[[Message], None], **flags: bool
@@ -46,21 +47,19 @@ class Client:
         async def one_message() -> AsyncIterator[dict[str, Any]]:
             yield {"type": "user", "message": {"role": "user", "content": content}, **flags}
 
-        self._busy, result = True, None
+        self._busy = True
         try:
             await self.sdk.query(one_message())
         except Exception as error:
             raise process_failure(error, self.stderr) from error
-        messages = self.sdk.receive_response()
+        messages = self.sdk.receive_messages()
         while message := await self._next(messages):
-            if isinstance(message, ResultMessage):
-                result = message
-            else:
+            if not isinstance(message, ResultMessage):
                 read(message)
-        if result is None:
-            raise process_failure("it exited with no result.", self.stderr)
-        self._busy = False
-        return result
+            elif message.origin is None:  # The others end turns that the binary began by itself.
+                self._busy = False
+                return message
+        raise process_failure("it exited with no result.", self.stderr)
 
     async def interrupt(self) -> None:
         self.interrupted = True

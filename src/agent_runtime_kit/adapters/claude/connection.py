@@ -28,7 +28,7 @@ class ClaudeConnection:
         assert self.session.route
         self.used = True
         content = [*map(_image, prompt.images), {"type": "text", "text": prompt.text}]
-        with self._gate.serving(Turn(host, self._calls, self.session.route)) as turn:
+        with self._gate.serving(Turn(host, self._calls, self.session.route, prompt.text)) as turn:
             while content:
                 # `client_composed` keeps `@path` and `/command` from being expanded.
                 check_result(await self._client.ask(content, turn.read, client_composed=True))

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from string import Template
+from typing import Any
 
 from agent_runtime_kit.adapter import (
     Endpoint,
@@ -12,7 +14,14 @@ from agent_runtime_kit.adapter import (
     Network,
     WireFormat,
 )
-from agent_runtime_kit.adapter.cloud import AwsEndpoint, aws_region
+from agent_runtime_kit.adapter.cloud import (
+    AwsEndpoint,
+    CommandEndpoint,
+    GoogleEndpoint,
+    aws_region,
+    google_project,
+    runs_on_google_cloud,
+)
 
 from .workarounds import HINT_HEADERS, is_main_call
 
@@ -68,6 +77,7 @@ PROVIDERS = {
         "ANTHROPIC_VERTEX_BASE_URL", "https://aiplatform.googleapis.com/v1", prices="google"
     ),
 }
+_AZ = "az account get-access-token --output json --resource https://cognitiveservices.azure.com"
 _SIDE_PATHS = r"/v1/oauth/token|.*/count[-_]tokens(:rawPredict)?"
 
 
@@ -76,7 +86,8 @@ class ClaudeEndpoint(Endpoint):
     api_key: str | None = field(default=None, repr=False)
     """For `x-api-key`, which the binary sends beside a bearer token if it has both."""
     keeps_hints: bool
-    signer: AwsEndpoint | None = None
+    signer: Endpoint | None = None
+    """It adds a credential that is no plain key."""
     mantle: "ClaudeEndpoint | None" = None
     """Beside Bedrock, the binary calls Mantle for the models that are named in Mantle's form."""
 
@@ -96,10 +107,10 @@ class ClaudeEndpoint(Endpoint):
         }
         if self.api_key and "x-api-key" in headers:
             headers["x-api-key"] = self.api_key
-        if self.signer is None:
-            return replace(request, headers=headers)
-        headers["x-amz-content-sha256"] = ""  # The binary sends it, so the signer fills it in.
-        return await self.signer.prepare(replace(request, headers=headers))
+        if isinstance(self.signer, AwsEndpoint):
+            headers["x-amz-content-sha256"] = ""  # The binary sends it, so the signer fills it in.
+        request = replace(request, headers=headers)
+        return await self.signer.prepare(request) if self.signer else request
 
     def rejected(self) -> None:
         if self.signer:
@@ -133,23 +144,36 @@ def make_endpoint(
     routing = {provider.url_variable: "{url}", **dict.fromkeys(keys, "{key}")}
     if name == "FOUNDRY":
         routing["ANTHROPIC_FOUNDRY_RESOURCE"] = ""  # The binary refuses it beside a base URL.
-    signer = mantle = None
-    if provider.aws_service:
-        # A signature covers the host, so the binary skips its login and the gateway signs.
-        if not (keys and name == "ANTHROPIC_AWS"):  # There the switch would drop the key.
-            routing[skip_auth] = "1"
-        if not keys and not is_on(variables, skip_auth):
-            routing |= {"AWS_SECRET_ACCESS_KEY": "", "AWS_SESSION_TOKEN": ""}
-            signer = AwsEndpoint(
-                url=url,
-                wire=wire,
-                network=network,
-                region=known["AWS_REGION"],
-                service=provider.aws_service,
-                variables=variables,
-                refresh_command=commands.get("awsAuthRefresh"),
-                export_command=commands.get("awsCredentialExport"),
-            )
+    signer: Endpoint | None = None
+    mantle, logs_in = None, not keys and not is_on(variables, skip_auth)
+    common: dict[str, Any] = {"url": url, "wire": wire, "network": network, "variables": variables}
+    # The binary does not see the user's files and programs, so the gateway logs in for it.
+    if provider.aws_service and not (keys and name == "ANTHROPIC_AWS"):  # It would drop the key.
+        routing[skip_auth] = "1"
+    if logs_in and provider.aws_service:
+        routing |= {"AWS_SECRET_ACCESS_KEY": "", "AWS_SESSION_TOKEN": ""}
+        signer = AwsEndpoint(
+            **common,
+            region=known["AWS_REGION"],
+            service=provider.aws_service,
+            refresh_command=commands.get("awsAuthRefresh"),
+            export_command=commands.get("awsCredentialExport"),
+        )
+    elif logs_in and name in ("VERTEX", "ANTHROPIC_GOOGLE_CLOUD"):
+        project = known.get("ANTHROPIC_VERTEX_PROJECT_ID") or google_project(variables) or ""
+        routing |= {skip_auth: "1", "ANTHROPIC_VERTEX_PROJECT_ID": project}
+        signer = GoogleEndpoint(
+            **common,
+            on_google_cloud=runs_on_google_cloud(variables),
+            refresh_command=commands.get("gcpAuthRefresh"),
+        )
+    elif logs_in and name == "FOUNDRY" and _logs_in_with_az(known):
+        routing["ANTHROPIC_FOUNDRY_AUTH_TOKEN"] = CommandEndpoint.DUMMY
+        signer = CommandEndpoint(**common, name="az", command=_AZ, json_field="accessToken")
+    elif helper := commands.get("apiKeyHelper"):
+        milliseconds = known.get("CLAUDE_CODE_API_KEY_HELPER_TTL_MS", "")
+        lifetime = int(milliseconds) / 1000 if milliseconds.isdecimal() else 300
+        signer = CommandEndpoint(**common, name="apiKeyHelper", command=helper, lifetime=lifetime)
     if name == "BEDROCK" and is_on(variables, "CLAUDE_CODE_USE_MANTLE"):
         mantle, more = make_endpoint("MANTLE", variables, commands)
         routing |= more
@@ -165,6 +189,13 @@ def make_endpoint(
         mantle=mantle,
     )
     return endpoint, routing
+
+
+def _logs_in_with_az(variables: Mapping[str, str]) -> bool:
+    """The binary itself logs in with an application's or a machine's identity."""
+    home = variables.get("AZURE_CONFIG_DIR") or Path(variables.get("HOME", "/"), ".azure")
+    others = variables.keys() & {"AZURE_CLIENT_ID", "IDENTITY_ENDPOINT", "MSI_ENDPOINT"}
+    return not others and Path(home, "azureProfile.json").is_file()
 
 
 def _network(variables: Mapping[str, str]) -> Network:

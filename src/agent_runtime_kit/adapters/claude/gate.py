@@ -1,6 +1,6 @@
 """The callbacks through which Claude's binary asks before it acts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,7 @@ from claude_agent_sdk import (
     PermissionResult,
     PermissionResultAllow,
     PermissionResultDeny,
+    PreToolUseHookInput,
     ToolPermissionContext,
 )
 from claude_agent_sdk.types import PreToolUseHookSpecificOutput
@@ -23,9 +24,9 @@ from agent_runtime_kit.adapter.mcp import tool_server
 from .calls import KIT_PREFIX, SEARCHES, wire_name
 from .profile import ANSWER_TOOL
 from .turn import Turn
-from .workarounds import CALL_ID_KEY, would_be_rounded
+from .workarounds import CALL_ID_KEY, NOTIFICATION, would_be_rounded
 
-# Past this the binary would put a result in a file that the agent cannot read.
+# Past this the binary would put a result in a file, and give the model only its start.
 MAX_RESULT_CHARACTERS = 500_000
 # If the conversation goes on, the model reads this reason.
 _PAUSE: HookJSONOutput = {"continue_": False, "stopReason": "Go on with the user's next message."}
@@ -36,6 +37,7 @@ class Gate:
 
     def __init__(self) -> None:
         self.turn: Turn | None = None
+        self._prompt_id: object = None
 
     @contextmanager
     def serving(self, turn: Turn) -> Iterator[Turn]:
@@ -45,11 +47,21 @@ class Gate:
         finally:
             self.turn = None
 
+    async def before_prompt(
+        self, data: HookInput, call_id: str | None, context: HookContext
+    ) -> HookJSONOutput:
+        """News of a background command may join a turn, but starts none."""
+        assert data["hook_event_name"] == "UserPromptSubmit"
+        text, prompt_id = data["prompt"], data.get("prompt_id")
+        if not text.startswith(NOTIFICATION) or (self.turn and self.turn.began_with(text)):
+            self._prompt_id = prompt_id
+        return {} if prompt_id == self._prompt_id else _PAUSE
+
     async def before_tool(
         self, data: HookInput, call_id: str | None, context: HookContext
     ) -> HookJSONOutput:
         assert data["hook_event_name"] == "PreToolUse"
-        verdict = await self._judge(data["tool_use_id"], data["tool_name"], data["tool_input"])
+        verdict = await self._judge(data)
         output: PreToolUseHookSpecificOutput = {"hookEventName": "PreToolUse"}
         if isinstance(verdict, str):
             output |= {"permissionDecision": "deny", "permissionDecisionReason": verdict}
@@ -78,25 +90,27 @@ class Gate:
             return PermissionResultDeny(message="This call has not passed the task's permissions.")
         return PermissionResultAllow()
 
-    async def _judge(
-        self, call_id: str, name: str, arguments: Mapping[str, Any]
-    ) -> dict[str, Any] | str:
+    async def _judge(self, data: PreToolUseHookInput) -> dict[str, Any] | str:
         """Return the arguments to run with, or the reason not to."""
         if (turn := self.turn) is None:
             return "The task has ended."
+        call_id, name, arguments = data["tool_use_id"], data["tool_name"], data["tool_input"]
         written = [use.arguments for use in turn.reply.tool_uses if use.call_id == call_id]
         await turn.by_id[call_id].enter_gate(arguments)
         if name == ANSWER_TOOL or name.startswith(KIT_PREFIX):
             return dict(arguments)  # The answer runs nothing, and `Host.call_tool` has a gate.
-        pinned = turn.calls.pinned(name, arguments)
+        pinned = turn.calls.pinned(name, arguments, data["cwd"])
         call = turn.calls.describe(call_id, name, pinned)
         if call.kind is ToolKind.MCP and any(map(would_be_rounded, written)):
             turn.host.report(ToolStarted(call))
             return "An integer past 2**53 would reach this tool rounded. Pass it as a string."
+        if name == "Monitor" and "ws" in arguments:
+            turn.host.report(ToolStarted(call))
+            return "The WebSocket would be outside the sandbox. Open it with a command."
         if (refusal := await turn.host.permit(call)) is None:
             turn.by_id[call_id].permit()
             return pinned
-        if name in SEARCHES and turn.calls.hiding.in_the_way(call.paths[0]):
+        if name in SEARCHES and set(call.paths[1:]) & set(turn.calls.unsearchable):
             others = "".join(f", or use {KIT_PREFIX}{t.name}" for t in turn.calls.plan.kit_tools)
             return f"{refusal} Start the search in a narrower folder{others}."
         return refusal
@@ -112,7 +126,5 @@ class Gate:
                 call = by_name[call.tool_name].call(call.call_id, exact)
             return await turn.host.call_tool(call)
 
-        # No tool is marked read-only, so the binary runs none beside a file tool. A command
-        # therefore cannot swap a link between the check of a path and its use.
         limit = {"anthropic/maxResultSizeChars": MAX_RESULT_CHARACTERS}
         return tool_server(specs, run, id_key=CALL_ID_KEY, tool_meta=limit)

@@ -1,43 +1,30 @@
-"""Keep Claude's searches out of hidden paths.
-
-The gate sees only where a search starts. What lies below is left out by a deny rule. A rule has no
-exceptions, so a hidden folder with a usable one inside gets none, and no search starts above it.
-"""
+"""Claude's deny rules, which it checks on the file that it has opened."""
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
 
-from agent_runtime_kit.adapter import Access, Boundary, Scratch
-
-# A rule is a pattern. Any other character might not stand for itself.
-_PLAIN = re.compile(r"[\w./@+=~-]+( [\w./@+=~-]+)*")
+from agent_runtime_kit.adapter import Access, Boundary
 
 
-@dataclass(frozen=True)
-class Hiding:
-    ruled: tuple[Path, ...]
-    unruled: tuple[Path, ...]
+def deny_rules(boundary: Boundary, secret: Iterable[Path]) -> list[str]:
+    """A rule has no exceptions, so a folder with something usable inside is taken apart."""
+    usable = (*boundary.paths(Access.READ), *boundary.paths(Access.WRITE))
+    rules = []
+    for path in secret:
+        if any(other.is_relative_to(path) for other in usable):
+            rules += deny_rules(boundary, set(path.glob("*")) - set(usable))
+        elif boundary.access(path) is Access.NONE:
+            # A rule is a pattern, in which these characters would not stand for themselves.
+            pattern = re.sub(r"[][(){}*?\\!#,|^$\x00-\x1f]| $", "?", str(path))
+            rules += [f"{t}(/{pattern}{below})" for t in ("Read", "Edit") for below in ("", "/**")]
+    return rules
 
-    @classmethod
-    def of(cls, boundary: Boundary, scratch: Scratch) -> Self:
-        # Each task's temp folder lies in the same hidden root as `scratch`.
-        usable = (*boundary.paths(Access.READ), *boundary.paths(Access.WRITE), scratch.path)
-        ruled, unruled = [], [Path("/proc")]
-        for path in boundary.paths(Access.NONE):
-            if _PLAIN.fullmatch(str(path)) and not any(p.is_relative_to(path) for p in usable):
-                ruled.append(path)
-            else:
-                unruled.append(path)
-        return cls(tuple(ruled), tuple(unruled))
 
-    @property
-    def deny_rules(self) -> list[str]:
-        return [f"Read(/{path}{below})" for path in self.ruled for below in ("", "/**")]
-
-    def in_the_way(self, start: Path) -> tuple[Path, ...]:
-        """Return the hidden paths that a search from `start` would show."""
-        top = os.path.realpath(start)
-        return tuple(p for p in self.unruled if p.is_relative_to(top) and os.path.lexists(p))
+def hidden_on_host(boundary: Boundary) -> tuple[list[Path], list[Path]]:
+    """With no sandbox, return the hidden paths that get a rule, and those that bar a search."""
+    usable = (*boundary.paths(Access.READ), *boundary.paths(Access.WRITE))
+    hidden = [path for path in boundary.paths(Access.NONE) if os.path.lexists(path)]
+    mixed = [path for path in hidden if any(other.is_relative_to(path) for other in usable)]
+    return [path for path in hidden if path not in mixed], [*mixed, Path("/proc")]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_runtime_kit.adapter import Login, LoginProblem, VendorOptions, clean_key
+from agent_runtime_kit.adapter.cloud import CommandEndpoint
 
 from .endpoint import ANTHROPIC, API_KEY, PROVIDERS, ClaudeEndpoint, is_on, make_endpoint
 from .workarounds import AS_IF_FIRST_PARTY
@@ -32,7 +33,9 @@ _FOR_LOGIN = re.compile(
         (
             *_SWITCHES.values(),
             r"(ANTHROPIC|AWS|AZURE|GOOGLE|GCLOUD|CLOUD_ML|VERTEX_REGION)_\w+",
+            r"(IDENTITY|MSI|IMDS)_\w+",
             r"CLAUDE_CODE_(SKIP_\w+_AUTH|OAUTH_\w+|CLIENT_(CERT|KEY)\w*|CERT_STORE)",
+            _SAVED_LOGIN_FOLDER,
             r"CLAUDE_CODE_(API_KEY_HELPER_TTL_MS|DISABLE_EXPERIMENTAL_BETAS|PROXY_\w+)",
             r"(?i:(HTTPS?|NO)_PROXY)|NODE_EXTRA_CA_CERTS",
         )
@@ -45,8 +48,12 @@ class ClaudeLogin(Login):
     endpoint: ClaudeEndpoint
     routing: Mapping[str, str]
     """The variables that lead the binary to the gateway, with `{url}` and `{key}` in them."""
-    commands: Mapping[str, str] = field(repr=False)
-    """The commands in the user's settings that fetch a credential."""
+    helper: str | None
+    """A stand-in for the user's `apiKeyHelper`, which the gateway runs."""
+    saved_in: Path | None
+    """The folder of the saved token that the binary uses and renews."""
+    account: Mapping[str, Any] = field(repr=False, hash=False)
+    """The part of .claude.json that says who the user is."""
 
 
 def find_login(options: VendorOptions) -> ClaudeLogin:
@@ -59,11 +66,8 @@ def find_login(options: VendorOptions) -> ClaudeLogin:
     variables = {**_for_login(state), **_inherited(), **_for_login(settings), **options.env}
     commands = {name: settings[name] for name in _LOGIN_COMMANDS if settings.get(name)}
 
-    if named or data_dir:
-        variables["CLAUDE_CONFIG_DIR"] = str(data_dir or folder)
-    if data_dir:
-        # A saved login stays where it is. An empty value means the default place.
-        variables.setdefault(_SAVED_LOGIN_FOLDER, str(folder) if named else "")
+    # For the keychain on macOS. An empty value means the default place.
+    saved_in = Path(variables.setdefault(_SAVED_LOGIN_FOLDER, named and str(folder)) or folder)
     if api_key:
         others = (*_SWITCHES.values(), *_KEYS, _OAUTH_TOKEN)
         variables |= dict.fromkeys(others, "") | {API_KEY: api_key}
@@ -74,13 +78,13 @@ def find_login(options: VendorOptions) -> ClaudeLogin:
     cloud = next((name for name, switch in _SWITCHES.items() if is_on(variables, switch)), "")
     source = "api_key" if api_key else _SWITCHES.get(cloud) or _named_source(variables, commands)
     if source is None:
-        saved = _read(folder / ".credentials.json")
+        saved = _read(saved_in / ".credentials.json")
         if (key := state.get("primaryApiKey")) and not saved.get("claudeAiOauth"):
             source, variables[API_KEY] = SAVED, clean_key(str(key), str(state_file)) or ""
         elif variables.get("ANTHROPIC_FEDERATION_RULE_ID"):
             source = "workload identity"
         # On macOS the token is in the keychain, and only the account's name is in a file.
-        elif (folder / ".credentials.json").is_file() or state.get("oauthAccount"):
+        elif (saved_in / ".credentials.json").is_file() or state.get("oauthAccount"):
             source = SAVED
     endpoint, routing = make_endpoint(cloud, {**os.environ, **variables}, commands)
     if endpoint.url == ANTHROPIC.url:
@@ -93,8 +97,7 @@ def find_login(options: VendorOptions) -> ClaudeLogin:
             raise LoginProblem(
                 f"{_MANAGED} sets {fixed}, so this login cannot be metered. Use a key."
             )
-    if endpoint.signer:
-        commands = {}  # The binary would send the helper's key to AWS.
+    uses_helper = getattr(endpoint.signer, "name", None) == "apiKeyHelper"
     headers = variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
     return ClaudeLogin(
         source=source,
@@ -106,7 +109,9 @@ def find_login(options: VendorOptions) -> ClaudeLogin:
         private_paths=(folder, state_file),
         endpoint=endpoint,
         routing=dict.fromkeys(_KEYS, "") | routing,
-        commands=commands,
+        helper=f"echo {CommandEndpoint.DUMMY}" if uses_helper else None,
+        saved_in=saved_in.resolve() if source == SAVED and saved_in.is_dir() else None,
+        account={name: state[name] for name in ("oauthAccount", "userID") if name in state},
     )
 
 
@@ -116,7 +121,6 @@ def _inherited() -> dict[str, str]:
         name: os.environ[name] if _FOR_LOGIN.fullmatch(name) else ""
         for name in os.environ
         if (name.startswith("CLAUDE_") or _FOR_LOGIN.fullmatch(name))
-        and name not in (_SAVED_LOGIN_FOLDER, "CLAUDE_CONFIG_DIR")
     }
 
 

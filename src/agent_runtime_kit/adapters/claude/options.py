@@ -1,24 +1,18 @@
 """The SDK options, variables and private files with which Claude's binary starts."""
 
 import json
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, HookCallback, HookMatcher
 
-from agent_runtime_kit.adapter import (
-    KIT_SERVER,
-    Route,
-    Scratch,
-    direct_to_gateway,
-    stdio_command,
-    vet_options,
-)
+from agent_runtime_kit import McpServerConfig
+from agent_runtime_kit.adapter import KIT_SERVER, Route, Sandbox, direct_to_gateway, vet_options
 
 from .calls import wire_name
 from .gate import MAX_RESULT_CHARACTERS, Gate
-from .hiding import Hiding
+from .hiding import deny_rules, hidden_on_host
+from .home import Home
 from .plan import ClaudePlan
 from .profile import KIND, PERMISSION_MODE
 from .workarounds import AFTER_TOOLS, NO_IDLE_TIMERS, unexpanded
@@ -31,7 +25,7 @@ _NEVER = str(_NEVER_SECONDS * 1000)
 NEEDED = {
     **dict.fromkeys(("tools", "disallowed_tools", "permission_mode", "hooks"), "permissions"),
     **dict.fromkeys(("can_use_tool", "settings", "setting_sources"), "permissions"),
-    **dict.fromkeys(("strict_mcp_config", "env"), "permissions"),
+    **dict.fromkeys(("strict_mcp_config", "env", "cli_path"), "permissions"),
     **dict.fromkeys(("system_prompt", "extra_args"), "system"),
     **dict.fromkeys(("session_id", "resume"), "session_id"),
     "cwd": "working_directory",
@@ -49,10 +43,15 @@ _OFF = (
     # What it would read unasked, or run outside the boundary, as `git status` may.
     *("AUTO_MEMORY", "CLAUDE_MDS", "ATTACHMENTS", "GIT_INSTRUCTIONS", "BUNDLED_SKILLS"),
     # What would outlive a turn.
-    *("BACKGROUND_TASKS", "CRON", "MCP_TASK_BACKGROUND"),
+    *("CRON", "MCP_TASK_BACKGROUND"),
+    "IN_PROCESS_SHELL_READS",  # It would run some commands itself, outside the sandbox.
 )
-# For its temp files, its socket and its logs.
-_FOLDER_VARIABLES = ("TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME")
+# Beside those that the kit sets, the binary inherits only these.
+_INHERITED = ("LANG", "LC_ALL", "TZ", "USER", "SSL_CERT_DIR", "ALL_PROXY", "TRACEPARENT")
+_BACKGROUND = (
+    "Your final answer ends the task and every background command. Nothing wakes you after it, so "
+    "first wait for any command whose result you need."
+)
 _DEFAULT_VARIABLES = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "MAX_MCP_OUTPUT_TOKENS": str(MAX_RESULT_CHARACTERS),
@@ -77,9 +76,10 @@ _FIXED_VARIABLES = {
 
 def sdk_options(
     plan: ClaudePlan,
-    scratch: Scratch,
+    home: Home,
+    sandbox: Sandbox | None,
     route: Route,
-    hiding: Hiding,
+    servers: Sequence[McpServerConfig],
     gate: Gate,
     session_id: str,
     stderr: Callable[[str], None],
@@ -89,23 +89,24 @@ def sdk_options(
     vet_options(
         KIND, HookMatcher, needed=dict.fromkeys(("hooks", "timeout", "on_failure"), "permissions")
     )
-    variables = _variables(plan, scratch, route)
-    settings = json.dumps(_settings(plan, hiding, variables))
+    variables = _variables(plan, route) | home.variables(sandbox and sandbox.shell)
     options: dict[str, Any] = {
+        "cli_path": sandbox and sandbox.launcher({*variables, *_INHERITED}),
         "cwd": job.workspace,
         "env": variables,
         "model": model_name(plan),
         "system_prompt": {"type": "preset", "preset": "claude_code"},
-        "extra_args": _flags(plan, scratch),
+        "extra_args": _flags(plan, home, servers),
         "tools": list(plan.own_tools),
         "disallowed_tools": _denied_mcp_tools(plan),
         "permission_mode": PERMISSION_MODE,
         "hooks": {
+            "UserPromptSubmit": _failing_closed(gate.before_prompt),
             "PreToolUse": _failing_closed(gate.before_tool),
             AFTER_TOOLS: _failing_closed(gate.after_tools),
         },
         "can_use_tool": gate.can_use_tool,
-        "settings": _private_file(scratch, "settings.json", settings),
+        "settings": home.write("settings.json", json.dumps(_settings(plan, home))),
         "setting_sources": [],
         "strict_mcp_config": True,
         "session_id": None if session_id == job.session_id else session_id,
@@ -137,7 +138,7 @@ def _failing_closed(hook: HookCallback) -> list[HookMatcher]:
     return [HookMatcher(hooks=[hook], timeout=_NEVER_SECONDS, on_failure="block")]
 
 
-def _variables(plan: ClaudePlan, scratch: Scratch, route: Route) -> dict[str, str]:
+def _variables(plan: ClaudePlan, route: Route) -> dict[str, str]:
     given = plan.job.login.environment
     return {
         **given,
@@ -145,44 +146,43 @@ def _variables(plan: ClaudePlan, scratch: Scratch, route: Route) -> dict[str, st
         **_FIXED_VARIABLES,
         **{name: v.format(url=route.url, key=route.key) for name, v in plan.login.routing.items()},
         **direct_to_gateway(given),
-        **dict.fromkeys(_FOLDER_VARIABLES, str(scratch.path)),
-        **scratch.mark,
     }
 
 
-def _settings(plan: ClaudePlan, hiding: Hiding, variables: dict[str, str]) -> dict[str, Any]:
+def _settings(plan: ClaudePlan, home: Home) -> dict[str, Any]:
+    job = plan.job
+    hidden = () if job.runs_commands else hidden_on_host(job.boundary)[0]
     return {
-        **plan.login.commands,
-        # The `env` of ~/.claude.json overrides the process's variables, and this overrides that.
-        "env": variables,
-        "permissions": {"deny": hiding.deny_rules},
+        **({"apiKeyHelper": plan.login.helper} if plan.login.helper else {}),
+        "permissions": {"deny": deny_rules(job.boundary, (*home.secret, *hidden))},
         "attribution": {"commit": "", "pr": ""},
         "crossSessionInbound": "refuse",
     }
 
 
-def _flags(plan: ClaudePlan, scratch: Scratch) -> dict[str, str]:
+def _flags(
+    plan: ClaudePlan, home: Home, servers: Sequence[McpServerConfig]
+) -> dict[str, str | None]:
     """Long and secret values travel in files, which the SDK has no options for."""
     job = plan.job
     # By default a resumed session keeps its first system prompt, and reasoning has no text.
-    flags = {"system-prompt-snapshot": "off", "thinking-display": "summarized"}
-    if job.system:
-        flags["append-system-prompt-file"] = _private_file(scratch, "system.md", job.system)
-    if job.mcp_servers:
-        servers: dict[str, object] = {}
-        for server in job.mcp_servers:
-            if server.url:
-                headers = {
-                    name: unexpanded(unexpanded(value)) for name, value in server.headers.items()
-                }
-                url = unexpanded(server.url)
-                servers[server.name] = {"type": "http", "url": url, "headers": headers}
-            else:
-                # Such a process serves one task, so its folder's life is the task's.
-                command, *args = stdio_command(server, scratch, scratch)
-                servers[server.name] = {"command": command, "args": args}
-        config = json.dumps({"mcpServers": servers})
-        flags["mcp-config"] = _private_file(scratch, "mcp.json", config)
+    flags: dict[str, str | None] = {"system-prompt-snapshot": "off"}
+    flags["thinking-display"] = "summarized"
+    if job.session_id and job.runs_commands:
+        flags["await-initialize"] = None  # The SDK adds it only if it starts the binary itself.
+    shell = (job.surroundings, _BACKGROUND) if "Bash" in plan.own_tools else ()
+    if system := "\n\n".join(filter(None, (*shell, job.system))):
+        flags["append-system-prompt-file"] = home.write("system.md", system)
+    if servers:
+        config = {
+            server.name: {
+                "type": "http",
+                "url": unexpanded(server.url or ""),
+                "headers": {name: unexpanded(unexpanded(v)) for name, v in server.headers.items()},
+            }
+            for server in servers
+        }
+        flags["mcp-config"] = home.write("mcp.json", json.dumps({"mcpServers": config}))
     return flags
 
 
@@ -190,9 +190,3 @@ def _denied_mcp_tools(plan: ClaudePlan) -> list[str]:
     """Spare the model the tools that the deny-list names. The gate keeps the lists."""
     entries = [e[4:].partition("/") for e in sorted(plan.job.lists.denied) if e.startswith("mcp:")]
     return [wire_name(server, tool) if tool else f"mcp__{server}" for server, _, tool in entries]
-
-
-def _private_file(scratch: Scratch, name: str, text: str) -> str:
-    file = Path(scratch.path, name)
-    file.write_text(text, encoding="utf-8")
-    return str(file)

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, replace
 
 from agent_runtime_kit import UnsupportedTaskInputError
-from agent_runtime_kit.adapter import SEARCH_TOOL, SHELL_TOOL, Job, Limits, Plan
+from agent_runtime_kit.adapter import SEARCH_TOOL, Job, Limits, Plan
 
 from .login import ClaudeLogin
 from .profile import KIND, MAX_SCHEMA_BYTES, OFFERED_TOOLS
@@ -31,9 +31,9 @@ def make_plan(job: Job) -> ClaudePlan:
         )
     permits = job.lists.permits
     own_tools = tuple(name for name, kind in OFFERED_TOOLS.items() if permits(name, kind))
-    # Grep cannot start above every hidden folder. With no shell, the kit's search does that.
-    wanted = (SHELL_TOOL, SEARCH_TOOL) if "Grep" in own_tools else (SHELL_TOOL,)
-    kit_tools = [tool for tool in wanted if permits(tool.name, tool.kind)][:1]
-    # The core keeps these three, so the process need not know them.
-    fixed = replace(job, limits=Limits(), needs_approval=False, environment={})
-    return ClaudePlan(job=job, process_key=fixed, kit_tools=tuple(kit_tools), own_tools=own_tools)
+    # With no sandbox, Grep cannot start above every hidden folder. The kit's search can.
+    searches = "Grep" in own_tools and permits(SEARCH_TOOL.name, SEARCH_TOOL.kind)
+    kit_tools = (SEARCH_TOOL,) if searches and not job.runs_commands else ()
+    # The core keeps these two, so the process need not know them.
+    fixed = replace(job, limits=Limits(), needs_approval=False)
+    return ClaudePlan(job=job, process_key=fixed, kit_tools=kit_tools, own_tools=own_tools)

@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from claude_agent_sdk import Message, SystemMessage
@@ -14,14 +14,24 @@ from agent_runtime_kit import (
     ErrorKind,
     UnsupportedTaskInputError,
 )
-from agent_runtime_kit.adapter import Route, Scratch, Session, VendorError
+from agent_runtime_kit.adapter import (
+    Route,
+    Sandbox,
+    Scratch,
+    Session,
+    TaskOwner,
+    VendorError,
+    in_thread,
+)
+from agent_runtime_kit.adapter.mcp import bridged
 
 from .calls import Calls, wire_name
 from .client import Client
 from .connection import ClaudeConnection
 from .failures import process_failure, unknown_session
 from .gate import Gate
-from .hiding import Hiding
+from .hiding import hidden_on_host
+from .home import Home
 from .login import SAVED
 from .options import model_name, sdk_options
 from .plan import ClaudePlan
@@ -33,49 +43,60 @@ _MCP_POLL_SECONDS = 0.02
 
 @asynccontextmanager
 async def launch(plan: ClaudePlan, scratch: Scratch) -> AsyncIterator["ClaudeProcess"]:
-    with Route(plan.login.endpoint) as route:
-        process = ClaudeProcess(plan, scratch, route)
-        try:
-            await process.start()
-            yield process
-        finally:
-            await process.close()
+    if plan.job.session_id and not _is_uuid(plan.job.session_id):
+        # The binary would take it for a title, a file or a URL.
+        raise unknown_session(plan.job.session_id)
+    async with AsyncExitStack() as held:
+        process = ClaudeProcess(plan, held)
+        await process.start(scratch)
+        yield process
 
 
 class ClaudeProcess:
-    def __init__(self, plan: ClaudePlan, scratch: Scratch, route: Route) -> None:
-        job = plan.job
-        if job.session_id and not _is_uuid(job.session_id):
-            # The binary would take it for a title, a file or a URL.
-            raise unknown_session(job.session_id)
+    def __init__(self, plan: ClaudePlan, held: AsyncExitStack) -> None:
         self._plan = plan
+        self._held = held
         self._client = Client()
         self._gate = Gate()
-        self._route = route
-        self._hiding = Hiding.of(job.boundary, scratch)
-        self._session_id = (not job.fork_session and job.session_id) or str(uuid.uuid4())
-        self._options, self._dropped = sdk_options(
-            plan,
-            scratch,
-            route,
-            self._hiding,
-            self._gate,
-            self._session_id,
-            self._client.stderr.append,
-        )
+        self._route = held.enter_context(Route(plan.login.endpoint))
+        self._sandbox: Sandbox | None = None
+        self._session_id = (not plan.job.fork_session and plan.job.session_id) or str(uuid.uuid4())
         self._used = False
 
     @property
     def reusable(self) -> bool:
-        return not self._serves_one_task and not self._client.interrupted and self._client.alive
+        if self._serves_one_task or self._client.interrupted:
+            return False
+        return self._client.alive and (self._sandbox is None or self._sandbox.alive)
 
     @property
     def _serves_one_task(self) -> bool:
         return bool(self._plan.job.session_id or self._plan.job.mcp_servers)
 
-    async def start(self) -> None:
-        plan = self._plan
-        await self._client.start(self._options, plan.job.session_id)
+    async def start(self, scratch: Scratch) -> None:
+        plan, job, held, tasks = self._plan, self._plan.job, self._held, TaskOwner()
+        home = self._home = await in_thread(Home, plan, scratch)
+        for session_id in {self._session_id, job.session_id or self._session_id}:
+            home.store(session_id)
+        held.callback(tasks.cancel)
+        tasks.start(home.follow_tokens())
+        if job.runs_commands:
+            sandbox = job.sandbox(scratch, shared=home.shared, vendor=home.access)
+            self._sandbox = await held.enter_async_context(sandbox)
+        self._unsearchable = [] if self._sandbox else hidden_on_host(job.boundary)[1]
+        servers = await held.enter_async_context(bridged(job.mcp_servers, scratch, scratch))
+        options, self._dropped = sdk_options(
+            plan,
+            home,
+            self._sandbox,
+            self._route,
+            servers,
+            self._gate,
+            self._session_id,
+            self._client.stderr.append,
+        )
+        held.push_async_callback(self._client.close)
+        await self._client.start(options, job.session_id)
         info = self._client.info
         check_hooks_are_on(info)
         _check_login(info, plan)
@@ -84,9 +105,6 @@ class ClaudeProcess:
         model = models.get(model_name(plan)) or await self._probe()
         self._model = model.partition("[")[0]
         _check_effort(info, plan, self._model)
-
-    async def close(self) -> None:
-        await self._client.close()
 
     @asynccontextmanager
     async def open(self, plan: ClaudePlan, temp: Scratch) -> AsyncIterator[ClaudeConnection]:
@@ -98,21 +116,24 @@ class ClaudeProcess:
             permission_mode=PERMISSION_MODE,
             dropped_options=self._dropped,
             route=self._route,
+            sandbox=self._sandbox,
         )
-        calls = Calls(plan, self._hiding, self._mcp_tools)
+        calls = Calls(plan, self._unsearchable, self._mcp_tools)
         connection = ClaudeConnection(self._client, self._gate, calls, session)
         try:
             yield connection
         finally:
             self._used = connection.used
             if self._serves_one_task:
-                await self.close()
+                await self._held.aclose()
+            self._home.store(self._session_id)
 
     async def _clear(self) -> None:
         result = await self._client.ask("/clear", lambda message: None)
         if result.is_error or result.session_id == self._session_id:
             raise process_failure("it did not clear the last task's context.", self._client.stderr)
         self._session_id = result.session_id
+        self._home.store(self._session_id)
 
     async def _probe(self) -> str:
         """Learn the model's id from a message that starts no model call."""

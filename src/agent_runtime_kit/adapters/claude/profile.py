@@ -9,9 +9,9 @@ OFFERED_TOOLS = {
     **dict.fromkeys(("Read", "Glob", "Grep"), ToolKind.READ),
     **dict.fromkeys(("Edit", "Write", "NotebookEdit"), ToolKind.EDIT),
     **dict.fromkeys(("WebFetch", "WebSearch"), ToolKind.WEB),
+    **dict.fromkeys(("Bash", "Monitor", "TaskStop"), ToolKind.SHELL),
 }
-# The kit's shell replaces Bash, and subagents are off.
-WITHHELD_TOOLS = {"Bash": ToolKind.SHELL, "Agent": ToolKind.SUBAGENT, "Task": ToolKind.SUBAGENT}
+WITHHELD_TOOLS = dict.fromkeys(("Agent", "Task"), ToolKind.SUBAGENT)
 ANSWER_TOOL = "StructuredOutput"
 PERMISSION_MODE = "default"
 

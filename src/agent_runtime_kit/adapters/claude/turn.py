@@ -30,6 +30,7 @@ from agent_runtime_kit.adapter import (
 
 from .calls import Calls, CallsOfId
 from .profile import ANSWER_TOOL
+from .workarounds import NOTIFICATION
 
 _ROUTINE = ("status", "thinking_tokens")
 _BYPASSED = (
@@ -39,11 +40,12 @@ _BYPASSED = (
 
 
 class Turn:
-    def __init__(self, host: Host, calls: Calls, route: Route) -> None:
+    def __init__(self, host: Host, calls: Calls, route: Route, prompt: str) -> None:
         self.host = host
         self.calls = calls
         self.by_id: defaultdict[str, CallsOfId] = defaultdict(CallsOfId)
         self._route = route
+        self._said = [prompt]
         self._steers: list[str] = []
         self._taken: list[ToolUse] = []
 
@@ -64,6 +66,10 @@ class Turn:
 
     def steer(self, text: str) -> None:
         self._steers.append(text)
+        self._said.append(text)
+
+    def began_with(self, text: str) -> bool:
+        return any(said.strip() in text for said in self._said if NOTIFICATION in said)
 
     def take_steers(self) -> list[str]:
         steers, self._steers = self._steers, []

@@ -7,6 +7,8 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from agent_runtime_kit import UnsupportedTaskInputError
@@ -14,6 +16,14 @@ from agent_runtime_kit.adapter import EXACT_FLOATS
 
 from .profile import KIND, PERMISSION_MODE
 
+_SDK = find_spec("claude_agent_sdk")
+BINARY = Path(_SDK.origin or "" if _SDK else "").resolve().parent / "_bundled" / "claude"
+# The value of CLAUDE_CODE_PROJECT_DIR_NAME, which names the folder of a process's sessions.
+PROJECT_NAME = "task"
+# What the binary sets for a command, and the command needs.
+SHELL_VARIABLES = ("GIT_EDITOR", "__CLAUDE_CC_RETURN_TO")
+# How the prompt begins with which the binary reports on a background command.
+NOTIFICATION = "<task-notification>"
 # Where the binary puts a call's id in its request to an MCP server.
 CALL_ID_KEY = "claudecode/toolUseId"
 # A hook of the binary's that the Python SDK passes on but does not list.
@@ -44,6 +54,11 @@ def check_hooks_are_on(info: Mapping[str, Any]) -> None:
                 f"Claude's binary reports {name}={info.get(name)!r}, not {value!r}. Install a "
                 "supported version of claude-agent-sdk, and check the managed settings.",
             )
+
+
+def process_id(client: Any) -> int:
+    """The id that the binary reports is one of its own namespace."""
+    return int(client._transport._process.pid)
 
 
 def rejected_before_hook(output: str) -> bool:

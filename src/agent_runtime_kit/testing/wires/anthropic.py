@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shlex
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -58,6 +59,7 @@ _BEDROCK_ERRORS = {
     429: "ThrottlingException",
     503: "ServiceUnavailableException",
 }
+_RUNNING = re.compile(r"moved to the background .* written to: (.*?\.output)\.")
 _MODEL_IN_PATH = re.compile(r"/models?/(.+)(?::\w*[rR]awPredict|/invoke)")
 
 
@@ -80,12 +82,14 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
     for message in body["messages"]:
         said[message["role"]] += _blocks(message["content"])
     results = [block for block in said["user"] if block["type"] == "tool_result"]
+    outputs = tuple("\n".join(_texts(_blocks(r.get("content", [])))) for r in results)
     tools = {tool["name"]: tool.get("input_schema") for tool in body.get("tools", ())}
     return ModelRequest(
         model=unquote(named[1]) if (named := _MODEL_IN_PATH.search(path)) else body["model"],
         system="\n".join(_texts(said["system"])),
         user_texts=_texts(said["user"]),
-        tool_results=tuple("\n".join(_texts(_blocks(r.get("content", [])))) for r in results),
+        tool_results=outputs,
+        command_running=bool(outputs and _RUNNING.search(outputs[-1])),
         tools=tuple(tools),
         images=tuple(
             base64.b64decode(block["source"]["data"])
@@ -115,8 +119,6 @@ def render(step: Step, request: ModelRequest) -> Raw:
     match step:
         case Raw():
             return step
-        case Poll():
-            raise ValueError(NOTHING_TO_POLL)
         case Reply():
             answer = encode_answer(step.value, request.schema)
             if answer is not None and request.schema is not None:
@@ -137,7 +139,7 @@ def render(step: Step, request: ModelRequest) -> Raw:
             return _half(step, request, "hang")
     blocks = []
     for tool in step.steps if isinstance(step, Together) else [step]:
-        name, arguments = _call(tool, request)
+        name, arguments = _poll(request) if isinstance(tool, Poll) else _call(tool, request)
         blocks.append(_tool_use(name, json.dumps(arguments), tool.call_id))
     return _message(step, request, blocks, "tool_use")
 
@@ -154,6 +156,14 @@ def _call(step: ToolStep, request: ModelRequest) -> tuple[str, Json]:
     match step:
         case CallTool():
             return _wire_name(step.name, request), dict(step.arguments)
+        case Shell() if "Bash" in request.tools:
+            given: Json = {"command": step.command}
+            if step.background:
+                given["run_in_background"] = True
+            if step.yield_after is not None:
+                # The binary would kill a command that begins with sleep, and not hand it back.
+                given = {"command": f":\n{step.command}", "timeout": step.yield_after * 1000}
+            return "Bash", given
         case Shell():
             return f"{_KIT}shell", {"command": step.blocking_command}
         case Write():
@@ -170,6 +180,15 @@ def _call(step: ToolStep, request: ModelRequest) -> tuple[str, Json]:
     assert_never(step)
 
 
+def _poll(request: ModelRequest) -> tuple[str, Json]:
+    """Claude has no tool that waits for a command, so a model waits for the end of its output."""
+    if not (running := _RUNNING.search("".join(request.tool_results[-1:]))):
+        raise ValueError(NOTHING_TO_POLL)
+    file = shlex.quote(running[1])
+    wait = f"until grep -q '^\\[exited with code' {file}; do sleep 0.05; done; cat {file}"
+    return "Bash", {"command": wait}
+
+
 def _wire_name(name: str, request: ModelRequest) -> str:
     if "/" in name:
         return "mcp__{}__{}".format(*name.split("/", 1))
@@ -183,7 +202,8 @@ def _absolute(path: str | Path, request: ModelRequest) -> str:
     if str(path).startswith("/"):
         return str(path)
     folders = re.findall(r"working directory: (/.*)", f"{request.system}\n{request.user_text}")
-    return f"{folders[-1]}/{path}"
+    # The binary also reports each `cd`, and says there where the shell was before.
+    return f"{[folder for folder in folders if ' (was /' not in folder][-1]}/{path}"
 
 
 def _text(*chunks: str) -> Block:

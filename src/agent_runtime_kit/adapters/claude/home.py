@@ -1,0 +1,138 @@
+"""The binary's own folders. It gets a new home, since a command can write to the task's."""
+
+import asyncio
+import json
+import os
+import shlex
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from claude_agent_sdk import project_key_for_directory
+
+from agent_runtime_kit.adapter import Access, Scratch, VendorAccess, in_thread
+
+from .plan import ClaudePlan
+from .workarounds import BINARY, PROJECT_NAME, SHELL_VARIABLES
+
+# Each names a file that the binary reads. It gets a copy, because it may not see the original.
+_TOKEN_FILES = ("ANTHROPIC_IDENTITY_TOKEN_FILE", "AZURE_FEDERATED_TOKEN_FILE")
+_FILES = (
+    *("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "AZURE_CLIENT_CERTIFICATE_PATH"),
+    *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY", *_TOKEN_FILES),
+)
+_TOKEN_SECONDS = 5
+_REFUSE = 'echo "This shell is outside the task\'s sandbox, so nothing runs." >&2; exit 126\n'
+
+
+class Home:
+    """Lay the folders out. It blocks, so make it on a thread."""
+
+    def __init__(self, plan: ClaudePlan, scratch: Scratch) -> None:
+        self._login, self._mark = plan.login, scratch.mark
+        self.private = scratch.path / "home"
+        self._config = scratch.path / "config"
+        # Long outputs go here, so commands can read it. Each transcript is a link to `_sessions`.
+        self._project = self._config / "projects" / PROJECT_NAME
+        self._temp, self._programs = scratch.path / "tmp", scratch.path / "bin"
+        self._task_outputs = self._temp / f"claude-{os.getuid()}"
+        self._sessions = _sessions_folder(plan)
+        for folder in (self.private, self._project, self._task_outputs, self._programs):
+            folder.mkdir(0o700, parents=True)
+        self._sessions.mkdir(0o700, parents=True, exist_ok=True)
+        self._copies = {name: self._copy(name) for name in _FILES if self._original(name)}
+        (self._config / ".claude.json").write_text(json.dumps(plan.login.account))
+        # With a file in this folder's place, the binary takes no snapshot of the user's shell.
+        (self._config / "shell-snapshots").touch()
+        self.write(".zshenv", _REFUSE)
+        # The binary's searches run as commands, and it runs no git, which a repository can steer.
+        for name, line in {"rg": f'exec -a rg {shlex.quote(str(BINARY))} "$@"', "git": ""}.items():
+            start = "#!/usr/bin/env bash" if line else "#!/usr/bin/env false"
+            (self._programs / name).write_text(f"{start}\n{line}\n")
+            (self._programs / name).chmod(0o700)
+
+    @property
+    def shared(self) -> dict[Path, Access]:
+        readable = (self._project, self._task_outputs, self._programs, BINARY)
+        return {self._temp: Access.WRITE, **dict.fromkeys(readable, Access.READ)}
+
+    @property
+    def access(self) -> VendorAccess:
+        writable = (self.private, self._config, self._project, self._task_outputs, *self._stores)
+        return VendorAccess(program=BINARY, writable=writable, shell_variables=SHELL_VARIABLES)
+
+    @property
+    def secret(self) -> tuple[Path, ...]:
+        """What the binary can reach, and its file tools must not."""
+        return Path("/proc"), self.private, *self._stores
+
+    @property
+    def _stores(self) -> list[Path]:
+        return [path for path in (self._sessions, self._login.saved_in) if path]
+
+    def variables(self, shell: Path | None) -> dict[str, str]:
+        """`shell` is the sandbox's, if there is one."""
+        own = ("TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME")
+        variables = {
+            **self._copies,
+            **self._mark,
+            **dict.fromkeys(own, str(self.private)),
+            "CLAUDE_CONFIG_DIR": str(self._config),
+            "CLAUDE_CODE_PROJECT_DIR_NAME": PROJECT_NAME,
+            "CLAUDE_CODE_TMPDIR": str(self._temp),
+        }
+        if sys.platform != "darwin":  # There the home leads to the keychain.
+            variables["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(self._login.saved_in or self._config)
+            variables |= {"HOME": str(self.private)} if shell else {}
+        if shell:
+            variables |= {
+                **dict.fromkeys(("CLAUDE_CODE_SHELL", "SHELL"), str(shell)),
+                "PATH": f"{shell.parent}:{self._programs}:{os.defpath}",
+                "USE_BUILTIN_RIPGREP": "0",
+                # Any other bash or zsh that the binary starts reads this first.
+                "BASH_ENV": str(self.private / ".zshenv"),
+                "ZDOTDIR": str(self.private),
+            }
+        return variables
+
+    def write(self, name: str, text: str) -> str:
+        (self.private / name).write_text(text, encoding="utf-8")
+        return str(self.private / name)
+
+    def store(self, session_id: str) -> None:
+        """Have the binary write a session to the data folder, with what it has written so far."""
+        link, stored = (
+            folder / f"{session_id}.jsonl" for folder in (self._project, self._sessions)
+        )
+        if not link.is_symlink():
+            with suppress(FileNotFoundError):
+                shutil.move(link, stored)
+            link.symlink_to(stored)
+
+    async def follow_tokens(self) -> None:
+        """A platform replaces an identity token before it expires."""
+        while names := [name for name in _TOKEN_FILES if name in self._copies]:
+            await asyncio.sleep(_TOKEN_SECONDS)
+            for name in names:
+                await in_thread(self._copy, name)
+
+    def _original(self, name: str) -> str | None:
+        return self._login.environment.get(name, os.environ.get(name))
+
+    def _copy(self, name: str) -> str:
+        with suppress(OSError):  # Whoever needs a missing file reports it.
+            shutil.copyfile(self._original(name) or "", self.private / "new").replace(
+                self.private / name
+            )
+        return str(self.private / name)
+
+
+def _sessions_folder(plan: ClaudePlan) -> Path:
+    """A session stays in the folder of the workspace where it began."""
+    assert plan.login.data_dir
+    projects, name = (plan.login.data_dir / "projects").resolve(), f"{plan.job.session_id}.jsonl"
+    found = list(projects.glob(f"*/{name}")) if plan.job.session_id else []
+    if found:
+        return max(found, key=lambda file: file.stat().st_mtime).parent
+    return projects / project_key_for_directory(plan.job.workspace)
