@@ -1,4 +1,4 @@
-"""The binary's own folders. It gets a new home, since a command can write to the task's."""
+"""The binary's own folders. It runs and loads nothing from a place that a command can write."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from claude_agent_sdk import project_key_for_directory
 
-from agent_runtime_kit.adapter import Access, Scratch, VendorAccess, in_thread
+from agent_runtime_kit.adapter import Access, Sandbox, Scratch, VendorAccess, in_thread
 
 from .plan import ClaudePlan
 from .workarounds import BINARY, PROJECT_NAME, SHELL_VARIABLES
@@ -22,6 +22,7 @@ _FILES = (
     *("NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "AZURE_CLIENT_CERTIFICATE_PATH"),
     *("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY", *_TOKEN_FILES),
 )
+_FOLDERS = ("TMPDIR", "XDG_RUNTIME_DIR", *(f"XDG_{x}_HOME" for x in ("CACHE", "CONFIG", "DATA")))
 _TOKEN_SECONDS = 5
 _REFUSE = 'echo "This shell is outside the task\'s sandbox, so nothing runs." >&2; exit 126\n'
 
@@ -31,7 +32,8 @@ class Home:
 
     def __init__(self, plan: ClaudePlan, scratch: Scratch) -> None:
         self._login, self._mark = plan.login, scratch.mark
-        self.private = scratch.path / "home"
+        self._agents_home = plan.job.environment.get("HOME") or str(Path.home())
+        self.private = scratch.path / "private"
         self._config = scratch.path / "config"
         # Long outputs go here, so commands can read it. Each transcript is a link to `_sessions`.
         self._project = self._config / "projects" / PROJECT_NAME
@@ -71,24 +73,22 @@ class Home:
     def _stores(self) -> list[Path]:
         return [path for path in (self._sessions, self._login.saved_in) if path]
 
-    def variables(self, shell: Path | None) -> dict[str, str]:
-        """`shell` is the sandbox's, if there is one."""
-        own = ("TMPDIR", "XDG_RUNTIME_DIR", "XDG_CACHE_HOME")
+    def variables(self, sandbox: Sandbox | None) -> dict[str, str]:
         variables = {
             **self._copies,
             **self._mark,
-            **dict.fromkeys(own, str(self.private)),
+            **dict.fromkeys(_FOLDERS, str(self.private)),
             "CLAUDE_CONFIG_DIR": str(self._config),
             "CLAUDE_CODE_PROJECT_DIR_NAME": PROJECT_NAME,
             "CLAUDE_CODE_TMPDIR": str(self._temp),
         }
         if sys.platform != "darwin":  # There the home leads to the keychain.
             variables["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(self._login.saved_in or self._config)
-            variables |= {"HOME": str(self.private)} if shell else {}
-        if shell:
+            variables["HOME"] = self._agents_home  # For `~` in a file tool's path.
+        if sandbox:
             variables |= {
-                **dict.fromkeys(("CLAUDE_CODE_SHELL", "SHELL"), str(shell)),
-                "PATH": f"{shell.parent}:{self._programs}:{os.defpath}",
+                **dict.fromkeys(("CLAUDE_CODE_SHELL", "SHELL"), str(sandbox.shell)),
+                "PATH": f"{sandbox.shell.parent}:{self._programs}:{os.defpath}",
                 "USE_BUILTIN_RIPGREP": "0",
                 # Any other bash or zsh that the binary starts reads this first.
                 "BASH_ENV": str(self.private / ".zshenv"),

@@ -89,7 +89,7 @@ def sdk_options(
     vet_options(
         KIND, HookMatcher, needed=dict.fromkeys(("hooks", "timeout", "on_failure"), "permissions")
     )
-    variables = _variables(plan, route) | home.variables(sandbox and sandbox.shell)
+    variables = _variables(plan, route) | home.variables(sandbox)
     options: dict[str, Any] = {
         "cli_path": sandbox and sandbox.launcher({*variables, *_INHERITED}),
         "cwd": job.workspace,
