@@ -1,7 +1,6 @@
-"""Describe the calls that the harness runs or rejects itself. It confines none of its tools."""
+"""Describe the calls that the harness runs or rejects itself. It limits none of its tools."""
 
 import json
-import os
 import re
 import uuid
 from collections.abc import Mapping
@@ -10,66 +9,63 @@ from pathlib import Path
 from typing import Any
 
 from agent_runtime_kit import ToolCall, ToolKind
-from agent_runtime_kit.adapter import (
-    READ_TOOL,
-    SEARCH_TOOL,
-    SHELL_TOOL,
-    Host,
-    ToolEnded,
-    ToolStarted,
-    ToolUse,
-)
+from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, Access, Boundary, ToolUse
 
 from . import workarounds
 from .names import LABELS
 from .profile import PROFILE, SDK_NAMES
 
-_KINDS = {**PROFILE.tools, **{t.name: t.kind for t in (SHELL_TOOL, READ_TOOL, SEARCH_TOOL)}}
+_KINDS = {**PROFILE.tools, **{t.name: t.kind for t in (READ_TOOL, SEARCH_TOOL)}}
 _PATH_ARGUMENTS = {
     "view_file": "AbsolutePath",
     "create_file": "TargetFile",
     "edit_file": "TargetFile",
+    "list_directory": "DirectoryPath",
+    "find_file": "SearchDirectory",
 }
 
 
-class VendorCall:
-    def __init__(
-        self, call_id: str, name: str, arguments: Mapping[str, Any], app_folder: Path
-    ) -> None:
-        self._problem: str | None = None
-        """Why the harness might read the arguments in another way than the boundary does."""
-        self.pinned: dict[str, Any] | None = None
-        """Arguments that name the very file that the boundary checks."""
+class BadCall(Exception):
+    """The harness might read the arguments in another way than the boundary does."""
 
-        kind = PROFILE.tools.get(name, ToolKind.OTHER)
-        paths: tuple[Path, ...] = ()
-        if argument := _PATH_ARGUMENTS.get(name):
-            given = str(arguments.get(argument, ""))
-            target = "" if "\0" in given else os.path.realpath(given)
-            if not (target and given.startswith("/")) or workarounds.is_misread(given + target):
-                self._problem = "Give a plain absolute path with no backslash, or use the shell."
-            self.pinned = {argument: target}
-            # The harness sends the model to its own folder for the pages that it has fetched.
-            own = given == target and Path(target).is_relative_to(app_folder)
-            paths = () if own and kind is ToolKind.READ else (Path(given),)
-        elif kind is ToolKind.WEB and not re.match("(?i)https?://", str(arguments.get("Url"))):
-            self._problem = "Give an http or https URL."
-        self._call = ToolCall(call_id, name, kind, arguments, paths=paths)
 
-    async def ask(self, host: Host) -> str | None:
-        """Return why the call may not run, if so."""
-        if self._problem is None:
-            return await host.permit(self._call)
-        host.report(ToolStarted(self._call))
-        host.report(ToolEnded(self._call.call_id, self._problem, is_error=True))
-        return self._problem
+def describe(call_id: str, name: str, arguments: Mapping[str, Any], app_folder: Path) -> ToolCall:
+    kind = _KINDS.get(name, ToolKind.FUNCTION)
+    command = str(arguments.get("CommandLine", "")) if kind is ToolKind.SHELL else None
+    paths = [Path(str(arguments.get(_PATH_ARGUMENTS[name], "")))] if name in _PATH_ARGUMENTS else []
+    # The harness sends the model to its own folder for fetched pages and for logs.
+    if kind is ToolKind.READ:
+        paths = [path for path in paths if ".." in path.parts or app_folder not in path.parents]
+    return ToolCall(call_id, name, kind, arguments, command, tuple(paths))
+
+
+def check_spelling(call: ToolCall) -> None:
+    if argument := _PATH_ARGUMENTS.get(call.tool_name):
+        given = str(call.arguments.get(argument, ""))
+        if not given.startswith("/") or "\0" in given or workarounds.is_misread(given):
+            raise BadCall("Give a plain absolute path with no backslash, or use the shell.")
+    if call.kind is ToolKind.WEB and not re.match("(?i)https?://", str(call.arguments.get("Url"))):
+        raise BadCall("Give an http or https URL.")
+
+
+def pin(call: ToolCall, boundary: Boundary) -> dict[str, Any]:
+    """Return arguments that name the very file that is checked here, with no link on the way."""
+    target = call.paths[0].resolve()
+    enough = {Access.WRITE} if call.kind is ToolKind.EDIT else {Access.WRITE, Access.READ}
+    if not target or workarounds.is_misread(str(target)) or boundary.access(target) not in enough:
+        raise BadCall("A link on this path leads where this tool cannot follow.")
+    return {_PATH_ARGUMENTS[call.tool_name]: str(target)}
+
+
+def arguments_of(use: ToolUse) -> dict[str, Any]:
+    with suppress(ValueError, AttributeError):
+        return {k: v for k, v in json.loads(use.arguments).items() if k not in LABELS}
+    return {}
 
 
 def rejected_call(use: ToolUse) -> ToolCall:
     call_id, name = use.call_id or uuid.uuid4().hex, SDK_NAMES.get(use.name, use.name)
-    arguments = {}
-    with suppress(ValueError, AttributeError):
-        arguments = {k: v for k, v in json.loads(use.arguments).items() if k not in LABELS}
+    arguments = arguments_of(use)
     if mcp := re.fullmatch(r"mcp__(.+?)__(.+)", name):
         return ToolCall(call_id, f"{mcp[1]}/{mcp[2]}", ToolKind.MCP, arguments)
     return ToolCall(call_id, name, _KINDS.get(name, ToolKind.FUNCTION), arguments)

@@ -2,14 +2,14 @@
 
 from google.antigravity import types
 
-from agent_runtime_kit.adapter import Answer, Host, Prompt, Route, Session
+from agent_runtime_kit.adapter import Answer, Host, Prompt, Route, Session, in_thread
 
 from .client import Client
 from .gate import Gate
 from .options import POSTURE
 from .sessions import SessionFiles
 from .turn import Turn
-from .workarounds import whole_content
+from .workarounds import tidy_reply, whole_content
 
 
 class AntigravityConnection:
@@ -17,7 +17,11 @@ class AntigravityConnection:
         self, client: Client, route: Route, gate: Gate, files: SessionFiles, model: str
     ) -> None:
         self.session = Session(
-            session_id=files.folder.name, model=model, permission_mode=POSTURE, route=route
+            session_id=files.folder.name,
+            model=model,
+            permission_mode=POSTURE,
+            route=route,
+            sandbox=gate.sandbox,
         )
         self._client = client
         self._route = route
@@ -52,6 +56,10 @@ class AntigravityConnection:
         self._unsent.clear()
         if self._turn:
             await self._turn.cancel()
+
+    async def amend(self, stream: bytes) -> bytes:
+        uses = reply.tool_uses if (reply := self._route.last_reply) else ()
+        return await in_thread(tidy_reply, stream, await self._gate.judge_unhooked(uses))
 
     async def before_model_call(self) -> bool:
         turn = self._turn

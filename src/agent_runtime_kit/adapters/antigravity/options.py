@@ -1,17 +1,15 @@
 """The SDK's options for a plan."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 
 from google import antigravity
 from google.antigravity import models, types
 from google.antigravity.hooks import policy
 
-from agent_runtime_kit import AgentRuntimeUnavailableError
-from agent_runtime_kit.adapter import Job, Route, Scratch, direct_to_gateway, vet_options
+from agent_runtime_kit.adapter import Route, vet_options
 
-from . import workarounds
+from . import commands
+from .confinement import Confinement
 from .gate import Gate
 from .names import ANSWER_TOOL
 from .plan import AntigravityPlan
@@ -19,11 +17,8 @@ from .profile import KIND, THINKING_LEVELS
 from .sessions import SessionFiles
 
 POSTURE = "allow_all, behind the kit's pre-tool hook"
-_HARNESS = "ANTIGRAVITY_HARNESS_PATH"
-_NEVER = 2**31 - 1
+_NEVER, _DAY = 2**31 - 1, 86_400
 _ANSWER_RULE = f"Give your final answer by calling {ANSWER_TOOL}, never as a message."
-# A short-lived Go process starts far sooner if it does not collect garbage on the way.
-_GO_SETTINGS = {"GOGC": "400"}
 
 # Each option that we pass, with the task field that it carries.
 NEEDED: dict[Callable[..., object], dict[str, str]] = {
@@ -36,7 +31,10 @@ NEEDED: dict[Callable[..., object], dict[str, str]] = {
         "workspaces": "working_directory",
         "system_instructions": "system",
     },
-    types.CapabilitiesConfig: dict.fromkeys(("enabled_tools", "enable_subagents"), "permissions"),
+    types.CapabilitiesConfig: dict.fromkeys(
+        ("enabled_tools", "enable_subagents", "run_command_config"), "permissions"
+    ),
+    types.RunCommandConfig: dict.fromkeys(("enable_daemons", "timeout_seconds"), "permissions"),
     types.HookResult: dict.fromkeys(("allow", "message", "modified_args"), "permissions"),
     types.RetryConfig: dict.fromkeys(("api_retry", "model_output_retry"), "max_turns"),
     types.ModelAPIRetryConfig: {"max_retries": "max_turns"},
@@ -55,25 +53,17 @@ NEEDED: dict[Callable[..., object], dict[str, str]] = {
 }
 
 
-def check_installation(job: Job) -> None:
+def check_installation() -> None:
     for target, needed in NEEDED.items():
         vet_options(KIND, target, needed=needed)
-    if not os.access(harness := _harness(job), os.X_OK):
-        raise AgentRuntimeUnavailableError(
-            KIND, f"{harness} is no program. Reinstall google-antigravity, or correct {_HARNESS}."
-        )
-
-
-def app_folder(scratch: Scratch) -> Path:
-    """Where the harness keeps fetched pages and long outputs. No shell can plant a link in it."""
-    return scratch.path / "app"
 
 
 def agent_config(
-    plan: AntigravityPlan, scratch: Scratch, session: SessionFiles, route: Route, gate: Gate
+    plan: AntigravityPlan, place: Confinement, session: SessionFiles, route: Route, gate: Gate
 ) -> antigravity.LocalAgentConfig:
     job, endpoint = plan.job, _endpoint(plan, route)
-    system = [job.system, _ANSWER_RULE if job.schema is not None else None]
+    system = [job.system, job.surroundings, _ANSWER_RULE if job.schema is not None else None]
+    system.insert(2, commands.RULE if "run_command" in plan.vendor_tools else None)
     # The SDK would add an image model, unused here, with an endpoint that skips the gateway.
     images = models.DEFAULT_IMAGE_GENERATION_MODEL
     return antigravity.LocalAgentConfig(
@@ -86,6 +76,8 @@ def agent_config(
         capabilities=types.CapabilitiesConfig(
             enabled_tools=[types.BuiltinTools(name) for name in plan.vendor_tools],
             enable_subagents=False,
+            # The default timeout would end a server after ten minutes.
+            run_command_config=types.RunCommandConfig(enable_daemons=True, timeout_seconds=_DAY),
         ),
         # The vendor's containment forbids reads that the profile allows, so the hook decides.
         policies=[policy.allow_all()],
@@ -94,8 +86,8 @@ def agent_config(
         conversation_id=session.conversation_id,
         session_continuation_mode=types.SessionContinuationMode.CREATE_OR_RESUME,
         save_dir=str(session.folder),
-        app_data_dir=str(app_folder(scratch)),
-        env=_environment(job, scratch),
+        app_data_dir=str(place.app_folder),
+        env=place.environment,
         retry_config=types.RetryConfig(
             api_retry=types.ModelAPIRetryConfig(max_retries=0),
             # The harness forbids tool calls on the last attempt, which with 0 is every attempt.
@@ -119,21 +111,3 @@ def _endpoint(plan: AntigravityPlan, route: Route) -> types.ModelEndpoint:
         location=login.location,
         options=options,
     )
-
-
-def _harness(job: Job) -> str:
-    # Naming the bundled program spares the SDK a search through its list of files.
-    bundled = Path(antigravity.__file__).with_name("bin") / "localharness"
-    return job.login.environment.get(_HARNESS) or os.environ.get(_HARNESS) or str(bundled)
-
-
-def _environment(job: Job, scratch: Scratch) -> dict[str, str]:
-    workarounds.block_settings_folder(scratch.path)
-    return {
-        **_GO_SETTINGS,
-        **job.login.environment,
-        **direct_to_gateway({**os.environ, **job.login.environment}),
-        **dict.fromkeys(("HOME", "TMPDIR"), str(scratch.path)),
-        _HARNESS: _harness(job),
-        **scratch.mark,
-    }

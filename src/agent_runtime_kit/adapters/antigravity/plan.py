@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agent_runtime_kit import UnsupportedTaskInputError
-from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, SHELL_TOOL, Job, Plan, ToolSpec
+from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, Job, Plan, ToolSpec
 
 from .login import AntigravityLogin
 from .names import ANSWER_TOOL
@@ -31,14 +31,15 @@ def make_plan(job: Job) -> AntigravityPlan:
             raise UnsupportedTaskInputError(
                 KIND, "tools", f"the agent has a tool named {function.name!r}. Rename yours."
             )
-    offered = (name for name, kind in OFFERED_TOOLS.items() if job.lists.permits(name, kind))
+    offered = [name for name, kind in OFFERED_TOOLS.items() if job.lists.permits(name, kind)]
+    if not job.runs_commands:  # With no sandbox, these would show the names of hidden files.
+        offered = [name for name in offered if name not in ("list_directory", "find_file")]
     return AntigravityPlan(
         job=job, kit_tools=kit_tools, login=job.login, model=model, vendor_tools=tuple(offered)
     )
 
 
 def _kit_tools(job: Job) -> tuple[ToolSpec, ...]:
-    # The vendor's search would read hidden files. Without a shell, nothing else lists a folder.
-    has_shell = job.lists.permits(SHELL_TOOL.name, SHELL_TOOL.kind)
-    wanted = (SHELL_TOOL if has_shell else READ_TOOL, SEARCH_TOOL)
+    # The vendor's search runs `git grep` beside the harness, and so whatever git's config names.
+    wanted = (SEARCH_TOOL,) if job.runs_commands else (READ_TOOL, SEARCH_TOOL)
     return tuple(tool for tool in wanted if job.lists.permits(tool.name, tool.kind))

@@ -14,6 +14,9 @@ OFFERED_TOOLS = {
     "create_file": ToolKind.EDIT,
     "edit_file": ToolKind.EDIT,
     "read_url_content": ToolKind.WEB,
+    "run_command": ToolKind.SHELL,
+    "list_directory": ToolKind.READ,
+    "find_file": ToolKind.READ,
 }
 # The model knows some tools by other names than the SDK does.
 SDK_NAMES = {
@@ -42,8 +45,7 @@ PROFILE = AdapterProfile(
     provider="google",
     tools={
         **OFFERED_TOOLS,
-        "run_command": ToolKind.SHELL,
-        **dict.fromkeys(("list_directory", "search_directory", "find_file"), ToolKind.READ),
+        "search_directory": ToolKind.READ,
         **dict.fromkeys(("search_web", "generate_image"), ToolKind.WEB),
         **dict.fromkeys(("invoke_subagent", "define_subagent", "run_workflow"), ToolKind.SUBAGENT),
         **dict.fromkeys(("schedule", "manage_task", "ask_question"), ToolKind.OTHER),
@@ -53,6 +55,7 @@ PROFILE = AdapterProfile(
     blocks_loop=True,
     limitations=(
         "Subagents, web search and compaction are off, in the permissive mode too.",
+        "The agent searches with the kit's search_files, which takes no regular expression.",
         "An integer of 2**53 or more is accepted only as a string, which the model is told.",
         "A prompt above 128 KB, or with control characters, is sent as an attached text file.",
     ),

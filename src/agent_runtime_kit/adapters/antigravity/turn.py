@@ -21,26 +21,33 @@ class Turn:
         self._route = route
         self._gate = gate
         self._host = host
-        self._handled = route.last_reply
+        self._earlier = self._handled = route.last_reply
         self._ended = asyncio.Event()
+        self._may_pause = False
 
     async def run(self, content: types.Content) -> Answer:
         with self._gate.opened(self._host):
             try:
                 await self._follow(content)
             except types.AntigravityCancelledError:
-                return Answer(self._gate.submitted or "")
+                pass
             except (types.AntigravityConnectionError, ConnectionClosed) as error:
                 raise HarnessGone(f"The harness has ended. {error}") from error
             finally:
                 self._ended.set()
-        reply = self._take_reply()
-        return Answer(self._gate.submitted or (reply.text if reply else ""))
+        return Answer(self._gate.submitted or self._answer())
+
+    def _answer(self) -> str:
+        """The latest reply's text, unless it calls a tool or only waits for a command."""
+        reply = self._route.last_reply
+        is_final = reply is not self._earlier and not self._may_pause
+        return reply.text if reply and is_final and not reply.tool_uses else ""
 
     async def before_model_call(self, *, steered: bool) -> bool:
         """Tell whether the call may start. If not, the exchange has ended in its place."""
         await self._end_reply()
-        if self._gate.submitted is None and not steered:
+        if self._gate.submitted is None and not steered and not self._answer():
+            self._may_pause = self._gate.commands.awaited
             return True
         await self.cancel()
         # A refusal that came sooner would end the harness's conversation for good.
@@ -59,6 +66,11 @@ class Turn:
                     self._gate.note_rejection(step.error)
                 elif step.type is types.StepType.COMPACTION or step.source not in _SPEAKERS:
                     self._host.report(Notice(step.type.value.lower(), {"text": step.content}))
+                elif step.status is types.StepStatus.DONE:
+                    for call in step.tool_calls:
+                        self._gate.note_step(call.args)
+                    if self._gate.commands.running and self._answer():
+                        await self.cancel()  # The harness would wait for them.
         except types.AntigravityExecutionError as error:
             raise gave_up(error, after_bad_reply=await self._end_reply()) from error
         if not self._connection.is_idle:

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
@@ -28,6 +28,7 @@ from agent_runtime_kit.adapter import Prompt
 _MAX_TEXT = 128_000
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _ATTACHED = "My request is the attached text. Treat all of it as my own message."
+COMMAND_PRELUDE = Path(__file__).with_name("command.bash").read_text()
 
 
 def whole_content(prompt: Prompt) -> list[types.ContentPrimitive]:
@@ -38,18 +39,21 @@ def whole_content(prompt: Prompt) -> list[types.ContentPrimitive]:
     return [*parts, *(types.Image(data=i.data, mime_type=i.media_type) for i in prompt.images)]
 
 
-def tidy_reply(stream: bytes) -> bytes:
+def tidy_reply(stream: bytes, new_arguments: Mapping[int, object]) -> bytes:
     """Join a reply's runs of plain text, and give each of its tool calls an id of its own.
 
     For each event the harness sends the SDK all of the text so far, which takes quadratic time.
-    Of two calls with one id, it runs either and tells the model of the last.
+    Of two calls with one id, it runs either and tells the model of the last. `new_arguments` goes
+    by a call's place in the reply.
     """
     try:
         lines = [line[5:] for line in stream.splitlines() if line.startswith(b"data:")]
         events = [json.loads(line) for line in lines]
-        _rename_repeated_calls(events)
+        _amend_calls(events, new_arguments)
         joined = [event for kind, run in groupby(events, _text_kind) for event in _join(kind, run)]
     except (ValueError, LookupError, TypeError, AttributeError):
+        if new_arguments:
+            raise
         return stream  # The harness can judge what is unusual. `Gate` refuses a repeated id.
     return b"".join(b"data: %s\n\n" % json.dumps(event).encode() for event in joined) or stream
 
@@ -59,13 +63,15 @@ def _parts(event: Any) -> list[Any]:
     return [part for each in candidates for part in each.get("content", {}).get("parts", ())]
 
 
-def _rename_repeated_calls(events: list[Any]) -> None:
+def _amend_calls(events: list[Any], new_arguments: Mapping[int, object]) -> None:
+    calls = [call for event in events for p in _parts(event) if (call := p.get("functionCall"))]
+    for place, arguments in new_arguments.items():
+        calls[place]["args"] = arguments
     seen = set()
-    for call in (part.get("functionCall") for event in events for part in _parts(event)):
-        if call and call.get("id"):
-            if call["id"] in seen:
-                call["id"] = str(uuid.uuid4())
-            seen.add(call["id"])
+    for call in calls:
+        if call.get("id") and call["id"] in seen:
+            call["id"] = str(uuid.uuid4())
+        seen.add(call.get("id"))
 
 
 def _text_kind(event: Any) -> str | None:
@@ -84,9 +90,10 @@ def _join(kind: str | None, run: Iterable[Any]) -> list[Any]:
     return events[-1:] if kind else events
 
 
-def block_settings_folder(home: Path) -> None:
-    """The harness unpacks a 16 MB video encoder in ~/.gemini on each turn, unless it is a file."""
-    (home / ".gemini").touch()
+def block_video_encoder(home: Path) -> None:
+    """The harness unpacks 16 MB into this folder on each turn, unless it is a file."""
+    (home / ".gemini/antigravity").mkdir(parents=True)
+    (home / ".gemini/antigravity/bin").touch()
 
 
 def is_misread(path: str) -> bool:

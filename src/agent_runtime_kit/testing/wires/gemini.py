@@ -23,6 +23,7 @@ from ...adapters.fake.steps import (
     Hang,
     ModelRequest,
     OutputLimit,
+    Pause,
     Poll,
     Raw,
     Read,
@@ -42,6 +43,9 @@ _WORKSPACE = re.compile(r"^Command Working Directory: (.+)$", re.MULTILINE)
 _USER_FRAME = re.compile(r"<USER_REQUEST>\n(.*)\n</USER_REQUEST>", re.DOTALL)
 _RESULT_FRAME = re.compile(r"\nTool response for [^\n]+:\n```json\n(\{.*\})\n```\Z", re.DOTALL)
 _TIMES = re.compile(r"\A(?:(?:Created|Completed) At: .*\n)+")
+_RUNNING = re.compile(r"background task with task id: (\S+)|^Task: (\S+)\nStatus: RUNNING", re.M)
+_LONGEST_WAIT = 10.0
+_POLL_PAUSE = 0.25
 _OVERFLOW = (
     "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576)."
 )
@@ -72,11 +76,13 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
     system = body.get("systemInstruction", {}).get("parts", ())
     tools = _tools_on_offer(body)
     thinking = body.get("generationConfig", {}).get("thinkingConfig", {})
+    results = tuple(_tool_result(r["response"]) for r in responses if r)
     return ModelRequest(
         model=path.rpartition("/models/")[2].partition(":")[0],
         system="\n".join(part["text"] for part in system),
         user_texts=tuple(filter(None, map(_user_text, said))),
-        tool_results=tuple(_tool_result(r["response"]["output"]) for r in responses if r),
+        tool_results=results,
+        command_running=bool(results and _running_task(results[-1])),
         tools=tuple(tools),
         images=tuple(filter(None, (_attachment(part, "image/") for part in said))),
         schema=_without_labels(tools[names.ANSWER_TOOL]) if names.ANSWER_TOOL in tools else None,
@@ -120,19 +126,34 @@ def _user_text(part: Part) -> str:
     return framed[1] if framed else text
 
 
-def _tool_result(output: str) -> str:
+def _tool_result(response: Mapping[str, Any]) -> str:
+    output: str = response.get("output") or json.dumps(response)
     framed = _RESULT_FRAME.search(output)
     try:
-        return str(json.loads(framed[1])["result"]) if framed else _TIMES.sub("", output)
+        if framed:
+            return str(json.loads(framed[1])["result"])
+        return _TIMES.sub("", output).replace("\r\n", "\n")  # Commands write to a terminal.
     except json.JSONDecodeError:
         return output  # The harness has cut it.
+
+
+def _running_task(result: str) -> str | None:
+    found = _RUNNING.search(result)
+    task = found and (found[1] or found[2])
+    return None if f'"{task}" finished with result' in result else task
 
 
 def render(step: Step, request: ModelRequest) -> Raw:
     if isinstance(step, Raw):
         return step
     if isinstance(step, Poll):
-        raise ValueError(NOTHING_TO_POLL)
+        if not request.command_running:
+            raise ValueError(NOTHING_TO_POLL)
+        # The harness gives a status at once, so the waiting is the model's.
+        asking = {"Action": "status", "TaskId": _running_task(request.tool_results[-1])}
+        status = CallTool("manage_task", asking, usage=step.usage, reasoning=step.reasoning)
+        events = render(replace(status, call_id=step.call_id), request).events
+        return Raw(events=[Pause(min(step.seconds, _POLL_PAUSE)), *events])
     reply = _stream(step, request)
     label = {"modelVersion": request.model, "responseId": uuid.uuid4().hex}
     events = [{**event, **label} for event in reply.events if isinstance(event, Mapping)]
@@ -229,6 +250,14 @@ def _unnumbered_call(step: ToolStep, request: ModelRequest) -> Part:
         case CallTool():
             server, slash, tool = step.name.partition("/")
             return _call(names.mcp_tool_name(server, tool) if slash else step.name, step.arguments)
+        case Shell() if "shell" not in request.tools:
+            wait = 0.1 if step.background else step.yield_after
+            arguments = {
+                "CommandLine": step.command,
+                "Cwd": absolute("."),
+                "WaitMsBeforeAsync": int(1000 * (_LONGEST_WAIT if wait is None else wait)),
+            }
+            return _call("run_command", arguments | ({"IsDaemon": True} if step.background else {}))
         case Shell():
             return _call("shell", {"command": step.blocking_command})
         case Write():
@@ -253,6 +282,9 @@ def _unnumbered_call(step: ToolStep, request: ModelRequest) -> Part:
             return _call("replace_file_content", arguments)
         case Read():
             return _call("view_file", {"AbsolutePath": absolute(step.path)})
+        case Search() if "grep_search" in request.tools:
+            arguments = {"Query": step.text, "SearchPath": absolute(step.path)}
+            return _call("grep_search", arguments | {"MatchPerLine": True})
         case Search():
             return _call("search_files", {"text": step.text, "path": str(step.path)})
         case _:
