@@ -23,19 +23,17 @@ def test_only_vetted_tools_are_on_offer_and_the_model_may_call_them(run, model):
     run(permissions=WIDEST)
     assert set(model.requests[0].tools) == {
         *("view_file", "write_to_file", "replace_file_content", "read_url_content"),
-        *("shell", "search_files"),
+        *("run_command", "manage_task", "list_dir", "find_by_name", "search_files"),
     }
 
 
-def test_forced_calls_of_the_vendors_shell_workflows_and_subagents_do_nothing(run, workspace):
-    command = {"CommandLine": "touch ran", "Cwd": str(workspace), "WaitMsBeforeAsync": 5000}
+def test_forced_calls_of_the_vendors_workflows_and_subagents_do_nothing(run, workspace):
     result = run(
-        CallTool("run_command", command),
         CallTool("run_workflow", {"Script": f"open('{workspace}/ran', 'w')"}),
         CallTool("define_subagent", {"name": "free", "enable_write_tools": True}),
         Write("allowed", "x"),
     )
-    assert statuses(result) == ["error", "denied", "denied", "ok"]
+    assert statuses(result) == ["denied", "denied", "ok"]
     assert [file.name for file in workspace.iterdir()] == ["allowed"]
 
 
@@ -55,13 +53,13 @@ def test_no_spelling_of_a_path_leaves_the_workspace(run, workspace):
 
 def test_no_spelling_of_a_path_reads_a_hidden_file(run, model, workspace):
     (workspace / "secret").write_text("hidden-text")
-    (workspace / ".env").write_text("visible-text")
+    (workspace / ".plain").write_text("visible-text")
     run(
         Read("x\\..\\secret"),
         CallTool("view_file", {"AbsolutePath": f"file://{workspace}/secre%74"}),
         CallTool("read_url_content", {"Url": f"file://{workspace}/secret"}),
         Read("/proc/self/environ"),
-        Read(".env"),
+        Read(".plain"),
         permissions=PermissionProfile(network=True, hidden_paths=["secret"]),
     )
     seen = "\n".join(model.requests[-1].tool_results)

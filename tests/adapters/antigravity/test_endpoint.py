@@ -89,6 +89,9 @@ def test_the_endpoint_receives_what_the_stock_harness_sends(account, model, work
         edits = PermissionProfile(allowed_tools=["edit"])
         assert account.run(url, workspace, permissions=edits, reasoning_effort="low").is_success
         (workspace / "file").unlink()
+        surroundings = re.search(
+            "<user_system_instructions>\n(.*)\n</user_s", model.requests[0].system, re.S
+        )[1]
 
         model.play([Raw(events=events), Reply()])
         low = types.GeminiModelOptions(thinking_level="low")
@@ -101,6 +104,7 @@ def test_the_endpoint_receives_what_the_stock_harness_sends(account, model, work
             model=types.ModelTarget(name="gemini-3.8-flash", endpoint=kind(**given, options=low)),
             capabilities=types.CapabilitiesConfig(enabled_tools=tools, enable_subagents=False),
             workspaces=[str(workspace)],
+            system_instructions=surroundings,
             conversation_id="0" * 32,
             session_continuation_mode=types.SessionContinuationMode.CREATE_OR_RESUME,
         )
@@ -118,7 +122,7 @@ def test_the_harness_holds_no_key_and_no_token(account, model, workspace, monkey
     held = []
 
     def look(request):
-        (harness,) = [p for p in psutil.Process().children() if p.name() == "localharness"]
+        (harness,) = [p for p in psutil.Process().children(True) if p.name() == "localharness"]
         held.append(str([harness.environ(), harness.cmdline()]))
         return Reply()
 

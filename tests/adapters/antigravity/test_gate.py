@@ -64,7 +64,7 @@ def test_a_call_that_the_harness_rejects_is_audited_as_the_model_wrote_it(run, w
     result = run(Together([Shell("true"), relative, Write("skipped", "x")]), CallTool("missing"))
     assert (result.output, result.rounds) == ("Done.", 3)
     assert audits(result) == [
-        ("shell", "ok"),
+        ("run_command", "ok"),
         *((name, "error") for name in ("view_file", "create_file", "missing")),
     ]
     rejected = result.tool_calls[1]
@@ -80,7 +80,7 @@ def test_a_call_that_turns_invalid_while_it_waits_holds_up_nothing(run, workspac
     edit = Edit("link" if link else "file", "old", "new")
     result = run(Together([Shell("sleep 0.1; rm file"), edit, Shell("true")]), stall_timeout=5)
     assert (result.output, len(result.tool_calls)) == ("Done.", 3)
-    assert audits(result)[:2] == [("shell", "ok"), ("edit_file", "error")]
+    assert audits(result)[:2] == [("run_command", "ok"), ("edit_file", "error")]
 
 
 def test_an_mcp_servers_output_pattern_is_not_run(run, model, files_server):

@@ -8,7 +8,7 @@ import sys
 import pytest
 from google.antigravity import types
 
-from agent_runtime_kit.adapters.antigravity import process
+from agent_runtime_kit.adapters.antigravity import connection
 from agent_runtime_kit.adapters.antigravity.workarounds import tidy_reply
 from agent_runtime_kit.testing import CallTool, Pause, Raw, Reply, Shell, Together, Write
 from tests.adapters.antigravity.bare import run_stock, stock_config
@@ -74,13 +74,13 @@ def test_tidying_joins_only_plain_text_of_one_kind():
     thought, signed = {"text": "t", "thought": True}, {"text": "s", "thoughtSignature": "c2ln"}
     given = stream(thought, thought, {"text": "a"}, {"text": "b"}, signed, {"text": "c"})
     joined = stream(thought | {"text": "tt"}, {"text": "ab"}, signed, {"text": "c"})
-    assert tidy_reply(given) == joined
+    assert tidy_reply(given, {}) == joined
     for unusual in (b'{"candidates": []}', b"data: {\n\n", b"data: [1]\n\n"):
-        assert tidy_reply(unusual) == unusual
+        assert tidy_reply(unusual, {}) == unusual
 
 
 def test_the_gate_refuses_a_repeated_id_that_was_not_renamed(run, workspace, monkeypatch):
-    monkeypatch.setattr(process, "tidy_reply", lambda stream: stream)
+    monkeypatch.setattr(connection, "tidy_reply", lambda stream, _: stream)
     assert run(Together([Write(name, "x", call_id="same") for name in ("one", "two")])).is_success
     assert [file.name for file in workspace.iterdir()] == ["one"]
 
