@@ -49,6 +49,11 @@ _TOOLCHAINS: tuple[tuple[str, ...], ...] = (
     ("", "~/.nix-profile", "/run/current-system/sw", "/opt/local", "/opt/rh"),
     ("PLAYWRIGHT_BROWSERS_PATH", "$XDG_CACHE_HOME/ms-playwright"),
 )
+# A version in one of these folders may be a link to an installation elsewhere.
+_LINKED_VERSIONS = (
+    ("RUSTUP_HOME", "~/.rustup", "toolchains"),
+    ("PYENV_ROOT", "~/.pyenv", "versions"),
+)
 # These choose among the installed versions.
 _VERSIONS = ("PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN", "CONDA_DEFAULT_ENV")
 VARIABLES = (*(variable for variable, *_ in _TOOLCHAINS if variable), *_VERSIONS)
@@ -71,6 +76,8 @@ def add_toolchains(survey: Survey, path: Iterable[str], interpreters: Iterable[s
         for place in places:
             survey.show(place)
     survey.variables |= {v: survey.environment[v] for v in _VERSIONS if v in survey.environment}
+    for variable, usual, versions in _LINKED_VERSIONS:
+        _add_linked_versions(survey, f"{survey.named(variable) or usual}/{versions}")
     for python in interpreters:
         _add_program(survey, python)
         _add_programs(survey, dirname(python))
@@ -98,6 +105,13 @@ def add_environment(survey: Survey, venv: str) -> None:
             disk.follow(f"{venv}/bin/python", survey.links)
             survey.show(programs)
             _add_installation(survey, prefix)
+
+
+def _add_linked_versions(survey: Survey, place: str) -> None:
+    folder = survey.find(place)
+    for version in survey.disk.entries(folder) if folder else ():
+        if version.is_symlink():
+            _add_programs(survey, f"{version.path}/bin")
 
 
 def _add_programs(survey: Survey, given: str) -> None:
