@@ -146,13 +146,15 @@ async def test_cargo_unpacks_a_crate_into_its_store(
     asked = [find("rustc"), "--print", "sysroot"]
     sysroot = subprocess.check_output(asked, env=REAL_ENVIRONMENT, text=True).strip()
     (home / ".cargo/bin").mkdir(parents=True)
-    shutil.copy(find("rustup"), home / ".cargo/bin")
-    for name in ("cargo", "rustc"):
-        (home / ".cargo/bin" / name).symlink_to("rustup")
     rustup = tmp_path / rustup_home
     write(rustup / "settings.toml", 'version = "12"\ndefault_toolchain = "own"\n')
     (rustup / "toolchains").mkdir()
     (rustup / "toolchains/own").symlink_to(sysroot)  # As `rustup toolchain link` does.
+    if proxy := shutil.which("rustup", path=REAL_PATH):
+        shutil.copy(proxy, home / ".cargo/bin")
+    for name in ("cargo", "rustc"):  # Not every system packages rustup itself.
+        target = "rustup" if proxy else rustup / "toolchains/own/bin" / name
+        (home / ".cargo/bin" / name).symlink_to(target)
     if not rustup.is_relative_to(home):
         monkeypatch.setenv("RUSTUP_HOME", str(rustup))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
+from .hosts import CA_VARIABLES
 from .scratch import Scratch
 
 _INHERITED = (
@@ -17,8 +18,8 @@ _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _INHERITED_ONLINE = (
     *_PROXIES,
     *(name.lower() for name in _PROXIES),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT"),
-    *("GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "UV_NATIVE_TLS"),
+    *CA_VARIABLES,
+    "UV_NATIVE_TLS",
 )
 
 

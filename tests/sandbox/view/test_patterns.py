@@ -84,11 +84,16 @@ def test_a_search_skips_a_match_that_was_made_later():
 
 def test_plain_entries_name_one_path_even_with_odd_characters():
     names = ["key", "app/[id].tsx", "app/$route.tsx"]
-    for name in (*names, "sub/key", "app/i.tsx"):
+    for name in (*names, "sub/key"):
         write(name)
     drawn = boundary(hidden_paths=[*names, "missing"])
     assert {drawn.access(name) for name in (*names, "missing")} == {Access.NONE}
-    assert drawn.access("sub/key") is drawn.access("app/i.tsx") is Access.WRITE
+    assert drawn.access("sub/key") is Access.WRITE
+
+
+def test_a_file_that_is_named_like_a_pattern_does_not_turn_it_off():
+    write("key?.pem")
+    assert boundary(hidden_paths=["key?.pem"]).access("key1.pem") is Access.NONE
 
 
 @pytest.mark.parametrize(

@@ -20,13 +20,14 @@ from tests.sandbox.support import boundary, shell
 from tests.sandbox.view.support import git, needs_bubblewrap, program, readable, write
 
 pytestmark = [needs_bubblewrap, pytest.mark.usefixtures("home")]
+SHADOW = ["/etc/shadow"] if os.getuid() == 0 else []
 CREDENTIALS = (".pgpass", ".cargo/credentials.toml", ".bash_history", ".ssh/id_ed25519")
 
 
 def test_the_rest_of_the_computer_is_out_of_sight(home, tmp_path):
     write(home / ".cargo/registry/crate")
     others = [write(home / name) for name in (*CREDENTIALS, "other/.env", "notes.txt")]
-    others += [write(tmp_path / "sibling"), "/etc/shadow"]
+    others += [write(tmp_path / "sibling"), *SHADOW]
     assert readable(boundary(), *others, write("own"), "/etc/passwd") == [
         Path("own").absolute(),
         "/etc/passwd",
@@ -71,7 +72,7 @@ def test_with_all_in_view_credentials_and_other_tasks_stay_hidden(home, tmp_path
     plain = [write(home / "notes.txt"), write(tmp_path / "sibling")]
     credentials = [write(home / name) for name in CREDENTIALS]
     with watched_scratch() as other:
-        files = [*plain, *credentials, write(other.path / "file"), "/etc/shadow"]
+        files = [*plain, *credentials, write(other.path / "file"), *SHADOW]
         assert readable(boundary(**wide), *files) == plain
 
 
@@ -142,8 +143,9 @@ def test_equal_tasks_get_equal_boundaries_until_a_toolchain_is_installed(home):
 def test_the_callers_interpreter_and_the_workspaces_environment_run(tmp_path):
     venv.create(tmp_path / "environments/app", symlinks=True)
     Path(".venv").symlink_to(tmp_path / "environments/app")
-    command = f".venv/bin/python -c 'import ssl' && {shlex.quote(sys.executable)} -c 'import anyio'"
-    assert shell(command).exit_code == 0
+    say = "-c 'import ssl, sys; print(sys.prefix)'"
+    result = shell(f".venv/bin/python {say}; {shlex.quote(sys.executable)} {say}")
+    assert result.output == f"{Path.cwd()}/.venv\n{sys.prefix}\n"
 
 
 def test_links_that_an_earlier_task_planted_bring_nothing_in(home, monkeypatch):

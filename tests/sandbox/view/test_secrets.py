@@ -84,6 +84,7 @@ SETTINGS = {
     ".config/uv/uv.toml": '[[index]]\nurl = "https://index.test/?token=s3cret"\n',
     ".cargo/config.toml": 'registries.a = { index = "https://index.test", token = """\ns3cret""" }',
     ".condarc": "channels:\n  - https://index.test/t/s3cret-0123456789abcdef/main\n",
+    "miniconda3/.condarc": "channel_alias: https://me:s3cret@index.test\n",
     ".m2/settings.xml": '<settings xmlns="urn:a"><servers><server><username>s3cret</username>'
     "</server></servers><!-- <password>s3cret</password> --><url>index.test</url></settings>",
     ".gitconfig": '[url "https://s3cret@index.test/"]\ninsteadOf = a:\n[include]\npath = .more\n'

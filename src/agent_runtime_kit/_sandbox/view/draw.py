@@ -23,6 +23,7 @@ _VARIABLES = frozenset(
 )
 # Programs make their own folders in these, so they stay writable with a workspace below them.
 _SHARED_FOLDERS = (".cache", ".config", ".local", "share", "state", "go")
+_SHARED_PREFIX = "pytest-of-"
 _path = lru_cache(maxsize=4096)(Path)
 
 
@@ -98,7 +99,7 @@ class _View:
         self._keep_masks_out_of_git(top, git)
         for path in (top, *self._work):
             self._fence(path)
-        self._suit_other_owners(top)
+        self._trust_other_owners(top)
         self._variables["UV_LINK_MODE"] = "copy"  # It would warn that it cannot link across mounts.
 
     def boundary(self) -> Boundary:
@@ -238,16 +239,13 @@ class _View:
                 name = os.path.basename(folder)
                 if name.startswith(".") and path in self._readable:
                     return  # It is a tool's own folder, such as ~/.cargo around its credentials.
-                if name not in _SHARED_FOLDERS and not name.startswith("pytest-of-"):
+                if name not in _SHARED_FOLDERS and not name.startswith(_SHARED_PREFIX):
                     self._rules[folder] = self._rules[above]
                     return
 
-    def _suit_other_owners(self, top: str) -> None:
-        if sys.platform != "linux":
-            return
-        if os.geteuid() == 0:  # tar would try to restore owners, which the sandbox cannot.
-            self._variables["TAR_OPTIONS"] = "--no-same-owner"
-        if os.stat(top).st_uid != os.geteuid():  # Git would distrust the repository.
+    def _trust_other_owners(self, top: str) -> None:
+        """Git distrusts a repository of another user's, whose config might run programs."""
+        if sys.platform == "linux" and os.stat(top).st_uid != os.geteuid():
             file = self._disk.follow(f"{self._survey.home}/.gitconfig")
             if lookup(self._rules, file) is Access.NONE:
                 self._rewritten[file] = (

@@ -63,10 +63,17 @@ class HiddenPaths:
         if "\0" in entry:
             raise _refusal(entry, "no path has a NUL in it. Remove it")
         path = os.path.join(self._workspace, os.path.expanduser(entry))
-        if os.path.lexists(path):  # Names such as [id].tsx and $route.tsx are real.
-            self.plain.add(os.path.realpath(path))
-            if "*" not in entry:
-                return
+        if not os.path.lexists(path):
+            self._add_checked(entry, path)
+            return
+        # Names such as [id].tsx and $route.tsx are real. But an agent could make a file that is
+        # named like a pattern, which must not turn the pattern off.
+        self.plain.add(os.path.realpath(path))
+        if _WILDCARD.search(entry):
+            with suppress(FieldError):
+                self._add_checked(entry, path)
+
+    def _add_checked(self, entry: str, path: str) -> None:
         text = entry.removeprefix("!")
         if os.path.expanduser(text).startswith("~") and "/" in text:
             raise _refusal(entry, "there is no such user. Write the path out")

@@ -18,12 +18,13 @@ _SETTINGS: tuple[tuple[str, ...], ...] = (
     ("UV_CONFIG_FILE", "$XDG_CONFIG_HOME/uv/uv.toml", "/etc/uv/uv.toml"),
     ("", "$XDG_CONFIG_HOME/pypoetry/config.toml", "$XDG_CONFIG_HOME/mise/config.toml"),
     ("CONDARC", "~/.condarc"),
-    ("NPM_CONFIG_USERCONFIG", "~/.npmrc", "/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"),
+    ("NPM_CONFIG_USERCONFIG", "~/.npmrc", "/etc/npmrc", "/usr/local/etc/npmrc"),
     ("", "~/.yarnrc", "~/.yarnrc.yml", "$XDG_CONFIG_HOME/pnpm/rc", "$XDG_CONFIG_HOME/go/env"),
     ("", "$CARGO_HOME/config.toml", "$CARGO_HOME/config"),
     ("", "~/.m2/settings.xml", "~/.m2/toolchains.xml", "/etc/maven/settings.xml"),
     ("", "/etc/environment"),
 )
+_IN_INSTALLATIONS = (".condarc", "pip.conf", "etc/npmrc", "conf/settings.xml")
 VARIABLES = tuple(variable for variable, *_ in _SETTINGS if variable)
 
 
@@ -34,6 +35,9 @@ def add_settings(survey: Survey, *, network: bool) -> None:
             survey.variables[variable] = named
         for place in places:
             _add(survey, place, names)
+    for folder in [path for path, how in survey.shown.items() if how is Shown.READ_ONLY]:
+        for name in _IN_INSTALLATIONS:
+            _add(survey, f"{folder}/{name}", names)
     _add_as_it_is(survey, GIT_IGNORE)
     _add_as_it_is(survey, "$XDG_CONFIG_HOME/git/attributes")
 

@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ..hosts import CA_VARIABLES
 from .paths import nearest
 from .survey import BASES, Survey
 
@@ -20,17 +21,13 @@ _TEMP_FOLDERS = ("/tmp", "/var/tmp")
 _SPARE_HOME = "/tmp/home"
 # These are often links into /run.
 _NETWORK_SETTINGS = ("/etc/resolv.conf", "/etc/hosts")
-_CA_VARIABLES = (
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT"),
-    *("GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"),
-)
 _SECRETS = (
     *("/etc/shadow", "/etc/gshadow", "/etc/ssl/private", "/etc/pki/tls/private"),
     *("/etc/apt/auth.conf", "/etc/apt/auth.conf.d", "/etc/kubernetes", "/etc/rancher"),
     *("/etc/secrets", "/run/secrets", "/run/credentials", "/var/run/secrets"),
     "/usr/src/app",  # Where many container images keep the calling program.
 )
-VARIABLES = _CA_VARIABLES
+VARIABLES = CA_VARIABLES
 
 
 def add_system(survey: Survey, *, online: bool) -> None:
@@ -39,7 +36,7 @@ def add_system(survey: Survey, *, online: bool) -> None:
     _add_private_folders(survey)
     for file in _NETWORK_SETTINGS if online else ():
         survey.show(file)
-    for variable in _CA_VARIABLES if online else ():
+    for variable in CA_VARIABLES if online else ():
         for path in survey.environment.get(variable, "").split(os.pathsep):
             if path.startswith("/"):
                 survey.show(path)
