@@ -13,15 +13,12 @@ from huggingface_hub import snapshot_download
 from safetensors import deserialize
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# It was trained on 8,192 tokens. A coding agent's first request is longer, and llama-server
-# refuses what is longer than the file says.
-CONTEXT = 65536
 
 
 def convert(folder, out):
     config = json.loads((folder / "config.json").read_text())
     writer = gguf.GGUFWriter(out, "llama")
-    writer.add_context_length(CONTEXT)
+    writer.add_context_length(config["max_position_embeddings"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])

@@ -12,7 +12,7 @@ SERVER = os.environ.get("AGENT_RUNTIME_LLAMA", "").rstrip("/")
 KEY = "local-key"
 pytestmark = [
     pytest.mark.skipif(not SERVER, reason="It needs a llama-server: see docs/local-models.md."),
-    pytest.mark.timeout(3600),
+    pytest.mark.timeout(1200),
     pytest.mark.anyio,
 ]
 ENDPOINTS = {"claude": {"ANTHROPIC_BASE_URL": SERVER}, "codex": {"OPENAI_BASE_URL": f"{SERVER}/v1"}}
@@ -40,7 +40,6 @@ async def test_usage_equals_the_servers_own_count(kind, tmp_path):
                 working_directory=tmp_path / "work",
                 model="smollm2",
                 session_id=session_id,
-                stall_timeout=1500,  # The server is silent while it reads the prompt.
             )
             result = await runtime.run(task)
             read, written = counted()
