@@ -307,3 +307,21 @@ async def test_runs_cancels_and_closes_in_any_order_leave_nothing(adapter, seed)
             await asyncio.gather(*(act(runtime) for _ in range(30)))
             assert (await runtime.run(AgentTask("quick"))).is_success
     assert adapter.running() == []
+
+
+async def test_a_full_pool_waits_for_a_process_that_is_still_closing_its_context(
+    adapter, monkeypatch
+):
+    @asynccontextmanager
+    async def open_slowly_closed(self, plan, temp):
+        self.reusable = False
+        yield self
+        await asyncio.sleep(0.1)
+        self.reusable = plan.job.model != "spoils"
+
+    monkeypatch.setattr(Sleeper, "open", open_slowly_closed)
+    async with AdapterRuntime(adapter, max_processes=1) as runtime:
+        pids = [
+            (await runtime.run(AgentTask("quick", model=m))).output for m in ("a", "spoils", "b")
+        ]
+    assert pids[0] == pids[1] != pids[2]

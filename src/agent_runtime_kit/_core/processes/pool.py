@@ -150,6 +150,9 @@ class Pool:
         if len(self._slots) < self._settings.max_processes or not self._idle:
             return self._new_slot(None, plan)
         least_useful = min(self._idle, key=lambda s: (not _is_spent(s), self._idle[s].promised))
+        # Some processes can tell that they are reusable only once their last context has closed.
+        if least_useful.context is None and least_useful.was_launched_for(plan):
+            return least_useful
         return self._new_slot(least_useful, plan)
 
     def _new_slot(self, replaces: Slot | None, plan: Plan) -> Slot:

@@ -78,7 +78,10 @@ class Slot(Progress[SlotState]):
 
     def serves(self, plan: Plan) -> bool:
         """Tell whether this plan would find its process running."""
-        return self.reusable and self._process_key == plan.process_key
+        return self.reusable and self.was_launched_for(plan)
+
+    def was_launched_for(self, plan: Plan) -> bool:
+        return self.state is SlotState.RUNNING and self._process_key == plan.process_key
 
     def order(self, plan: Plan) -> Context:
         self.release()
