@@ -7,6 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from .._concurrency.blocking import in_thread
+from .._interface.job import Job
+from .._interface.profile import AdapterProfile
 from .._interface.tools import SHELL_TOOL
 from .._sandbox.layout import SandboxError
 from .._values.availability import AvailabilityReason, RuntimeAvailability
@@ -15,6 +17,7 @@ from .._values.errors import (
     AgentRuntimeUnavailableError,
     UnsupportedTaskInputError,
 )
+from .._values.permissions import ToolKind
 from .._values.task import AgentTask
 from .._values.updates import VendorError
 from .admission.admit import Admitted
@@ -46,11 +49,24 @@ async def connect(
         )
     except SandboxError as error:
         raise AgentRuntimeUnavailableError(resources.profile.kind, str(error)) from None
+    if plan.job.boundary.allowed_hosts and not (sandbox or SHELL_TOOL in plan.kit_tools):
+        _refuse_own_shell(resources.profile, plan.job)
     await prices.done()
     model = lease.context.connection.session.model
     if refusal := resources.admission.price_refusal(task, admitted.prices, model):
         raise refusal
     return found
+
+
+def _refuse_own_shell(profile: AdapterProfile, job: Job) -> None:
+    shells = [name for name, kind in profile.tools.items() if kind is ToolKind.SHELL]
+    if any(job.lists.permits(name, ToolKind.SHELL) for name in shells):
+        raise UnsupportedTaskInputError(
+            profile.kind,
+            "permissions",
+            "allowed_hosts needs the kit's sandbox, and this runtime's shell runs elsewhere. "
+            "Use network=True, or another runtime.",
+        )
 
 
 async def warm(resources: Resources, task: AgentTask[Any]) -> None:

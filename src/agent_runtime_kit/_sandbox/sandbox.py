@@ -103,6 +103,8 @@ class Sandbox:
         """Return a program that starts the vendor's binary under the same mounts, with the network.
 
         Of this program's variables it keeps only those named. Start it before any command has run.
+        Give the binary a `HOME` and a `PATH` that no command can write to, and see that it runs
+        no git in the workspace: only its shells lead through the door.
         """
         dropped = [n for n in os.environ if n.isidentifier() and n not in keep_variables]
         script = self._layout.scratch.path / "launch"

@@ -2,11 +2,20 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_runtime_kit import AgentTask, ToolCall
+from agent_runtime_kit import (
+    AgentTask,
+    FakeAgentRuntime,
+    PermissionProfile,
+    ToolCall,
+    ToolKind,
+    UnsupportedTaskInputError,
+)
 from agent_runtime_kit.adapter import (
     ADAPTER_FIELDS,
     AdapterProfile,
@@ -114,3 +123,12 @@ def test_a_silent_model_stalls_although_a_dev_server_is_running():
 
     result = AdapterRuntime(Scripted(work)).run_sync(AgentTask("g", stall_timeout=0.1, timeout=30))
     assert (result.finish_reason, result.error_kind) == ("timed_out", "connection")
+
+
+def test_allowed_hosts_is_refused_where_the_shell_is_not_in_the_kits_sandbox():
+    adapter = Scripted(lambda host: asyncio.sleep(0))
+    adapter.profile = replace(adapter.profile, tools={"terminal": ToolKind.SHELL})
+    task = AgentTask("g", permissions=PermissionProfile(allowed_hosts=["packages.test"]))
+    with pytest.raises(UnsupportedTaskInputError, match="allowed_hosts needs the kit's sandbox"):
+        AdapterRuntime(adapter).run_sync(task)
+    assert FakeAgentRuntime(like="claude").run_sync(task).is_success

@@ -75,7 +75,7 @@ class FakeAdapter:
         if self._like:
             with suppress(LoginProblem):  # The fake needs no login.
                 self._like.plan(dataclasses.replace(job, login=self._like.login()))
-        return Plan(job=job)
+        return Plan(job=job, kit_tools=(SHELL_TOOL,))
 
     def load(self) -> None:
         pass
