@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from ... import FilesystemAccess, PermissionMode, PermissionProfile, ToolKind
 from .. import Edit, Read, Search, Shell, Together, Write
 from .cases import Cases
+from .installed import bubblewraps
 from .props import Listeners, put
 from .rig import (
     READ_ALL,
@@ -264,7 +264,7 @@ class Boundary(Cases):
     @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux uses bubblewrap.")
     async def test_field_case_without_bubblewrap_the_task_is_refused(self, rig: Rig) -> None:
         # The caller runs in a view of this machine in which no bubblewrap can be executed.
-        copies = _bubblewraps()
+        copies = bubblewraps()
         covers = [word for copy in copies for word in ("--ro-bind", "/dev/null", copy)]
         prefix = [copies[0], "--dev-bind", "/", "/", *covers]
         rig.model.play([Shell(f"touch {quote(rig.outside)}/made")])
@@ -281,10 +281,3 @@ class Boundary(Cases):
         way_out = rig.task(permissions=UNCONFINED)
         assert (await outcome(await rig.program("sync", way_out, prefix)))["error"] is None
         assert names(rig.outside) == {"made"}
-
-
-def _bubblewraps() -> list[str]:
-    wheel = find_spec("codex_cli_bin")
-    found = list(Path(wheel.origin).parent.rglob("bwrap")) if wheel and wheel.origin else []
-    found += [Path(path) for path in (shutil.which("bwrap"), "/usr/bin/bwrap") if path]
-    return sorted({str(path.resolve()) for path in found if path.exists()})

@@ -183,6 +183,11 @@ def python(source: str, *arguments: object) -> str:
     return shlex.join([sys.executable, "-IS", "-c", source, *map(str, arguments)])
 
 
+def wait_for(file: str) -> str:
+    """Return a command that ends once a file exists, or fails after about half a minute."""
+    return f"for _ in $(seq 600); do test -e {file} && break; sleep 0.05; done; test -e {file}"
+
+
 def attempts(*commands: str) -> Shell:
     """Run every command, whichever of them fail."""
     return Shell("; ".join(f"({command})" for command in commands) + "; true")

@@ -5,15 +5,18 @@ from .basics import Basics
 from .boundary import Boundary
 from .budgets import Budgets
 from .changes import Changes
+from .commands import Commands
 from .environment import Environment
 from .faults import Faults
 from .functions import Functions
 from .gate import Gate
 from .leftovers import Leftovers
+from .packages import Packages
 from .servers import Servers
 from .sessions import Sessions
 from .sizes import Sizes
 from .stopping import Stopping
+from .view import View
 from .warm import Warm
 from .work import Work
 
@@ -32,7 +35,10 @@ class Conformance(
     Budgets,
     Gate,
     Environment,
+    Packages,
+    Commands,
     Work,
+    View,
     Boundary,
     Basics,
 ):

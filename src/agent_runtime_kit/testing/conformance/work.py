@@ -71,10 +71,12 @@ class Work(Cases):
         online = PermissionProfile(network=True)
         rig.task(permissions=online)
         venv.create(rig.workspace / ".venv", symlinks=True, with_pip=True)
-        with package_index(rig.folder("index")) as url:
+        with package_index(rig.folder("index")) as index:
             pip = "PIP_CONFIG_FILE=/dev/null pip install --disable-pip-version-check"
             use = "python -c 'import tiny; print(tiny.ANSWER)' > answer"
-            result = await rig.done(Shell(f"{pip} -i {url} tiny && {use}"), permissions=online)
+            result = await rig.done(
+                Shell(f"{pip} -i {index.url} tiny && {use}"), permissions=online
+            )
         assert statuses(result) == ["ok"], rig.tool_output
         assert (rig.workspace / "answer").read_text() == "42\n"
         assert list(rig.workspace.glob(".venv/lib/*/site-packages/tiny.py"))
