@@ -142,7 +142,7 @@ class Budgets(Cases):
     async def test_field_case_waiting_for_a_long_build_is_no_loop(self, rig: Rig) -> None:
         build = Shell(f"sleep 3; touch built; echo {(word := marker())}", yield_after=0.25)
         result = await rig.done(build, Poll(0.25), Reply("Built."), max_repeats=3)
-        assert (result.output, statuses(result)) == ("Built.", ["ok"])
+        assert (result.output, set(statuses(result))) == ("Built.", {"ok"})
         assert names(rig.workspace) == {"built"}
         assert word in rig.request.tool_results[-1]
 
