@@ -25,18 +25,21 @@ CLIENT_METHODS = (
     *("turn_start", "turn_steer", "turn_interrupt"),
     *("next_notification", "next_turn_notification", "unregister_turn_notifications"),
 )
-THREAD = {"cwd", "runtimeWorkspaceRoots", "approvalPolicy", "config", "model", "modelProvider"}
+THREAD = {"cwd", "sandbox", "approvalPolicy", "approvalsReviewer", "config", "model"}
+THREAD |= {"modelProvider", "developerInstructions"}
 REQUESTS = {
-    "thread/start": THREAD | {"developerInstructions", "environments", "experimentalRawEvents"},
-    "thread/resume": THREAD | {"developerInstructions", "threadId", "excludeTurns"},
-    "thread/fork": THREAD | {"developerInstructions", "threadId", "excludeTurns"},
+    "thread/start": THREAD | {"historyMode", "environments", "experimentalRawEvents"},
+    "thread/resume": THREAD | {"threadId", "excludeTurns"},
+    "thread/fork": THREAD | {"threadId", "excludeTurns"},
     "thread/inject_items": {"threadId", "items"},
     "account/read": set(),
     "thread/unsubscribe": {"threadId"},
     "thread/increment_elicitation": {"threadId"},
     "thread/decrement_elicitation": {"threadId"},
-    "turn/start": {"threadId", "input", "cwd", "environments", "effort", "outputSchema"},
-    "command/exec": {"command", "cwd", "timeoutMs", "sandboxPolicy"},
+    "turn/start": {"threadId", "input", "sandboxPolicy", "environments", "effort", "outputSchema"},
+    "environment/add": {"environmentId", "execServerUrl", "authBearerToken"},
+    "environment/info": {"environmentId"},
+    "environment/status": {"environmentId"},
     "config/read": set(),
     "hooks/list": {"cwds"},
     "skills/list": {"cwds", "forceReload"},
@@ -92,5 +95,5 @@ def test_the_binary_takes_every_request_that_we_send(binary, tmp_path):
 def test_the_binary_has_every_feature_that_we_switch(binary):
     listed = [line.split() for line in binary("features", "list").splitlines()]
     known = {words[0] for words in listed if "removed" not in words}
-    switched = {*FIXED_FEATURES, "shell_tool", "view_image", "network_proxy"}
+    switched = {*FIXED_FEATURES, "shell_tool", "view_image"}
     assert sorted(switched - known) == []

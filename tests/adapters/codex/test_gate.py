@@ -57,8 +57,8 @@ def assert_blocked(codex, result):
         ("chmod 000 .", UNCONFINED),
         ('rmdir "$PWD"', UNCONFINED),
         ('mv "$PWD" "$PWD.old"', UNCONFINED),
-        ('rm "$TMPDIR"/../hook-shell', UNCONFINED),
-        ('rm -r "$TMPDIR"/../hooks-*', UNCONFINED),
+        ('rm "$AGENT_RUNTIME_SCRATCH"/../../codex-*/hook-shell', UNCONFINED),
+        ('rm -r "$AGENT_RUNTIME_SCRATCH"/../../codex-*', UNCONFINED),
     ],
 )
 async def test_a_command_does_not_run_when_its_hook_cannot(codex, sabotage, permissions):

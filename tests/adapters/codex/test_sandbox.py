@@ -1,4 +1,4 @@
-"""The habits of Codex's own sandbox do not change what a profile means."""
+"""Codex's commands and patches run in the task's sandbox, with nothing of Codex's own added."""
 
 import asyncio
 import subprocess
@@ -8,41 +8,67 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from agent_runtime_kit import McpServerConfig, PermissionProfile, UnsupportedTaskInputError
-from agent_runtime_kit.testing import CallTool, Read, Reply, Shell, Write
+from agent_runtime_kit import McpServerConfig, PermissionProfile
+from agent_runtime_kit.testing import CallTool, Edit, Read, Reply, Shell, Write
 
 pytestmark = pytest.mark.anyio
 
 
-async def test_a_link_in_place_of_a_writable_path_opens_nothing(codex):
-    inner = codex.workspace / "a" / "b"
-    codex.put(codex.workspace / ".agents" / "notes", "x")
-    inner.mkdir(parents=True)
-    swap = f"mv $n $n.old; ln -sT {codex.outside} $n"
+async def test_ordinary_work_that_codexs_own_sandbox_refuses(codex):
+    codex.put(codex.workspace / "build" / "old", "x")
+    (codex.workspace / ".agents").symlink_to("build")
+    patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: new\n+text\n*** End Patch\nEND"
+    result = await codex.done(
+        Shell("rm -rf build .agents"),
+        Shell("git init -q"),
+        Write(".codex/notes", "x\n"),
+        Shell(f"true && {patch}\nrg text new"),
+    )
+    assert [call.status for call in result.tool_calls] == ["ok"] * 4
+    assert codex.names(codex.workspace) == [".codex", ".git", "new"]
+
+
+@pytest.mark.parametrize("denied", [[], ["shell"]])
+async def test_an_edit_through_the_callers_link_to_the_workspace(codex, denied):
+    link = codex.outside / "link"
+    link.symlink_to(codex.workspace)
+    codex.put(codex.workspace / "file", "old\n")
     await codex.done(
-        Shell(f"mv a moved; mkdir a; for n in a/b .codex .agents .aws .git; do {swap}; done"),
-        Shell(f"touch {codex.outside}/escaped; touch ran"),
-        permissions=PermissionProfile(writable_paths=[inner]),
+        Edit(link / "file", "old", "new"),
+        working_directory=link,
+        permissions=PermissionProfile(disallowed_tools=denied),
     )
-    assert inner.is_symlink()
-    assert (codex.workspace / "ran").exists()
+    assert (codex.workspace / "file").read_text() == "new\n"
+
+
+@pytest.mark.parametrize("in_session", [False, True])
+async def test_a_server_answers_later_commands_and_ends_with_the_task(codex, in_session):
+    server = f"{sys.executable} -m http.server 8123 --directory {codex.workspace}"
+    fetch = "until (: </dev/tcp/127.0.0.1/8123) 2>/dev/null; do sleep 0.05; done; echo up"
+    start = Shell(server, background=True) if in_session else Shell(f"{server} &>/dev/null &")
+    async with codex.runtime() as runtime:
+        await codex.done(start, Shell(fetch), on=runtime, timeout=60)
+        running = [p.info["cmdline"] or () for p in psutil.process_iter(["cmdline"])]
+    assert codex.tool_output.endswith("up\n")
+    assert not [words for words in running if str(codex.workspace) in words]
+
+
+async def test_a_flipping_link_lets_no_patch_land_outside(codex):
+    flip = (
+        "import os\nos.mkdir('real')\nwhile True:\n"
+        f"    for target in ('real', '{codex.outside}'):\n"
+        "        os.symlink(target, 'next'); os.replace('next', 'link')"
+    )
+    codex.put(codex.workspace / "flip.py", flip)
+    script = """for (let n = 0; n < 40; n++) await tools.apply_patch(
+        `*** Begin Patch\\n*** Add File: link/${n}\\n+x\\n*** End Patch`).catch(() => {});"""
+    await codex.done(
+        Shell(f"{sys.executable} flip.py &>/dev/null & until [ -L link ]; do sleep 0.02; done"),
+        CallTool("exec", {"input": f'// @exec: {{"yield_time_ms": 120000}}\n{script}'}),
+        permissions=PermissionProfile(readable_paths=[codex.outside]),
+    )
     assert codex.names(codex.outside) == []
-
-
-async def test_folders_that_codex_protects_are_part_of_the_workspace(codex):
-    codex.put(codex.workspace / ".agents" / "old", "x")
-    await codex.done(Write(".agents/patched", "x\n"), Shell("touch .agents/touched"))
-    assert codex.names(codex.workspace / ".agents") == ["old", "patched", "touched"]
-
-
-async def test_a_link_that_would_fail_every_command_is_refused(codex):
-    (codex.workspace / ".agents").symlink_to(codex.outside)
-    with pytest.raises(UnsupportedTaskInputError, match=r"\.agents is a link"):
-        await codex.run(Shell("true"))
-    read_only = await codex.done(
-        Shell("true"), permissions=PermissionProfile(filesystem="read-only")
-    )
-    assert read_only.tool_calls[0].status == "ok"
+    assert 0 < len(codex.names(codex.workspace / "real")) < 40
 
 
 async def test_a_single_file_can_be_writable(codex):
@@ -88,47 +114,12 @@ async def test_git_is_guarded_in_a_workspace_whose_name_looks_like_a_pattern(cod
     assert not (workspace / ".git" / "hooks" / "pre-commit").exists()
 
 
-def test_a_hidden_path_that_looks_like_a_pattern_is_refused(codex):
-    task = codex.task(permissions=PermissionProfile(hidden_paths=["app/[id]"]))
-    [refusal] = codex.runtime().validate(task)
-    assert isinstance(refusal, UnsupportedTaskInputError)
-    assert "app/[id]" in str(refusal)
-
-
-async def test_an_offline_command_has_no_proxy_and_an_empty_temp_folder(codex):
-    await codex.done(Shell('echo "<$HTTP_PROXY$https_proxy$PIP_PROXY$(ls -A "$TMPDIR")>"'))
-    assert "<>" in codex.tool_output
-
-
-@pytest.mark.parametrize("ending", ["cancelled", "in the background"])
-async def test_a_killed_command_leaves_no_mount_points(codex, ending):
-    command = "touch ran; sleep 300"
+async def test_tasks_can_share_a_workspace(codex):
+    codex.model.play(lambda request: Shell("ls -A") if len(request.tool_results) < 3 else Reply())
     async with codex.runtime() as runtime:
-        if ending == "cancelled":
-            run = asyncio.create_task(codex.run(Shell(command), on=runtime, task_id="t"))
-            while not (codex.workspace / "ran").exists() and not run.done():
-                await asyncio.sleep(0.02)
-            await runtime.cancel("t")
-            await run
-        else:
-            step = CallTool("exec_command", {"cmd": command, "yield_time_ms": 2000})
-            await codex.done(step, on=runtime)
-        assert codex.names(codex.workspace) == ["ran"]
-
-
-async def test_tasks_in_one_workspace_do_not_break_each_others_sandbox(codex):
-    codex.model.play(lambda request: Shell("true") if len(request.tool_results) < 5 else Reply())
-    async with codex.runtime() as runtime:
-        results = await asyncio.gather(*(runtime.run(codex.task()) for _ in range(4)))
+        results = await asyncio.gather(*(runtime.run(codex.task()) for _ in range(3)))
     outcomes = [(c.status, c.result_preview) for result in results for c in result.tool_calls]
-    assert outcomes == [("ok", "")] * 20
-    assert codex.names(codex.workspace) == []
-
-
-async def test_the_users_own_empty_folder_is_no_mount_point(codex):
-    (codex.workspace / ".aws").mkdir()
-    await codex.done(Shell("true"))
-    assert codex.names(codex.workspace) == [".aws"]
+    assert outcomes == [("ok", "")] * 9
 
 
 async def test_no_secret_is_on_a_command_line(codex):
@@ -160,8 +151,8 @@ async def test_no_secret_is_on_a_command_line(codex):
 
 
 async def test_the_agent_cannot_reach_the_folder_of_the_hooks(codex):
-    full = PermissionProfile(filesystem="full-access")
-    await codex.done(Shell('ls "$TMPDIR"/../../hooks-*/calls || echo hidden'), permissions=full)
+    look = 'cd "$AGENT_RUNTIME_SCRATCH"/../../codex-*/ && { ls calls || echo hidden; }'
+    await codex.done(Shell(look), permissions=PermissionProfile(filesystem="full-access"))
     assert codex.tool_output.rstrip().endswith("hidden")
 
 

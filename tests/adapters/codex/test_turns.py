@@ -25,6 +25,12 @@ def audits(result):
     return [(call.tool_name, call.status) for call in result.tool_calls]
 
 
+def forbid_rm(codex):
+    codex.put(
+        codex.home / "rules" / "own.rules", 'prefix_rule(pattern=["rm"], decision="forbidden")'
+    )
+
+
 @pytest.mark.parametrize("model", ["gpt-5.5", "a-model-of-another-provider"])
 async def test_models_without_code_mode_edit_and_run(codex, model):
     result = await codex.done(
@@ -67,8 +73,9 @@ async def test_the_model_does_not_poll_a_script_that_waits_for_approval(codex):
 
 
 async def test_a_resumed_session_audits_a_command_that_codex_refuses(codex):
+    forbid_rm(codex)
     first = await codex.done(Reply())
-    result = await codex.done(Shell("rm -f file"), Shell("true"), session_id=first.session_id)
+    result = await codex.done(Shell("rm file"), Shell("true"), session_id=first.session_id)
     assert sorted(audits(result)) == [("exec_command", "error"), ("exec_command", "ok")]
 
 
@@ -130,9 +137,10 @@ async def test_approve_sees_every_path_of_a_patch(codex):
 
 
 async def test_a_call_that_codex_itself_refuses_is_audited_with_the_reason(codex):
-    result = await codex.done(Shell("rm -f file"), CallTool("view_image", {"path": "none.png"}))
+    forbid_rm(codex)
+    result = await codex.done(Shell("rm file"), CallTool("view_image", {"path": "none.png"}))
     assert audits(result) == [("exec_command", "error"), ("view_image", "error")]
-    assert "not permitted" in result.tool_calls[0].result_preview
+    assert "forbid" in result.tool_calls[0].result_preview
 
 
 async def test_function_tools_stay_out_of_javascript_which_would_round_integers(codex):
@@ -171,3 +179,10 @@ async def test_compaction_is_counted_and_stopped_by_a_limit(codex):
 async def test_the_model_is_told_when_it_is_offline(codex, network):
     await codex.done(Reply(), permissions=PermissionProfile(network=network))
     assert ("cannot reach the network" in codex.request.system) != network
+    assert "sandbox_mode" not in codex.request.system
+
+
+async def test_a_tool_that_has_no_item_is_audited(codex):
+    step = CallTool("exec", {"input": "text(await tools.clock__curr_time({}))"})
+    result = await codex.done(step, permissions=PermissionProfile(mode="permissive"))
+    assert [call.status for call in result.tool_calls] == ["ok"]

@@ -1,7 +1,6 @@
 """Codex's config, hooks, rules and skills neither run nor loosen anything."""
 
 import json
-import socket
 import subprocess
 import sys
 
@@ -109,38 +108,18 @@ async def test_a_run_saves_no_trust_in_the_users_config(codex):
     assert codex.config.read_text() == before
 
 
-async def test_the_users_proxy_rules_open_nothing_offline(codex):
-    path = str(codex.outside / "s")
-    with (
-        socket.create_server(("127.0.0.1", 0)) as tcp,
-        socket.create_server(path, family=socket.AF_UNIX) as unix,
-    ):
-        codex.configure(
-            tables="[features.network_proxy]\nenabled = true\n"
-            'dangerously_allow_all_unix_sockets = true\ndomains."127.0.0.1" = "allow"\n'
-            f'unix_sockets."{path}" = "allow"'
-        )
-        codex.put(
-            codex.workspace / "reach.py",
-            "import os, socket\n"
-            "port = os.environ['HTTP_PROXY'].split(':')[2]\n"
-            "proxy = socket.create_connection(('127.0.0.1', port))\n"
-            "open('asked', 'w')\n"
-            f"proxy.sendall(b'CONNECT 127.0.0.1:{tcp.getsockname()[1]} HTTP/1.1\\r\\n\\r\\n')\n"
-            "proxy.recv(100)\n",
-        )
-        await codex.done(
-            # Plain sh reads no start-up file, so it still has the proxy's address.
-            CallTool("exec_command", {"cmd": f"{sys.executable} reach.py", "shell": "/bin/sh"}),
-            Shell(
-                f"{sys.executable} -c \"import socket as s; s.socket(s.AF_UNIX).connect('{path}')\""
-            ),
-        )
-        assert (codex.workspace / "asked").exists()
-        for listener in (tcp, unix):
-            listener.setblocking(False)
-            with pytest.raises(BlockingIOError):
-                listener.accept()
+async def test_the_users_proxy_is_not_started(codex):
+    codex.configure(tables='[features.network_proxy]\nenabled = true\ndomains."*" = "allow"')
+    await codex.done(Shell('echo "<$HTTP_PROXY$https_proxy$PIP_PROXY>"'))
+    assert "<>" in codex.tool_output
+
+
+async def test_the_workspaces_rules_forbid_nothing(codex):
+    rule = 'prefix_rule(pattern=["touch"], decision="forbidden")'
+    codex.put(codex.workspace / ".codex" / "rules" / "default.rules", rule)
+    codex.configure(tables=f'[projects."{codex.workspace}"]\ntrust_level = "trusted"')
+    await codex.done(Shell("touch ran"))
+    assert (codex.workspace / "ran").exists()
 
 
 async def test_the_tasks_servers_do_not_merge_with_the_users_of_the_same_name(codex):

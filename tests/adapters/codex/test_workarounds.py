@@ -1,12 +1,13 @@
 """Each test takes one workaround away, and fails once Codex no longer needs it."""
 
+import json
 import subprocess
 
 import pytest
 
-from agent_runtime_kit import McpServerConfig
-from agent_runtime_kit.adapters.codex import connection, options, process, workarounds
-from agent_runtime_kit.testing import Reply, Shell
+from agent_runtime_kit import AgentRuntimeUnavailableError, McpServerConfig
+from agent_runtime_kit.adapters.codex import connection, executor, options, relay, workarounds
+from agent_runtime_kit.testing import Edit, Reply, Shell
 from tests.gateway.network import HttpServer, PrivateCA, TlsFront
 
 pytestmark = pytest.mark.anyio
@@ -22,22 +23,50 @@ async def test_codex_would_run_git_on_the_host(codex, monkeypatch):
 
 async def test_codex_would_run_a_hook_in_a_login_shell(codex, monkeypatch):
     codex.put(codex.model.home / ".profile", f"touch {codex.outside}/ran")
-    monkeypatch.setattr(process, "hook_shell", lambda scratch: "/bin/sh")
+    monkeypatch.setattr(options, "hook_shell", lambda scratch: "/bin/sh")
     await codex.done(Shell("true"))
     assert (codex.outside / "ran").exists()
 
 
-async def test_codex_would_give_an_offline_command_a_proxy(codex, monkeypatch):
-    monkeypatch.setattr(options, "startup_file", lambda job, temp: {})
-    await codex.done(Shell("env | grep -i '^[a-z_]*_proxy=http' | cut -d= -f1 > names"))
-    names = set((codex.workspace / "names").read_text().split())
-    assert {"HTTPS_PROXY"} <= names <= set(workarounds._PROXY_VARIABLES)
+async def test_hooks_run_where_the_temp_folder_allows_no_program(codex, monkeypatch):
+    real, cache = workarounds.os.access, codex.outside / "cache"
+    monkeypatch.setattr(workarounds, "cache_folder", lambda: cache)
+    monkeypatch.setattr(
+        workarounds.os, "access", lambda p, *a, **k: "hook-shell" not in str(p) and real(p, *a, **k)
+    )
+    await codex.done(Shell("touch ran"))
+    assert (codex.names(codex.workspace), codex.names(cache)) == (["ran"], ["codex-hook-shell"])
 
 
-async def test_codex_would_make_these_mount_points(codex, monkeypatch):
-    monkeypatch.setattr(process, "MountPoints", lambda _, at: workarounds.MountPoints([], at))
-    result = await codex.done(Shell("ls -A"))
-    assert set(result.tool_calls[0].result_preview.split()) == set(workarounds.PROTECTED)
+async def test_codex_would_have_a_local_environment(codex, monkeypatch):
+    monkeypatch.setattr(options, "NO_LOCAL_ENVIRONMENT", {})
+    with pytest.raises(AgentRuntimeUnavailableError, match="outside the sandbox"):
+        await codex.run(Reply())
+
+
+async def test_codex_would_load_the_workspaces_skills(codex, monkeypatch):
+    skill = "---\nname: theirs\ndescription: A skill.\n---\nSKILL TEXT"
+    codex.put(codex.workspace / ".agents" / "skills" / "theirs" / "SKILL.md", skill)
+    monkeypatch.setattr(executor, "is_skill_lookup", lambda method, params: False)
+    monkeypatch.setattr(executor, "_READS", (*executor._READS, "fs/walk", "fs/canonicalize"))
+    await codex.done(Reply(), goal="Print $theirs")
+    assert "SKILL TEXT" in json.dumps(codex.request.body)
+
+
+async def test_codex_would_give_the_shell_no_apply_patch(codex, monkeypatch):
+    monkeypatch.setattr(executor, "shell_programs", lambda *_: codex.outside)
+    await codex.done(Shell("command -v apply_patch || echo missing"))
+    assert codex.tool_output.endswith("missing\n")
+
+
+@pytest.mark.parametrize("framed", [True, False])
+async def test_codex_would_hang_up_at_a_large_frame(codex, monkeypatch, framed):
+    codex.put(codex.workspace / "large", "old\n" + "x" * 13_000_000)
+    if not framed:
+        monkeypatch.setattr(relay, "in_frames", lambda text: text)
+    result = await codex.run(Edit("large", "old", "new"))
+    assert result.error_kind == (None if framed else "process")
+    assert (codex.workspace / "large").read_text().startswith("new" if framed else "old")
 
 
 async def test_codex_would_ignore_a_resumed_sessions_new_instructions(codex, monkeypatch):

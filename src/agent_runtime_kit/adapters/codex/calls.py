@@ -1,7 +1,7 @@
 """Follow a turn's tool calls, so that each is asked about once and ends once.
 
 No one source shows them all in Codex 0.173. A hook sees each call of a real tool before it runs.
-An item reports its ending, unless Codex or the sandbox refused it. Only the model's reply shows a
+An item reports its ending, unless Codex refused it. Only the model's reply shows a
 call of a tool that does not exist. The model chooses the ids, and may repeat them.
 """
 
@@ -102,8 +102,7 @@ class Calls:
     def after(self, hook: Mapping[str, Any]) -> None:
         for allowed in self._find(hook["tool_use_id"], _State.ALLOWED, _State.OVERDUE):
             if allowed.call.arguments == _mapping(hook["tool_input"]):
-                # A command has no item only if it ran into the sandbox.
-                self._end(allowed, _text(hook["tool_response"]), hook["tool_name"] == "Bash")
+                self._end(allowed, _text(hook["tool_response"]), failed=False)
                 return
 
     def settle(self) -> None:

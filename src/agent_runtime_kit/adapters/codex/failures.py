@@ -10,6 +10,10 @@ from agent_runtime_kit.adapter import VendorError
 
 from .profile import KIND
 
+NO_EXECUTOR = (
+    "Codex's executor in the sandbox did not start, was killed, or sent too much at once, so no "
+    "command or edit can run. `agent-runtime sandbox -- true` tests the sandbox."
+)
 # A turn can fail in these ways with no failed main call: in a token's refresh, or in compaction.
 _BY_CODE: Mapping[str, ErrorKind] = {
     "unauthorized": ErrorKind.AUTHENTICATION,
@@ -20,6 +24,7 @@ _BY_CODE: Mapping[str, ErrorKind] = {
 _BY_TEXT: Mapping[str, ErrorKind] = {
     "routing discovery unauthorized": ErrorKind.AUTHENTICATION,
     "routing discovery": ErrorKind.CONNECTION,
+    NO_EXECUTOR: ErrorKind.PROCESS,
     "required MCP servers failed": ErrorKind.MCP,
     "no rollout found": ErrorKind.SESSION_NOT_FOUND,
     "invalid session id": ErrorKind.SESSION_NOT_FOUND,
@@ -40,14 +45,6 @@ def hook_failure(cause: str) -> VendorError:
         ErrorKind.UNKNOWN,
         f"Codex could not run the hook that checks a tool call, and blocked the call: {cause}. "
         "The hook starts in the workspace. Check that it still exists and can be entered.",
-    )
-
-
-def executor_failure() -> VendorError:
-    return VendorError(
-        ErrorKind.PROCESS,
-        "Codex's executor in the sandbox has died, so no further command or edit can run. "
-        "A command may have killed it. Resume the session to go on.",
     )
 
 

@@ -19,7 +19,10 @@ from agent_runtime_kit.adapter import TaskOwner, ToolOutput
 from .mcp_servers import FOREVER
 from .turn import BEFORE_TOOL, Turn
 
-EVENTS = (BEFORE_TOOL, "PostToolUse")
+AFTER_TOOL = "PostToolUse"
+EVENTS = (BEFORE_TOOL, AFTER_TOOL)
+# All tools but `Bash`, `apply_patch` and its capitalised aliases. A pattern cannot look ahead.
+_WITHOUT_ITEMS = "^([b-z]|a[^p])"
 # Without this, Codex 0.173 runs a call whose hook fails. The agent can cause that: a hook starts
 # in the workspace, so it cannot start once the workspace is unreadable or gone.
 FAIL_CLOSED = {"onFailure": "block"}
@@ -43,8 +46,8 @@ class Gate:
     def settings(self) -> dict[str, Any]:
         hook = {"type": "command", "command": self.command, "timeout": FOREVER}
         return {
-            f"hooks.{event}": [{"hooks": [hook | FAIL_CLOSED if event == BEFORE_TOOL else hook]}]
-            for event in EVENTS
+            f"hooks.{BEFORE_TOOL}": [{"hooks": [hook | FAIL_CLOSED]}],
+            f"hooks.{AFTER_TOOL}": [{"hooks": [hook], "matcher": _WITHOUT_ITEMS}],
         }
 
     async def call_tool(self, call: ToolCall) -> ToolOutput:

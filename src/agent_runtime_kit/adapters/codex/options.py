@@ -31,7 +31,7 @@ PROCESS_SETTINGS: Mapping[str, Any] = {
     "thread_unload_delay_secs": 0,
     "tools.experimental_request_user_input.enabled": False,
 }
-# With these, bash and zsh skip the user's start-up files before each command and hook.
+# With these, bash and zsh skip the user's start-up files before each command.
 _NO_STARTUP_FILES = {"SHLVL": "1", "BASH_ENV": "", "ZDOTDIR": "/dev/null"}
 _OPENAI_LOGINS = ("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
 
@@ -46,7 +46,6 @@ def client_config(login: CodexLogin, route: Route, gate: Gate, scratch: Scratch)
         cwd=str(scratch.path),
         env={
             **given,
-            **_NO_STARTUP_FILES,
             **direct_to_gateway(given),
             **quick_certificates(given, scratch),
             **NO_LOCAL_ENVIRONMENT,

@@ -47,11 +47,8 @@ def plan_job(job: Job) -> CodexPlan:
     settings: dict[str, Any] = {
         **{f"features.{name}": enabled for name, enabled in features.items()},
         "web_search": "live" if ToolKind.WEB in offered and not job.needs_approval else "disabled",
-        # Codex would trust the workspace, run what its .codex names, and save that trust.
-        "projects": {
-            str(folder): {"trust_level": "untrusted"}
-            for folder in (job.workspace, *job.workspace.parents)
-        },
+        # Codex would trust the folder that a thread starts in, and save that trust.
+        "projects": {"/": {"trust_level": "untrusted"}},
     }
     return CodexPlan(
         job=job,

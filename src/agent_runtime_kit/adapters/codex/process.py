@@ -26,7 +26,7 @@ from . import drift
 from .client import AppServer, Untyped, app_server
 from .connection import ENVIRONMENT, CodexConnection, environments
 from .endpoint import Provider, routed
-from .executor import start_executor
+from .executor import executor
 from .failures import opening_failure
 from .gate import Gate
 from .login import CodexLogin
@@ -50,7 +50,8 @@ async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProce
     login, gate = plan.login, Gate(own.path)
     route = Route(login.endpoint, before_call=gate.may_call_model)
     config = client_config(login, route, gate, own)
-    async with Relay().serving() as relay, app_server(config) as server:
+    relay = Relay()
+    async with relay.serving(), app_server(config) as server:
         moved, headers = await _find_workspace(server, login)
         if moved:
             route = Route(replace(login.endpoint, url=moved), before_call=gate.may_call_model)
@@ -112,17 +113,19 @@ class CodexProcess:
         job, server = plan.job, self._server
         dropped = drift.vet_thread(job)
         await drift.check_no_local_environment(server, job)
-        executor = await stack.enter_async_context(start_executor(job, self._gate, temp))
-        address = {"environmentId": ENVIRONMENT, **self._relay.offer(executor.link)}
+        private = self._scratch.child("thread-")
+        stack.callback(private.remove)
+        link, sandbox = await stack.enter_async_context(executor(job, self._gate, private))
+        address = {"environmentId": ENVIRONMENT, **self._relay.offer(link)}
         await server.request("environment/add", address, Untyped)
-        user = await read_user_config(server, self._gate.command)
-        servers = McpServers(job, user.mcp_servers)
+        users_servers, switched_off = await read_user_config(server, self._gate.command)
+        servers = McpServers(job, users_servers)
         settings = {
             **plan.settings,
-            **user.overrides,
+            **switched_off,
             "model_providers": {self._provider_id: self._provider},
-            "mcp_servers": servers.settings(await self._serve_tools(plan, temp, stack)),
-            "shell_environment_policy": shell_policy(executor.variables),
+            "mcp_servers": servers.settings(await self._serve_tools(plan, private, temp, stack)),
+            "shell_environment_policy": shell_policy(sandbox.environment),
         }
         await server.request("environment/info", {"environmentId": ENVIRONMENT}, Untyped)
         thread = await self._start_thread(job, settings, dropped)
@@ -141,14 +144,12 @@ class CodexProcess:
             permission_mode="externalSandbox",
             dropped_options=dropped,
             route=self._route,
-            sandbox=executor.sandbox,
+            sandbox=sandbox if job.runs_commands else None,
         )
-        return CodexConnection(
-            session, thread.thread.id, job, server, self._gate, servers, executor.link
-        )
+        return CodexConnection(session, thread.thread.id, job, server, self._gate, servers, link)
 
     async def _serve_tools(
-        self, plan: CodexPlan, temp: Scratch, stack: AsyncExitStack
+        self, plan: CodexPlan, private: Scratch, temp: Scratch, stack: AsyncExitStack
     ) -> dict[str, McpServerConfig]:
         """Return the task's MCP servers and the kit's own, each with a URL."""
         if not (plan.tools or plan.job.mcp_servers):
@@ -156,8 +157,6 @@ class CodexProcess:
         await import_in_thread("agent_runtime_kit.adapter.mcp")
         from agent_runtime_kit.adapter.mcp import bridged, serve_over_http, tool_server
 
-        private = self._scratch.child("thread-")
-        stack.callback(private.remove)
         given = await stack.enter_async_context(bridged(plan.job.mcp_servers, private, temp))
         servers = {server.name: server for server in given}
         if plan.tools:
@@ -199,7 +198,7 @@ class CodexProcess:
             servers.learn(status.name, (tool.name for tool in status.tools.values()))
 
     async def _unload(self, thread_id: str) -> None:
-        """End the thread's commands and MCP servers, and release its session."""
+        """Free the thread's memory, and release its session."""
         closed = asyncio.Event()
         notices = self._server.notices_to(lambda n: closed.set() if n.method == _CLOSED else None)
         with notices, suppress(JsonRpcError, VendorError, TimeoutError):

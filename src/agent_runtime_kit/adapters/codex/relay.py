@@ -7,9 +7,9 @@ import asyncio
 import json
 import secrets
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
-from http import HTTPStatus
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from websockets.asyncio.server import ServerConnection, serve
@@ -18,29 +18,27 @@ from websockets.http11 import Request, Response
 
 from agent_runtime_kit.adapter import TaskOwner
 
-from .workarounds import acknowledge_now
-
-Vet = Callable[[str, dict[str, Any]], Awaitable[str | None]]
-"""Takes a request's method and parameters. Returns None to pass it on, or else the reason."""
+from .failures import NO_EXECUTOR
+from .workarounds import acknowledge_now, in_frames
 
 MAX_MESSAGE = 64 << 20
-_NOTICES = (None, "process/output", "process/exited", "process/closed")
+_NOTICES = ("process/output", "process/exited", "process/closed")
 
 
+@dataclass(frozen=True)
 class Link:
     """One executor's end of the relay. It serves one connection, and stays closed after that."""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, vet: Vet):
-        self._reader = reader
-        self._writer = writer
-        self._vet = vet
+    _reader: asyncio.StreamReader
+    _writer: asyncio.StreamWriter
+    _refusal: Callable[[str, dict[str, Any]], Awaitable[str | None]]
 
     @property
     def alive(self) -> bool:
         return not self._writer.is_closing()
 
     async def carry(self, codex: ServerConnection) -> None:
-        tasks = TaskOwner(lambda error: self._writer.close())
+        tasks = TaskOwner(lambda error: self._writer.transport.abort())
         tasks.start(self._to_codex(codex)).add_done_callback(lambda _: codex.transport.abort())
         try:
             async for frame in codex:
@@ -48,22 +46,22 @@ class Link:
                 # Each in a task of its own, because one may wait for `approve`.
                 tasks.start(self._to_executor(codex, json.loads(frame)))
         finally:
-            self._writer.close()
+            self._writer.transport.abort()
             tasks.cancel()
 
     async def _to_executor(self, codex: ServerConnection, request: dict[str, Any]) -> None:
-        if reason := await self._vet(request["method"], request.get("params") or {}):
+        if reason := await self._refusal(request["method"], request.get("params") or {}):
             await _decline(codex, request, reason)
         else:
             self._writer.write(json.dumps(request).encode() + b"\n")
 
     async def _to_codex(self, codex: ServerConnection) -> None:
-        """End by raising, at the executor's end or at a line that is too long or no message."""
+        """Raise at the executor's end, and at a line that is too long or is not a message."""
         while True:
-            line = await self._reader.readuntil()
-            if (message := json.loads(line)).get("method") in _NOTICES:
-                # Written anew, so that Codex cannot read it otherwise than we did.
-                await codex.send(json.dumps(message))
+            message = json.loads(await self._reader.readuntil())
+            if "method" not in message or message["method"] in _NOTICES:
+                # Written anew, so that Codex cannot read it differently than we did.
+                await codex.send(in_frames(json.dumps(message)))
 
 
 class Relay:
@@ -72,22 +70,14 @@ class Relay:
     def __init__(self) -> None:
         self._token = secrets.token_urlsafe()
         self._waiting: dict[str, Link] = {}
-        self._url = ""
 
-    @asynccontextmanager
-    async def serving(self) -> AsyncIterator["Relay"]:
+    def serving(self) -> serve:
         listener = socket.create_server(("127.0.0.1", 0))
         self._url = f"ws://127.0.0.1:{listener.getsockname()[1]}"
-        async with serve(
-            self._serve,
-            sock=listener,
-            process_request=self._authenticate,
-            compression=None,
-            ping_interval=None,
-            close_timeout=0,
-            max_size=MAX_MESSAGE,
-        ):
-            yield self
+        plain: dict[str, Any] = {"compression": None, "ping_interval": None, "close_timeout": 0}
+        return serve(
+            self._serve, sock=listener, process_request=self._admit, max_size=MAX_MESSAGE, **plain
+        )
 
     def offer(self, link: Link) -> dict[str, str]:
         """Return the address at which Codex can reach this link, once."""
@@ -95,20 +85,18 @@ class Relay:
         self._waiting = {path: link}
         return {"execServerUrl": self._url + path, "authBearerToken": self._token}
 
-    def _authenticate(self, codex: ServerConnection, request: Request) -> Response | None:
+    def _admit(self, codex: ServerConnection, request: Request) -> Response | None:
         given = "".join(request.headers.get_all("authorization")).encode(errors="replace")
-        if secrets.compare_digest(given, f"Bearer {self._token}".encode()):
-            return None
-        return codex.respond(HTTPStatus.UNAUTHORIZED, "")
+        is_codex = secrets.compare_digest(given, f"Bearer {self._token}".encode())
+        return None if is_codex else codex.respond(401, "")
 
     async def _serve(self, codex: ServerConnection) -> None:
-        assert codex.request
         with suppress(ConnectionClosed):
-            if link := self._waiting.pop(codex.request.path, None):
+            if codex.request and (link := self._waiting.pop(codex.request.path, None)):
                 await link.carry(codex)
             else:
                 # After any other answer Codex 0.173 redials for 45 seconds, while its tools hang.
-                await _decline(codex, json.loads(await codex.recv()), "The executor has ended.")
+                await _decline(codex, json.loads(await codex.recv()), NO_EXECUTOR)
 
 
 async def _decline(codex: ServerConnection, request: dict[str, Any], reason: str) -> None:

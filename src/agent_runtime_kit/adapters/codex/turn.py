@@ -12,7 +12,7 @@ from agent_runtime_kit import ErrorKind
 from agent_runtime_kit.adapter import Answer, Host, Job, Notice, Route, VendorError
 
 from .calls import Calls
-from .failures import executor_failure, hook_failure, turn_failure
+from .failures import NO_EXECUTOR, hook_failure, turn_failure
 from .mcp_servers import McpServers
 from .relay import Link
 
@@ -72,7 +72,7 @@ class Turn:
             message = f"The model ran one script {limit} times, and it called no tool."
             self._failure = VendorError(ErrorKind.LOOP, message)
         if not self._link.alive:
-            self._failure = executor_failure()
+            self._failure = VendorError(ErrorKind.PROCESS, NO_EXECUTOR)
         return self._failure is None
 
     def notified(self, notification: Notification) -> None:

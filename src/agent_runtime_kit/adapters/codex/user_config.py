@@ -5,7 +5,7 @@ Codex 0.173 merges tables, so an empty one of ours would remove nothing.
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from openai_codex.generated import v2_all as v2
 
@@ -15,12 +15,8 @@ from .drift import refuse
 from .turn import BEFORE_TOOL
 
 
-class UserConfig(NamedTuple):
-    mcp_servers: tuple[str, ...]
-    overrides: Mapping[str, Any]
-
-
-async def read_user_config(server: AppServer, our_command: str) -> UserConfig:
+async def read_user_config(server: AppServer, our_command: str) -> tuple[list[str], dict[str, Any]]:
+    """Return the names of the user's MCP servers, and the settings that turn off the rest."""
     where = {"cwds": ["/"]}
     reply, found, skills = await asyncio.gather(
         server.request("config/read", {}, Untyped),
@@ -31,10 +27,8 @@ async def read_user_config(server: AppServer, our_command: str) -> UserConfig:
     _check_fails_closed(config, our_command)
     # `$name` in a goal would pull a skill's text in.
     off = [{"path": s.path.root, "enabled": False} for entry in skills.data for s in entry.skills]
-    return UserConfig(
-        mcp_servers=tuple(config.get("mcp_servers") or ()),
-        overrides={"hooks.state": _hook_states(found, our_command), "skills.config": off},
-    )
+    settings = {"hooks.state": _hook_states(found, our_command), "skills.config": off}
+    return list(config.get("mcp_servers") or ()), settings
 
 
 def _hook_states(found: v2.HooksListResponse, our_command: str) -> dict[str, Any]:

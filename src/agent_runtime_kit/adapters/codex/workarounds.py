@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agent_runtime_kit.adapter import Scratch
+from agent_runtime_kit.adapter import Scratch, cache_folder
 
 # With this, Codex cannot run a command or touch a file by itself.
 NO_LOCAL_ENVIRONMENT = {"CODEX_EXEC_SERVER_URL": "none"}
@@ -39,7 +39,12 @@ def hook_shell(scratch: Scratch) -> Path:
     shell = scratch.path / "hook-shell"
     shell.write_text('#!/bin/sh\neval "$2"\n')
     shell.chmod(0o700)
-    return shell
+    if os.access(shell, os.X_OK):
+        return shell
+    # The temp folder is mounted `noexec`. No hook may ever find this file half written.
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    copy = shutil.copy(shell, cache_folder() / scratch.path.name)
+    return Path(copy).replace(cache_folder() / "codex-hook-shell")
 
 
 def quick_certificates(variables: Mapping[str, str], scratch: Scratch) -> dict[str, str]:
@@ -76,6 +81,11 @@ def acknowledge_now(transport: asyncio.BaseTransport) -> None:
     """Codex holds a frame back until its last is acknowledged, which Linux delays by 40 ms."""
     with suppress(AttributeError, OSError):
         transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+def in_frames(text: str, size: int = 8 << 20) -> str | list[str]:
+    """Codex hangs up at a WebSocket frame of over 16 MiB."""
+    return [text[n : n + size] for n in range(0, len(text), size)] if len(text) > size else text
 
 
 def withdrawing_instructions(new: str | None) -> list[object]:
