@@ -121,19 +121,22 @@ async def test_text_for_a_running_session_is_asked_about_but_a_poll_is_not(codex
         return "Not that one." if "denied" in call.command else True
 
     typing = """
-        const {session_id} = await tools.exec_command({cmd: "sh", tty: true, yield_time_ms: 250});
+        const open = () => tools.exec_command({cmd: "sh", tty: true, yield_time_ms: 250});
         const type = chars => tools.write_stdin({session_id, chars, yield_time_ms: 250});
+        let {session_id} = await open();
         await type("touch denied\\n").catch(error => text(`${error}`));
+        session_id = (await open()).session_id;
         let step = await type("touch allowed; echo $((6 * 7)); sleep 1; exit\\n");
         while (step.session_id) step = await type("");"""
     result = await codex.done(script(typing), approve=approve)
     assert asked == [
         ("exec_command", "shell", "sh"),
         ("write_stdin", "shell", "touch denied\n"),
+        ("exec_command", "shell", "sh"),
         ("write_stdin", "shell", "touch allowed; echo $((6 * 7)); sleep 1; exit\n"),
     ]
     assert codex.names(codex.workspace) == ["allowed"]
-    assert "Not that one." in codex.tool_output
+    assert "Not that one. The command was ended." in codex.tool_output
     typed = [call for call in result.tool_calls if call.tool_name == "write_stdin"]
     assert [call.status for call in typed] == ["denied", "ok"]
     assert "42" in typed[1].result_preview

@@ -1,24 +1,37 @@
 """Each test takes one workaround away, and fails once Codex no longer needs it."""
 
+import asyncio
 import json
 import subprocess
 
 import pytest
 
 from agent_runtime_kit import AgentRuntimeUnavailableError, McpServerConfig
-from agent_runtime_kit.adapters.codex import connection, executor, options, relay, workarounds
+from agent_runtime_kit.adapters.codex import (
+    connection,
+    drift,
+    executor,
+    options,
+    relay,
+    workarounds,
+)
 from agent_runtime_kit.testing import Edit, Reply, Shell
 from tests.gateway.network import HttpServer, PrivateCA, TlsFront
 
 pytestmark = pytest.mark.anyio
 
 
-async def test_codex_would_run_git_on_the_host(codex, monkeypatch):
+@pytest.mark.parametrize("local", [False, True])
+async def test_codex_would_run_git_on_the_host_in_a_local_workspace(codex, monkeypatch, local):
     subprocess.run(["git", "init", "-q", codex.workspace], check=True)
     codex.put(codex.outside / "git", f"#!/bin/sh\ntouch {codex.outside}/ran\n").chmod(0o755)
     monkeypatch.setattr(options, "failing_programs", lambda scratch: codex.outside)
+    if local:
+        monkeypatch.setattr(options, "NO_LOCAL_ENVIRONMENT", {})
+        monkeypatch.setattr(drift, "check_no_local_environment", lambda *_: asyncio.sleep(0))
+        monkeypatch.setattr(connection, "ENVIRONMENT", "local")
     await codex.done(Shell("true"))
-    assert (codex.outside / "ran").exists()
+    assert (codex.outside / "ran").exists() == local
 
 
 async def test_codex_would_run_a_hook_in_a_login_shell(codex, monkeypatch):

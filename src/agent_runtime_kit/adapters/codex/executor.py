@@ -62,8 +62,9 @@ def _boundary(job: Job, gate: Gate) -> Boundary:
 async def _refusal(job: Job, gate: Gate, method: str, params: dict[str, Any]) -> str | None:
     """Refuse all that is not named here, such as `environmentConfig/read` and `http/request`."""
     if method == "process/write":
-        # Codex 0.173 runs no hook for `write_stdin`.
-        return await gate.permit_typing(base64.b64decode(params["chunk"]).decode(errors="replace"))
+        # Codex 0.173 runs no hook for `write_stdin`, and ends a command that it cannot write to.
+        text = base64.b64decode(params["chunk"]).decode(errors="replace")
+        return (reason := await gate.permit_typing(text)) and f"{reason} The command was ended."
     has_shell = job.lists.permits("exec_command", ToolKind.SHELL)
     if method in _HANDSHAKE or (method.startswith("process/") and has_shell):
         return None

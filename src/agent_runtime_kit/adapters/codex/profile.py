@@ -24,6 +24,8 @@ PROFILE = AdapterProfile(
         "Subagents are off in every mode.",
         "Web search runs at OpenAI, out of approve's reach, so a task with approve has none.",
         "Codex refuses the commands that the user's rules in CODEX_HOME forbid.",
+        "Denying text that is typed into a running command also ends that command.",
+        "A patch or an image that needs a file of over 48 MB ends the run.",
         "A CODEX_HOME with an environments.toml is refused.",
         "In a resumed session, a script's call of a tool that is not on offer has no audit.",
         "An AGENTS.md in CODEX_HOME reaches the model.",

@@ -24,8 +24,8 @@ _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICAT
 def failing_programs(scratch: Scratch) -> Path:
     """Return a folder for the front of Codex's own `PATH`.
 
-    Codex runs `git status` outside its sandbox, and with it the repository's filters, whose
-    scripts the agent can edit. `lsb_release` only slows its start.
+    Whenever it takes a workspace for local, Codex runs `git status` on the host, and with it the
+    repository's filters, whose scripts the agent can edit. `lsb_release` only slows its start.
     """
     folder = scratch.child("bin-").path
     for name in ("git", "lsb_release"):
