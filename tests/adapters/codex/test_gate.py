@@ -1,5 +1,6 @@
 """No call runs unasked, whatever the agent does to the hook that asks."""
 
+import asyncio
 import json
 import os
 import sys
@@ -9,6 +10,7 @@ import pytest
 from codex_cli_bin import bundled_codex_path
 
 from agent_runtime_kit import McpServerConfig, PermissionProfile
+from agent_runtime_kit.adapters.codex.gate import Gate
 from agent_runtime_kit.testing import CallTool, Reply, Shell, Together, Write
 
 pytestmark = pytest.mark.anyio
@@ -123,6 +125,27 @@ async def test_a_hook_that_is_killed_lets_nothing_through(codex):
         approve=kill_the_hook,
     )
     assert_blocked(codex, result)
+
+
+async def test_only_a_hook_with_the_token_reaches_the_turn():
+    class Turn:
+        async def hook(self, hook):
+            return hook["reason"]
+
+    async def ask(token, reason):
+        hook = await asyncio.create_subprocess_exec(
+            *("bash", "-c", gate.command), stdin=-1, stderr=-1, env={"HOOK_TOKEN": token}
+        )
+        _, said = await hook.communicate(json.dumps({"reason": reason}).encode())
+        return hook.returncode, said.decode()
+
+    gate = Gate()
+    async with await gate.listen():
+        with gate.answered_by(Turn()):
+            assert await ask(gate.token, None) == (0, "")
+            assert await ask(gate.token, "yes\nbut no") == (2, "yes\nbut no")
+            assert (await ask("x" * len(gate.token), None))[0] == 1
+        assert (await ask(gate.token, None))[0] == 1
 
 
 async def test_a_task_whose_last_act_removes_the_workspace_is_done(codex):

@@ -151,7 +151,7 @@ async def test_no_secret_is_on_a_command_line(codex):
 
 
 async def test_the_agent_cannot_reach_the_folder_of_the_hooks(codex):
-    look = 'cd "$AGENT_RUNTIME_SCRATCH"/../../codex-*/ && { ls calls || echo hidden; }'
+    look = 'cd "$AGENT_RUNTIME_SCRATCH"/../../codex-*/ && { ls hook-shell || echo hidden; }'
     await codex.done(Shell(look), permissions=PermissionProfile(filesystem="full-access"))
     assert codex.tool_output.rstrip().endswith("hidden")
 

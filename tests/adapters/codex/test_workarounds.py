@@ -36,7 +36,7 @@ async def test_codex_would_run_git_on_the_host_in_a_local_workspace(codex, monke
 
 async def test_codex_would_run_a_hook_in_a_login_shell(codex, monkeypatch):
     codex.put(codex.model.home / ".profile", f"touch {codex.outside}/ran")
-    monkeypatch.setattr(options, "hook_shell", lambda scratch: "/bin/sh")
+    monkeypatch.setattr(options, "hook_shell", lambda scratch: "/bin/bash")
     await codex.done(Shell("true"))
     assert (codex.outside / "ran").exists()
 

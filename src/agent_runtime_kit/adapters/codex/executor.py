@@ -27,12 +27,14 @@ _WRITES = ("fs/writeFile", "fs/createDirectory", "fs/remove")
 
 
 @asynccontextmanager
-async def executor(job: Job, gate: Gate, scratch: Scratch) -> AsyncIterator[tuple[Link, Sandbox]]:
+async def executor(
+    job: Job, gate: Gate, scratch: Scratch, hidden: Path
+) -> AsyncIterator[tuple[Link, Sandbox]]:
     package = bundled_package_dir()
     programs = shell_programs(package, scratch)
     variables = {**job.environment, "PATH": f"{job.environment['PATH']}:{programs}"}
     # The package is read-only even in the workspace's .venv, because the host runs it too.
-    sandbox = replace(job, boundary=_boundary(job, gate), environment=variables).sandbox(
+    sandbox = replace(job, boundary=_boundary(job, hidden), environment=variables).sandbox(
         scratch, shared=dict.fromkeys((package, programs), Access.READ)
     )
     argv = [f"{package}/bin/codex-exec-server", "--listen=stdio", "--concurrent-requests=32"]
@@ -49,13 +51,13 @@ async def executor(job: Job, gate: Gate, scratch: Scratch) -> AsyncIterator[tupl
                 writer.transport.abort()
 
 
-def _boundary(job: Job, gate: Gate) -> Boundary:
+def _boundary(job: Job, hidden: Path) -> Boundary:
     if not job.runs_commands:
         # This needs no sandbox: each path is checked, and no command can then swap a link.
         everything = ((Path("/"), Access.WRITE),)
         return Boundary(job.workspace, FilesystemAccess.FULL_ACCESS, True, everything)
     if job.boundary.confines and job.boundary.filesystem is FilesystemAccess.FULL_ACCESS:
-        return job.boundary.with_rules({gate.folder: Access.NONE})
+        return job.boundary.with_rules({hidden: Access.NONE})
     return job.boundary
 
 

@@ -1,16 +1,14 @@
 """Codex's hooks and its calls of the kit, passed to the turn that is running.
 
-A hook runs outside the sandbox, so it is a line of shell over FIFOs in a hidden folder. A Python
-script would start several times slower, from an interpreter that may lie in the workspace.
+A hook runs outside the sandbox, so it is a line of bash that asks over loopback. A Python script
+would start several times slower, from an interpreter that may lie in the workspace.
 """
 
 import asyncio
 import json
-import os
-import shlex
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from agent_runtime_kit import ToolCall
@@ -29,18 +27,26 @@ FAIL_CLOSED = {"onFailure": "block"}
 
 # Exit code 2 with some text denies the call. Any other but 0 is a failure of the hook.
 _COMMAND = (
-    'd={folder}; command -p cat >"$d/$$.in" && command -p mkfifo "$d/$$" && '
-    '{{ echo $$ >"$d/calls" && read -r verdict; }} <>"$d/$$" || exit 1; '
-    '[ "$verdict" = yes ] || {{ command -p cat "$d/$$.why" >&2; exit 2; }}'
+    'exec 3<>/dev/tcp/127.0.0.1/{} && (printf %s "$HOOK_TOKEN"; command -p cat; echo) >&3 && '
+    'read -r verdict <&3 || exit 1; [ "$verdict" = yes ] || (command -p cat <&3 >&2; exit 2)'
 )
+_MAX_CALL = 256 << 20
+_NO_TURN = "No turn is running."
 
 
 class Gate:
-    def __init__(self, folder: Path) -> None:
-        self.command = _COMMAND.format(folder=shlex.quote(str(folder)))
-        self.folder = folder
+    command: str
+    """The hooks' line of bash. It is set once the gate listens."""
+
+    def __init__(self) -> None:
+        self.token = secrets.token_urlsafe()
         self._turn: Turn | None = None
-        os.mkfifo(folder / "calls")
+        self._answers = TaskOwner()
+
+    async def listen(self) -> asyncio.Server:
+        server = await asyncio.start_server(self._admit, "127.0.0.1", 0, limit=_MAX_CALL)
+        self.command = _COMMAND.format(server.sockets[0].getsockname()[1])
+        return server
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -52,50 +58,37 @@ class Gate:
 
     async def call_tool(self, call: ToolCall) -> ToolOutput:
         if self._turn is None:
-            return ToolOutput("No turn is running.", is_error=True)
+            return ToolOutput(_NO_TURN, is_error=True)
         return await self._turn.host.call_tool(call)
 
     async def permit_typing(self, text: str) -> str | None:
-        return await self._turn.permit_typing(text) if self._turn else "No turn is running."
+        return await self._turn.permit_typing(text) if self._turn else _NO_TURN
 
     async def may_call_model(self) -> bool:
         return self._turn is not None and self._turn.may_call_model()
 
     @contextmanager
     def answered_by(self, turn: Turn) -> Iterator[None]:
-        """Outside this block a hook waits, and so does the call behind it."""
-        loop, answers = asyncio.get_running_loop(), TaskOwner()
-
-        def receive() -> None:
-            # A pipe takes each short line whole, and this reads all that it holds.
-            for pid in os.read(calls, 1 << 20).decode().split():
-                answers.start(self._answer(self.folder / pid, turn))
-
-        calls = os.open(self.folder / "calls", os.O_RDWR | os.O_NONBLOCK)
-        loop.add_reader(calls, receive)
         self._turn = turn
         try:
             yield
         finally:
             self._turn = None
-            loop.remove_reader(calls)
-            os.close(calls)
-            answers.cancel()
+            self._answers.cancel()
 
-    async def _answer(self, fifo: Path, turn: Turn) -> None:
-        request = fifo.with_suffix(".in")
-        try:
-            reason = await turn.hook(json.loads(request.read_bytes()))
-        except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
-            reason = f"The call was not understood: {error!r}"
-        # On a full disk the hook still gets its verdict.
-        with suppress(OSError):
-            request.unlink()
-            if reason is not None:
-                fifo.with_suffix(".why").write_text(reason.strip() or "Denied.", "utf-8", "replace")
-        # An interrupted hook is gone.
-        with suppress(OSError):
-            pipe = os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
-            with os.fdopen(pipe, "wb") as verdict:
-                fifo.unlink()
-                verdict.write(b"yes\n" if reason is None else b"no\n")
+    def _admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Take a hook's connection. If it closes without a verdict, the call is blocked."""
+        answer = self._answers.start(self._answer(reader, writer))
+        answer.add_done_callback(lambda _: writer.close())
+
+    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(OSError, EOFError):  # An interrupted hook is gone.
+            token = await reader.readexactly(len(self.token))
+            if not (secrets.compare_digest(token, self.token.encode()) and (turn := self._turn)):
+                return
+            try:
+                reason = await turn.hook(json.loads(await reader.readline()))
+            except (ValueError, LookupError, TypeError, RecursionError) as error:
+                reason = f"The call was not understood: {error!r}"
+            verdict = "yes\n" if reason is None else f"no\n{reason.strip() or 'Denied.'}"
+            writer.write(verdict.encode(errors="replace"))

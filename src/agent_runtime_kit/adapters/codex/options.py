@@ -49,6 +49,7 @@ def client_config(login: CodexLogin, route: Route, gate: Gate, scratch: Scratch)
             **direct_to_gateway(given),
             **quick_certificates(given, scratch),
             **NO_LOCAL_ENVIRONMENT,
+            "HOOK_TOKEN": gate.token,
             "SHELL": str(hook_shell(scratch)),
             "TOKIO_WORKER_THREADS": "1",
             "PATH": f"{failing_programs(scratch)}:{given.get('PATH', os.defpath)}",

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -46,12 +47,12 @@ _ASK_US = {"granular": {"sandbox_approval": True, "rules": True, "mcp_elicitatio
 @asynccontextmanager
 async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProcess"]:
     drift.vet_client()
-    own = scratch.child("codex-")
-    login, gate = plan.login, Gate(own.path)
+    login, gate, relay, own = plan.login, Gate(), Relay(), scratch.child("codex-")
     route = Route(login.endpoint, before_call=gate.may_call_model)
-    config = client_config(login, route, gate, own)
-    relay = Relay()
-    async with relay.serving(), app_server(config) as server:
+    async with AsyncExitStack() as stack:
+        stack.callback((await gate.listen()).close)
+        await stack.enter_async_context(relay.serving())
+        server = await stack.enter_async_context(app_server(client_config(login, route, gate, own)))
         moved, headers = await _find_workspace(server, login)
         if moved:
             route = Route(replace(login.endpoint, url=moved), before_call=gate.may_call_model)
@@ -59,7 +60,7 @@ async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProce
             headers["version"] = openai_codex.__version__
         with route:
             provider = routed(login.provider_id, login.provider, route, headers)
-            yield CodexProcess(server, gate, relay, scratch, route, *provider)
+            yield CodexProcess(server, gate, relay, scratch, own.path, route, *provider)
 
 
 async def _find_workspace(server: AppServer, login: CodexLogin) -> tuple[str, dict[str, str]]:
@@ -91,6 +92,7 @@ class CodexProcess:
     _gate: Gate
     _relay: Relay
     _scratch: Scratch
+    _own_folder: Path
     _route: Route
     _provider_id: str
     _provider: Provider
@@ -115,7 +117,8 @@ class CodexProcess:
         await drift.check_no_local_environment(server, job)
         private = self._scratch.child("thread-")
         stack.callback(private.remove)
-        link, sandbox = await stack.enter_async_context(executor(job, self._gate, private))
+        starting = executor(job, self._gate, private, hidden=self._own_folder)
+        link, sandbox = await stack.enter_async_context(starting)
         address = {"environmentId": ENVIRONMENT, **self._relay.offer(link)}
         await server.request("environment/add", address, Untyped)
         users_servers, switched_off = await read_user_config(server, self._gate.command)

@@ -37,7 +37,8 @@ def failing_programs(scratch: Scratch) -> Path:
 def hook_shell(scratch: Scratch) -> Path:
     """Return a stand-in for `$SHELL`. Codex runs hooks as `$SHELL -lc`, which reads profiles."""
     shell = scratch.path / "hook-shell"
-    shell.write_text('#!/bin/sh\neval "$2"\n')
+    # With -p, bash takes no start-up file and no function from its variables.
+    shell.write_text(f'#!{shutil.which("bash", path=os.defpath) or "/bin/bash"} -p\neval "$2"\n')
     shell.chmod(0o700)
     if os.access(shell, os.X_OK):
         return shell
