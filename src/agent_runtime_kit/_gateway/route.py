@@ -6,7 +6,7 @@ import secrets
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import ParamSpec, Self, TypeVar
 
 from .._concurrency.engine import engine
 from .._concurrency.loading import import_in_thread
@@ -16,6 +16,22 @@ from .network import LOOPBACK
 from .relay import CallHooks, Relay, RunLink
 from .wires import ModelReply
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _on_this_loop(hook: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
+    """An adapter whose SDK blocks has a loop of its own, apart from the gateway's."""
+    loop = asyncio.get_running_loop()
+
+    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        async def run() -> T:
+            return await hook(*args, **kwargs)
+
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(run(), loop))
+
+    return call
+
 
 class Route:
     """Open it with `with` before the binary starts, and name it in the `Session`.
@@ -23,7 +39,8 @@ class Route:
     The binary gets `url` as its base URL and `key` as its key. Its model calls pass only while
     the core runs a turn of that session.
 
-    Two hooks serve a vendor that has none of its own. Both run on the engine, for main calls.
+    Two hooks serve a vendor that has none of its own. Both run for main calls, on the loop that
+    made the route.
     `before_call` comes before the limits are looked at, and refuses the call by returning False.
     `amend` gets the body of a good reply, and returns what the vendor receives.
     """
@@ -40,7 +57,9 @@ class Route:
         self.endpoint = endpoint
         self.key = f"sk-agent-runtime-{secrets.token_hex(16)}"
         self._secret = secrets.token_hex(16)
-        self._hooks = CallHooks(before_call, amend)
+        self._hooks = CallHooks(
+            before_call and _on_this_loop(before_call), amend and _on_this_loop(amend)
+        )
         self._relay: Relay | None = None
         self._closed = asyncio.Event()
 
