@@ -14,19 +14,15 @@ from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, Access, Boundary, 
 from . import workarounds
 from .names import LABELS
 from .profile import PROFILE, SDK_NAMES
+from .tools import ToolFailed
 
 _KINDS = {**PROFILE.tools, **{t.name: t.kind for t in (READ_TOOL, SEARCH_TOOL)}}
 _PATH_ARGUMENTS = {
+    **dict.fromkeys(("create_file", "edit_file"), "TargetFile"),
     "view_file": "AbsolutePath",
-    "create_file": "TargetFile",
-    "edit_file": "TargetFile",
     "list_directory": "DirectoryPath",
     "find_file": "SearchDirectory",
 }
-
-
-class BadCall(Exception):
-    """The harness might read the arguments in another way than the boundary does."""
 
 
 def describe(call_id: str, name: str, arguments: Mapping[str, Any], app_folder: Path) -> ToolCall:
@@ -40,32 +36,29 @@ def describe(call_id: str, name: str, arguments: Mapping[str, Any], app_folder: 
 
 
 def check_spelling(call: ToolCall) -> None:
+    """Refuse what the harness might read in another way than the boundary does."""
     if argument := _PATH_ARGUMENTS.get(call.tool_name):
         given = str(call.arguments.get(argument, ""))
         if not given.startswith("/") or "\0" in given or workarounds.is_misread(given):
-            raise BadCall("Give a plain absolute path with no backslash, or use the shell.")
+            raise ToolFailed("Give a plain absolute path with no backslash, or use the shell.")
     if call.kind is ToolKind.WEB and not re.match("(?i)https?://", str(call.arguments.get("Url"))):
-        raise BadCall("Give an http or https URL.")
+        raise ToolFailed("Give an http or https URL.")
 
 
 def pin(call: ToolCall, boundary: Boundary) -> dict[str, Any]:
     """Return arguments that name the very file that is checked here, with no link on the way."""
-    target = call.paths[0].resolve()
+    target = boundary.resolve(call.paths[0])
     enough = {Access.WRITE} if call.kind is ToolKind.EDIT else {Access.WRITE, Access.READ}
     if not target or workarounds.is_misread(str(target)) or boundary.access(target) not in enough:
-        raise BadCall("A link on this path leads where this tool cannot follow.")
+        raise ToolFailed("A link on this path leads where this tool cannot follow.")
     return {_PATH_ARGUMENTS[call.tool_name]: str(target)}
 
 
-def arguments_of(use: ToolUse) -> dict[str, Any]:
-    with suppress(ValueError, AttributeError):
-        return {k: v for k, v in json.loads(use.arguments).items() if k not in LABELS}
-    return {}
-
-
-def rejected_call(use: ToolUse) -> ToolCall:
+def as_written(use: ToolUse) -> ToolCall:
     call_id, name = use.call_id or uuid.uuid4().hex, SDK_NAMES.get(use.name, use.name)
-    arguments = arguments_of(use)
+    arguments = {}
+    with suppress(ValueError, AttributeError):
+        arguments = {k: v for k, v in json.loads(use.arguments).items() if k not in LABELS}
     if mcp := re.fullmatch(r"mcp__(.+?)__(.+)", name):
         return ToolCall(call_id, f"{mcp[1]}/{mcp[2]}", ToolKind.MCP, arguments)
     return ToolCall(call_id, name, _KINDS.get(name, ToolKind.FUNCTION), arguments)

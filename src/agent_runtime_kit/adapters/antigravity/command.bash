@@ -1,13 +1,19 @@
 # Bash reads this inside the sandbox, before each command of google-antigravity 0.1.22. The harness
-# keeps only the last 8 KB of a quick command's output, and hangs up on what the command leaves
-# running. Its persistent terminals read ~/.bashrc, and save their variables in its own folder.
+# keeps only the last 8 KB of a quick command's output, and waits 5 seconds for what a command leaves
+# behind. Its persistent terminals read ~/.bashrc, and save their variables in its own folder.
 folder=${BASH_ENV%/*}/output && log=$folder/$$.log && unset BASH_ENV
 line=${BASH_EXECUTION_STRING/'{ [ -f ~/.bashrc ] && . ~/.bashrc; } >/dev/null 2>&1; '/}
 line=${line//"$AGENT_RUNTIME_TERMINALS"/$folder} && unset AGENT_RUNTIME_TERMINALS
-exec 4>&1 5<&0
-{ read -r code; read -rt 1; } < <(
-    exec 3>&1
-    { "$BASH" -c "$line" <&5 2>&1 3>&- 4>&- 5<&-; echo $? >&3; } | command -p tee "$log" >&4 2>&-
-)
-read -rd '' -n 6000 2>&- <"$log" && printf '\n[The whole output is in %s]\n' "$log"
-exit "${code:-137}"
+path=$PATH && PATH=/usr/bin:/bin:$PATH
+# It also reads only a few MB a second, so it gets the start and the end of a flood.
+exec 4> >(dd bs=1024 count=4096 <&0 2>/dev/null & trap "kill $!; exit" TERM; wait; exec tail -c 6000)
+relay=$!
+exec 5> >(trap '' PIPE XFSZ; ulimit -f 65536; exec tee "$log" >&4 2>/dev/null 4>&-) 4>&-
+PATH=$path "$BASH" -c "$line" >&5 2>&1 5>&-
+code=$? && exec 5>&- 2>/dev/null
+for pause in 0.001 0.003 0.01 0.03 0.1 0.2 0.3 0.4; do kill -0 $relay && sleep $pause; done
+kill $relay
+read -rd '' -n 6000 <"$log" && printf '\n[The output, up to 64 MB, is in %s]\n' "$log"
+# Between turns, the end of a command would start a model call whose refusal ends the conversation.
+while [ -e "$folder/../held" ]; do sleep 0.1; done
+exit $code

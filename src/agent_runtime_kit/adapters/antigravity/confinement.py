@@ -17,15 +17,22 @@ from .sessions import SessionFiles
 
 _HARNESS = "ANTIGRAVITY_HARNESS_PATH"
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-_FOR_COMMANDS = ("TERM", "PAGER", "GIT_PAGER", "BASH_ENV", "AGENT_RUNTIME_TERMINALS")
+_PASSED = ("TERM", "PAGER", "GIT_PAGER", "BASH_ENV", "AGENT_RUNTIME_TERMINALS")
 
 
 @dataclass(frozen=True)
 class Confinement:
+    job: Job
+    session: SessionFiles
     app_folder: Path
     """Where the harness keeps fetched pages and logs. No command can plant a link in it."""
     environment: dict[str, str]
     sandbox: Sandbox | None = None
+
+    def hold_exits(self, held: bool) -> None:
+        if self.sandbox:
+            flag = Path(self.environment["BASH_ENV"]).with_name("held")
+            flag.touch() if held else flag.unlink(missing_ok=True)
 
 
 @asynccontextmanager
@@ -41,7 +48,7 @@ async def confine(job: Job, scratch: Scratch, session: SessionFiles) -> AsyncIte
         **scratch.mark,
     }
     if not job.runs_commands:
-        yield Confinement(home / "app", {**variables, _HARNESS: str(program)})
+        yield Confinement(job, session, home / "app", {**variables, _HARNESS: str(program)})
         return
     generated = home / "app/brain" / session.conversation_id / ".system_generated"
     logs, prelude = generated / "tasks", scratch.path / "commands/prelude"
@@ -52,19 +59,15 @@ async def confine(job: Job, scratch: Scratch, session: SessionFiles) -> AsyncIte
     for name in filter(given.get, ("SSL_CERT_FILE", "SSL_CERT_DIR")):
         trusted += (paths := [Path(path).resolve() for path in given[name].split(":") if path])
         variables[name] = ":".join(map(str, paths))
-    vendor = VendorAccess(
-        program=program,
-        readable=tuple(trusted) if job.boundary.network else (),
-        writable=(home, logs, session.folder.resolve()),
-        shell_variables=_FOR_COMMANDS,
-    )
-    shared = {logs: Access.READ, prelude: Access.READ, output: Access.WRITE}
+    reads, writes = tuple(trusted) if job.boundary.network else (), (home, logs, session.folder)
+    vendor = VendorAccess(program=program, readable=reads, writable=writes, shell_variables=_PASSED)
+    shared = {logs: Access.READ, prelude.parent: Access.READ, output: Access.WRITE}
     async with job.sandbox(scratch, shared=shared, vendor=vendor) as sandbox:
         # With no other folder on its PATH, the harness finds no git to run with the agent's config.
         variables["PATH"], variables["BASH_ENV"] = str(sandbox.shell.parent), str(prelude)
         variables["AGENT_RUNTIME_TERMINALS"] = str(generated / "terminals")
         variables[_HARNESS] = str(sandbox.launcher([*variables, *_PROXIES, "TZ"]))
-        yield Confinement(home / "app", variables, sandbox)
+        yield Confinement(job, session, home / "app", variables, sandbox)
 
 
 def _find_harness(named: str | None) -> Path:

@@ -2,38 +2,41 @@
 
 import base64
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from functools import partial
 
 from google.antigravity import types
 from mcp import types as mcp_types
 
 from agent_runtime_kit import ToolCall, ToolKind
-from agent_runtime_kit.adapter import Host, ToolEnded, ToolSpec
-from agent_runtime_kit.adapter.mcp import ConnectedServer
+from agent_runtime_kit.adapter import Host, Job, Scratch, ToolEnded, ToolSpec
+from agent_runtime_kit.adapter.mcp import ConnectedServer, connect_servers
 
 from .names import mcp_tool_name
 from .tools import PythonTool, ToolFailed, may_be_rounded
 
 
-def mcp_tools(servers: Iterable[ConnectedServer]) -> Iterator[PythonTool]:
-    for server in servers:
-        for tool in server.tools:
-            name = f"{server.name}/{tool.name}"
-            spec = ToolSpec(name, tool.description or "", tool.input_schema, ToolKind.MCP)
-            run = partial(_call, server, tool)
-            yield PythonTool(mcp_tool_name(server.name, tool.name), spec, run)
+@asynccontextmanager
+async def mcp_tools(job: Job, scratch: Scratch, temp: Scratch) -> AsyncIterator[list[PythonTool]]:
+    async with connect_servers(job.mcp_servers, scratch, temp) as servers:
+        tools = [_python_tool(server, tool) for server in servers for tool in server.tools]
+        yield [tool for tool in tools if job.lists.permits(tool.spec.name, tool.spec.kind)]
 
 
-async def _call(
-    server: ConnectedServer, tool: mcp_types.Tool, host: Host, call: ToolCall
-) -> object:
+def _python_tool(server: ConnectedServer, tool: mcp_types.Tool) -> PythonTool:
+    name = f"{server.name}/{tool.name}"
+    spec = ToolSpec(name, tool.description or "", tool.input_schema, ToolKind.MCP)
+    return PythonTool(mcp_tool_name(server.name, tool.name), spec, partial(_call, server, spec))
+
+
+async def _call(server: ConnectedServer, spec: ToolSpec, host: Host, call: ToolCall) -> object:
     if (refusal := await host.permit(call)) is not None:
         raise ToolFailed(refusal)
     # A server's arguments do not pass the core's check, and it would take the rounded number.
-    if may_be_rounded(call.arguments) and '"integer"' in json.dumps(tool.input_schema):
+    if may_be_rounded(call.arguments) and '"integer"' in json.dumps(spec.schema):
         raise ToolFailed("An integer of 2**53 or more loses digits here. Send it as a string.")
-    result = await server.call(tool.name, call.arguments)
+    result = await server.call(spec.name.removeprefix(f"{server.name}/"), call.arguments)
     images = [image for block in result.content if (image := _image(block))]
     text = "\n".join(_text(block) for block in result.content if not _image(block))
     if not result.content and result.structured_content is not None:

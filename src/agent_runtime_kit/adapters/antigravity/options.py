@@ -14,11 +14,10 @@ from .gate import Gate
 from .names import ANSWER_TOOL
 from .plan import AntigravityPlan
 from .profile import KIND, THINKING_LEVELS
-from .sessions import SessionFiles
 
-POSTURE = "allow_all, behind the kit's pre-tool hook"
 _NEVER, _DAY = 2**31 - 1, 86_400
 _ANSWER_RULE = f"Give your final answer by calling {ANSWER_TOOL}, never as a message."
+_ENDPOINT = {"base_url": "model", "api_key": "model", "options": "reasoning_effort"}
 
 # Each option that we pass, with the task field that it carries.
 NEEDED: dict[Callable[..., object], dict[str, str]] = {
@@ -41,14 +40,8 @@ NEEDED: dict[Callable[..., object], dict[str, str]] = {
     types.ModelOutputRetryConfig: {"max_retries": "max_turns"},
     types.CompactionConfig: {"token_threshold": "max_turns"},
     types.ModelTarget: dict.fromkeys(("name", "types", "endpoint"), "model"),
-    types.GeminiAPIEndpoint: {
-        **dict.fromkeys(("base_url", "api_key"), "model"),
-        "options": "reasoning_effort",
-    },
-    types.VertexEndpoint: {
-        **dict.fromkeys(("base_url", "api_key", "project", "location"), "model"),
-        "options": "reasoning_effort",
-    },
+    types.GeminiAPIEndpoint: _ENDPOINT,
+    types.VertexEndpoint: {**_ENDPOINT, "project": "model", "location": "model"},
     types.GeminiModelOptions: {"thinking_level": "reasoning_effort"},
 }
 
@@ -59,11 +52,11 @@ def check_installation() -> None:
 
 
 def agent_config(
-    plan: AntigravityPlan, place: Confinement, session: SessionFiles, route: Route, gate: Gate
+    plan: AntigravityPlan, place: Confinement, route: Route, gate: Gate
 ) -> antigravity.LocalAgentConfig:
     job, endpoint = plan.job, _endpoint(plan, route)
-    system = [job.system, job.surroundings, _ANSWER_RULE if job.schema is not None else None]
-    system.insert(2, commands.RULE if "run_command" in plan.vendor_tools else None)
+    rule = commands.RULE if "run_command" in plan.vendor_tools else None
+    system = [job.system, job.surroundings, rule, None if job.schema is None else _ANSWER_RULE]
     # The SDK would add an image model, unused here, with an endpoint that skips the gateway.
     images = models.DEFAULT_IMAGE_GENERATION_MODEL
     return antigravity.LocalAgentConfig(
@@ -83,9 +76,9 @@ def agent_config(
         policies=[policy.allow_all()],
         hooks=list(gate.hooks()),
         tools=list(gate.declared_tools()),
-        conversation_id=session.conversation_id,
+        conversation_id=place.session.conversation_id,
         session_continuation_mode=types.SessionContinuationMode.CREATE_OR_RESUME,
-        save_dir=str(session.folder),
+        save_dir=str(place.session.folder),
         app_data_dir=str(place.app_folder),
         env=place.environment,
         retry_config=types.RetryConfig(

@@ -39,7 +39,7 @@ class SessionFiles:
 @asynccontextmanager
 async def session_files(job: Job) -> AsyncIterator[SessionFiles]:
     assert job.login.data_dir
-    sessions, marks = job.login.data_dir / "sessions", job.login.data_dir / "unused"
+    sessions, marks = (job.login.data_dir / "sessions").resolve(), job.login.data_dir / "unused"
     source = _find(sessions, job.session_id) if job.session_id else None
     if source and not job.fork_session:
         yield source

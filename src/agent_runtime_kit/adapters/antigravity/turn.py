@@ -2,13 +2,15 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from google.antigravity import types
 from google.antigravity.connections.connection import Connection
 from websockets import ConnectionClosed
 
-from agent_runtime_kit.adapter import Answer, Host, ModelReply, Notice, Route
+from agent_runtime_kit.adapter import Answer, Host, Notice, Route
 
+from .commands import ending, is_awaited
 from .failures import HarnessGone, gave_up
 from .gate import Gate
 
@@ -35,19 +37,24 @@ class Turn:
                 raise HarnessGone(f"The harness has ended. {error}") from error
             finally:
                 self._ended.set()
-        return Answer(self._gate.submitted or self._answer())
+        return Answer(self._gate.submitted or self._text())
 
-    def _answer(self) -> str:
-        """The latest reply's text, unless it calls a tool or only waits for a command."""
+    def _text(self) -> str:
         reply = self._route.last_reply
-        is_final = reply is not self._earlier and not self._may_pause
-        return reply.text if reply and is_final and not reply.tool_uses else ""
+        return reply.text if reply and reply is not self._earlier and not reply.tool_uses else ""
 
-    async def before_model_call(self, *, steered: bool) -> bool:
+    @property
+    def _answered(self) -> bool:
+        return bool(self._text()) and not self._may_pause
+
+    async def before_model_call(self, steering: list[types.Content]) -> bool:
         """Tell whether the call may start. If not, the exchange has ended in its place."""
         await self._end_reply()
-        if self._gate.submitted is None and not steered and not self._answer():
-            self._may_pause = self._gate.commands.awaited
+        running = self._gate.commands.values()
+        if self._gate.submitted is None and not self._answered and (running or not steering):
+            self._may_pause = bool(steering) or any(map(is_awaited, running))
+            while steering:  # A cancel would kill the commands, so this joins the call after.
+                await self._connection.send(steering.pop(0))
             return True
         await self.cancel()
         # A refusal that came sooner would end the harness's conversation for good.
@@ -60,27 +67,29 @@ class Turn:
 
     async def _follow(self, content: types.Content) -> None:
         await self._connection.send(content)
+        steps: Any = self._connection.receive_steps()
         try:
-            async for step in self._connection.receive_steps():
+            async for step in steps:
                 if step.source is types.StepSource.SYSTEM and step.error:
-                    self._gate.note_rejection(step.error)
+                    self._gate.rejections.put_nowait(step.error)
                 elif step.type is types.StepType.COMPACTION or step.source not in _SPEAKERS:
                     self._host.report(Notice(step.type.value.lower(), {"text": step.content}))
                 elif step.status is types.StepStatus.DONE:
-                    for call in step.tool_calls:
-                        self._gate.note_step(call.args)
-                    if self._gate.commands.running and self._answer():
-                        await self.cancel()  # The harness would wait for them.
+                    if ended := ending(self._gate.commands, step):
+                        await self._gate.end(ended)
+                    if self._gate.commands and self._answered:
+                        return  # The harness would wait for them, and a cancel would kill them.
         except types.AntigravityExecutionError as error:
             raise gave_up(error, after_bad_reply=await self._end_reply()) from error
+        finally:
+            await steps.aclose()
         if not self._connection.is_idle:
             raise HarnessGone("The harness closed its connection.")
 
     async def _end_reply(self) -> bool:
         """Close the record of the latest reply, and tell whether the harness could not use it."""
-        reply = self._take_reply()
-        return reply is not None and (await self._gate.end_reply(reply.tool_uses) or reply.empty)
-
-    def _take_reply(self) -> ModelReply | None:
-        before, self._handled = self._handled, self._route.last_reply
-        return None if self._handled is before else self._handled
+        before, reply = self._handled, self._route.last_reply
+        self._handled = reply
+        if reply is None or reply is before:
+            return False
+        return await self._gate.end_reply(reply.tool_uses) or reply.empty
