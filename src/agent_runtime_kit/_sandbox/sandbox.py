@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import socket
+import subprocess
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from enum import IntEnum, auto
@@ -108,10 +109,9 @@ class Sandbox:
         """
         dropped = [n for n in os.environ if n.isidentifier() and n not in keep_variables]
         script = self._layout.scratch.path / "launch"
-        script.write_text(
-            f'#!/bin/sh\nunset {shlex.join(dropped)} 2>/dev/null\n{self._vendor_command} "$@"\n',
-            errors="surrogateescape",
-        )
+        text = f'#!/bin/sh\nunset {shlex.join(dropped)} 2>/dev/null\n{self._vendor_command} "$@"\n'
+        # If we opened it, a fork on another thread could hold it open, and it would not start.
+        subprocess.run(["/bin/sh", "-c", 'printf %s "$1" >"$0"', script, text], check=True)
         script.chmod(0o700)
         return script
 
