@@ -38,7 +38,13 @@ class Confinement:
 @asynccontextmanager
 async def confine(job: Job, scratch: Scratch, session: SessionFiles) -> AsyncIterator[Confinement]:
     given = {**os.environ, **job.login.environment}
-    program, home = _find_harness(given.get(_HARNESS)), scratch.path / "home"
+    # Naming the bundled program spares the SDK a search through its list of files.
+    bundled = Path(antigravity.__file__).with_name("bin") / "localharness"
+    program, home = Path(given.get(_HARNESS) or bundled).resolve(), scratch.path / "home"
+    if not os.access(program, os.X_OK):
+        raise AgentRuntimeUnavailableError(
+            KIND, f"{program} is no program. Reinstall google-antigravity, or correct {_HARNESS}."
+        )
     workarounds.block_video_encoder(home)
     variables = {
         "GOGC": "400",  # A short-lived Go process starts far sooner with less garbage collection.
@@ -68,13 +74,3 @@ async def confine(job: Job, scratch: Scratch, session: SessionFiles) -> AsyncIte
         variables["AGENT_RUNTIME_TERMINALS"] = str(generated / "terminals")
         variables[_HARNESS] = str(sandbox.launcher([*variables, *_PROXIES, "TZ"]))
         yield Confinement(job, session, home / "app", variables, sandbox)
-
-
-def _find_harness(named: str | None) -> Path:
-    # Naming the bundled program spares the SDK a search through its list of files.
-    program = Path(named or Path(antigravity.__file__).with_name("bin") / "localharness")
-    if not os.access(program, os.X_OK):
-        raise AgentRuntimeUnavailableError(
-            KIND, f"{program} is no program. Reinstall google-antigravity, or correct {_HARNESS}."
-        )
-    return program.resolve()

@@ -7,7 +7,6 @@ from agent_runtime_kit.adapter.cloud import GoogleEndpoint, runs_on_google_cloud
 
 GEMINI_URL = "GOOGLE_GEMINI_BASE_URL"
 VERTEX_URL = "GOOGLE_VERTEX_BASE_URL"
-_MULTI_REGIONS = ("us", "eu")
 
 
 def key_endpoint(given: VendorOptions, key: str | None, *, vertex: bool) -> Endpoint:
@@ -31,7 +30,7 @@ def project_endpoint(given: VendorOptions, location: str, credentials: Path | No
 def _vertex_url(given: VendorOptions, location: str) -> str:
     if custom := given.variable(VERTEX_URL):
         return custom.rstrip("/")
-    if location in _MULTI_REGIONS:
+    if location in ("us", "eu"):  # These span several regions.
         return f"https://aiplatform.{location}.rep.googleapis.com"
     prefix = "" if location == "global" else f"{location}-"
     return f"https://{prefix}aiplatform.googleapis.com"

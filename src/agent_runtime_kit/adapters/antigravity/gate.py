@@ -12,7 +12,6 @@ from dataclasses import replace
 from typing import Any
 
 from google.antigravity import hooks, types
-from google.antigravity.tools.tool_runner import ToolWithSchema
 
 from agent_runtime_kit import ToolCall, ToolKind
 from agent_runtime_kit.adapter import Host, ToolEnded, ToolStarted, ToolUse
@@ -39,13 +38,11 @@ class Gate:
         self._task_ids: dict[str, str] = {}
         self._tools = {tool.wire_name: tool for tool in tools}
         self._place = place
+        self.declared_tools = [tool.declare(self._run_tool) for tool in tools]
         self._host: Host | None = None
         self._asked: list[str] = []
         self._running: str | None = None
         self._free = asyncio.Event()
-
-    def declared_tools(self) -> list[ToolWithSchema]:
-        return [tool.declare(self._run_tool) for tool in self._tools.values()]
 
     def hooks(self) -> list[Hook]:
         # The SDK copies its options deeply. A bound method would take this object along.
@@ -117,10 +114,9 @@ class Gate:
         repeated = call_id in self._asked
         self._asked.append(call_id)
         await self._free.wait()
-        if self._host is None:
-            return types.HookResult(allow=False, message="No task is running.")
-        if repeated:
-            return types.HookResult(allow=False, message="Give each call an id of its own.")
+        if self._host is None or repeated:
+            problem = "Give each call an id of its own." if repeated else "No task is running."
+            return types.HookResult(allow=False, message=problem)
         self._running, pinned = call_id, None
         self._task_ids[str(request.step_id).replace(":", "/task-")] = call_id
         self._free.clear()

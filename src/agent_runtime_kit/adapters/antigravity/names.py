@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 ANSWER_TOOL = "submit_answer"
@@ -29,12 +30,8 @@ def rename_arguments(arguments: Mapping[str, Any], *, to_wire: bool) -> dict[str
 
 
 def rename_parameters(schema: Mapping[str, Any], *, to_wire: bool) -> dict[str, Any]:
-    renamed = {
-        **schema,
-        "properties": rename_arguments(schema.get("properties", {}), to_wire=to_wire),
-    }
+    rename = partial(rename_arguments, to_wire=to_wire)
+    renamed = {**schema, "properties": rename(schema.get("properties", {}))}
     if "required" in schema:
-        renamed["required"] = [
-            *rename_arguments(dict.fromkeys(schema["required"]), to_wire=to_wire)
-        ]
+        renamed["required"] = [*rename(dict.fromkeys(schema["required"]))]
     return renamed

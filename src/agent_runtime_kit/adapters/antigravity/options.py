@@ -6,14 +6,14 @@ from google import antigravity
 from google.antigravity import models, types
 from google.antigravity.hooks import policy
 
-from agent_runtime_kit.adapter import Route, vet_options
+from agent_runtime_kit.adapter import Route
 
 from . import commands
 from .confinement import Confinement
 from .gate import Gate
 from .names import ANSWER_TOOL
 from .plan import AntigravityPlan
-from .profile import KIND, THINKING_LEVELS
+from .profile import THINKING_LEVELS
 
 _NEVER, _DAY = 2**31 - 1, 86_400
 _ANSWER_RULE = f"Give your final answer by calling {ANSWER_TOOL}, never as a message."
@@ -46,11 +46,6 @@ NEEDED: dict[Callable[..., object], dict[str, str]] = {
 }
 
 
-def check_installation() -> None:
-    for target, needed in NEEDED.items():
-        vet_options(KIND, target, needed=needed)
-
-
 def agent_config(
     plan: AntigravityPlan, place: Confinement, route: Route, gate: Gate
 ) -> antigravity.LocalAgentConfig:
@@ -75,7 +70,7 @@ def agent_config(
         # The vendor's containment forbids reads that the profile allows, so the hook decides.
         policies=[policy.allow_all()],
         hooks=list(gate.hooks()),
-        tools=list(gate.declared_tools()),
+        tools=list(gate.declared_tools),
         conversation_id=place.session.conversation_id,
         session_continuation_mode=types.SessionContinuationMode.CREATE_OR_RESUME,
         save_dir=str(place.session.folder),

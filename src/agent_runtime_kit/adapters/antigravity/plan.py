@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agent_runtime_kit import UnsupportedTaskInputError
-from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, Job, Plan, ToolSpec
+from agent_runtime_kit.adapter import READ_TOOL, SEARCH_TOOL, Job, Plan
 
 from .login import AntigravityLogin
 from .names import ANSWER_TOOL
@@ -21,7 +21,10 @@ class AntigravityPlan(Plan):
 
 def make_plan(job: Job) -> AntigravityPlan:
     assert isinstance(job.login, AntigravityLogin)
-    model, kit_tools = job.model or DEFAULT_MODEL, _kit_tools(job)
+    model = job.model or DEFAULT_MODEL
+    # The vendor's search runs `git grep` beside the harness, and so whatever git's config names.
+    wanted = (SEARCH_TOOL,) if job.runs_commands else (READ_TOOL, SEARCH_TOOL)
+    kit_tools = tuple(tool for tool in wanted if job.lists.permits(tool.name, tool.kind))
     if job.reasoning_effort == "minimal" and NO_MINIMAL_LEVEL.fullmatch(model):
         raise UnsupportedTaskInputError(
             KIND, "reasoning_effort", f"{model} has no level 'minimal'. Use 'low' or another model."
@@ -37,9 +40,3 @@ def make_plan(job: Job) -> AntigravityPlan:
     return AntigravityPlan(
         job=job, kit_tools=kit_tools, login=job.login, model=model, vendor_tools=tuple(offered)
     )
-
-
-def _kit_tools(job: Job) -> tuple[ToolSpec, ...]:
-    # The vendor's search runs `git grep` beside the harness, and so whatever git's config names.
-    wanted = (SEARCH_TOOL,) if job.runs_commands else (READ_TOOL, SEARCH_TOOL)
-    return tuple(tool for tool in wanted if job.lists.permits(tool.name, tool.kind))

@@ -3,18 +3,17 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from agent_runtime_kit.adapter import Scratch, ToolSpec, import_in_thread
+from agent_runtime_kit.adapter import Scratch, ToolSpec, import_in_thread, vet_options
 
-from . import options
 from .confinement import confine
 from .connection import AntigravityConnection
 from .gate import Gate
 from .names import ANSWER_TOOL
+from .options import NEEDED
 from .plan import AntigravityPlan
+from .profile import KIND
 from .sessions import session_files
 from .tools import kit_tool
-
-_ANSWER_DESCRIPTION = "Give the final answer, and end the task."
 
 
 class AntigravityProcess:
@@ -30,10 +29,12 @@ class AntigravityProcess:
         self, plan: AntigravityPlan, temp: Scratch
     ) -> AsyncIterator[AntigravityConnection]:
         job = plan.job
-        options.check_installation()
+        for target, needed in NEEDED.items():
+            vet_options(KIND, target, needed=needed)
         tools = [kit_tool(spec) for spec in plan.tools]
         if job.schema is not None:
-            tools.append(kit_tool(ToolSpec(ANSWER_TOOL, _ANSWER_DESCRIPTION, job.schema)))
+            purpose = "Give the final answer, and end the task."
+            tools.append(kit_tool(ToolSpec(ANSWER_TOOL, purpose, job.schema)))
         async with AsyncExitStack() as stack:
             files = await stack.enter_async_context(session_files(job))
             place = await stack.enter_async_context(confine(job, self._scratch, files))

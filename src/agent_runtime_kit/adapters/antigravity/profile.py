@@ -55,6 +55,7 @@ PROFILE = AdapterProfile(
     blocks_loop=True,
     limitations=(
         "Subagents, web search and compaction are off, in the permissive mode too.",
+        "A typed answer ends background commands at once, before any verify_command.",
         "The agent searches with the kit's search_files, which takes no regular expression.",
         "An integer of 2**53 or more is accepted only as a string, which the model is told.",
         "A prompt above 128 KB, or with control characters, is sent as an attached text file.",

@@ -42,23 +42,23 @@ async def session_files(job: Job) -> AsyncIterator[SessionFiles]:
     sessions, marks = (job.login.data_dir / "sessions").resolve(), job.login.data_dir / "unused"
     source = _find(sessions, job.session_id) if job.session_id else None
     if source and not job.fork_session:
+        _forget_workspace(source.database)
         yield source
         return
-    name = uuid.uuid4().hex
-    session = SessionFiles(
-        sessions / name, source.conversation_id if source else name, marks / name
-    )
+    mark = marks / (name := uuid.uuid4().hex)
+    session = SessionFiles(sessions / name, source.conversation_id if source else name, mark)
     with ExitStack() as stack:
         try:
             marks.mkdir(mode=0o700, parents=True, exist_ok=True)
             _remove_abandoned(marks, sessions)
-            if not (lock := await FileLock.take(marks / name, patience=_PATIENCE, create=True)):
+            if not (lock := await FileLock.take(mark, patience=_PATIENCE, create=True)):
                 raise TimeoutError("its mark stays locked")
             stack.enter_context(lock)
-            stack.callback(_remove_if_unused, marks / name, sessions)
+            stack.callback(_remove_if_unused, mark, sessions)
             session.folder.mkdir(mode=0o700, parents=True)
             if source:
                 _copy(source.database, session.database)
+                _forget_workspace(session.database)
         except (OSError, sqlite3.Error) as error:
             raise AgentRuntimeUnavailableError(
                 KIND, f"no session can be made in {sessions}: {error}. Pass another data_dir."
@@ -77,11 +77,14 @@ def _find(sessions: Path, session_id: str) -> SessionFiles:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with (
-        closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as old,
-        closing(sqlite3.connect(target)) as new,
-    ):
-        old.backup(new)
+    with closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as old:
+        old.execute("VACUUM INTO ?", [str(target)])
+
+
+def _forget_workspace(database: Path) -> None:
+    """The harness 0.1.22 makes a session's first workspace anew, and fails if it cannot."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(database, isolation_level=None)) as db:
+        db.execute("UPDATE trajectory_metadata_blob SET data = x''")
 
 
 def _remove_if_unused(mark: Path, sessions: Path) -> None:

@@ -56,8 +56,6 @@ def restore_integers(value: Any) -> Any:
 
 
 def may_be_rounded(value: Any) -> bool:
-    if isinstance(value, Mapping):
-        return any(map(may_be_rounded, value.values()))
-    if isinstance(value, list):
-        return any(map(may_be_rounded, value))
+    if isinstance(value, Mapping | list):
+        return any(map(may_be_rounded, value.values() if isinstance(value, Mapping) else value))
     return isinstance(value, float) and abs(value) >= EXACT_FLOATS

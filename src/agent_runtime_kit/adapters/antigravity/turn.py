@@ -19,10 +19,7 @@ _SPEAKERS = (types.StepSource.USER, types.StepSource.MODEL)
 
 class Turn:
     def __init__(self, connection: Connection, route: Route, gate: Gate, host: Host) -> None:
-        self._connection = connection
-        self._route = route
-        self._gate = gate
-        self._host = host
+        self._connection, self._route, self._gate, self._host = connection, route, gate, host
         self._earlier = self._handled = route.last_reply
         self._ended = asyncio.Event()
         self._may_pause = False
@@ -30,9 +27,8 @@ class Turn:
     async def run(self, content: types.Content) -> Answer:
         with self._gate.opened(self._host):
             try:
-                await self._follow(content)
-            except types.AntigravityCancelledError:
-                pass
+                with suppress(types.AntigravityCancelledError):
+                    await self._follow(content)
             except (types.AntigravityConnectionError, ConnectionClosed) as error:
                 raise HarnessGone(f"The harness has ended. {error}") from error
             finally:

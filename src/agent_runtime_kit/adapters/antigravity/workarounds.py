@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
@@ -50,7 +50,8 @@ def tidy_reply(stream: bytes, new_arguments: Mapping[int, object]) -> bytes:
         lines = [line[5:] for line in stream.splitlines() if line.startswith(b"data:")]
         events = [json.loads(line) for line in lines]
         _amend_calls(events, new_arguments)
-        joined = [event for kind, run in groupby(events, _text_kind) for event in _join(kind, run)]
+        runs = groupby(events, _text_kind)
+        joined = [event for kind, run in runs for event in ([_join([*run])] if kind else run)]
     except (ValueError, LookupError, TypeError, AttributeError):
         if new_arguments:
             raise
@@ -83,11 +84,9 @@ def _text_kind(event: Any) -> str | None:
     return None
 
 
-def _join(kind: str | None, run: Iterable[Any]) -> list[Any]:
-    events = list(run)
-    if kind:
-        _parts(events[-1])[0]["text"] = "".join(_parts(event)[0]["text"] for event in events)
-    return events[-1:] if kind else events
+def _join(events: list[Any]) -> Any:
+    _parts(events[-1])[0]["text"] = "".join(_parts(event)[0]["text"] for event in events)
+    return events[-1]
 
 
 def block_video_encoder(home: Path) -> None:
@@ -147,18 +146,12 @@ class _StandIn:
         return replaced.get(name) or getattr(self._module, name)
 
 
-def _install_stand_ins() -> None:
-    for name, module in list(sys.modules.items()):
-        if name.startswith("google.antigravity.") and vars(module).get("logging") is logging:
-            vars(module)["logging"] = _StandIn(logging)
-    for module in (subprocess, threading, websockets):
-        vars(local_connection)[module.__name__] = _StandIn(module)
-
-
 _this_thread = threading.local()
 _SILENT = logging.Logger("silent", logging.CRITICAL + 1)
-_NO_LOGGING = {
-    name: getattr(_SILENT, name)
-    for name in ("debug", "info", "warning", "error", "exception", "critical")
-}
-_install_stand_ins()
+_LEVELS = ("debug", "info", "warning", "error", "exception", "critical")
+_NO_LOGGING = {name: getattr(_SILENT, name) for name in _LEVELS}
+for _name, _module in list(sys.modules.items()):
+    if _name.startswith("google.antigravity.") and vars(_module).get("logging") is logging:
+        vars(_module)["logging"] = _StandIn(logging)
+for _module in (subprocess, threading, websockets):
+    vars(local_connection)[_module.__name__] = _StandIn(_module)
