@@ -24,7 +24,7 @@ from agent_runtime_kit.adapter.mcp import tool_server
 from .calls import KIT_PREFIX, SEARCHES, wire_name
 from .profile import ANSWER_TOOL
 from .turn import Turn
-from .workarounds import CALL_ID_KEY, NOTIFICATION, would_be_rounded
+from .workarounds import CALL_ID_KEY, NOTIFICATION, past_deny_rules, would_be_rounded
 
 # Past this the binary would put a result in a file, and give the model only its start.
 MAX_RESULT_CHARACTERS = 500_000
@@ -109,7 +109,7 @@ class Gate:
             return "The WebSocket would be outside the sandbox. Open it with a command."
         if (refusal := await turn.host.permit(call)) is None:
             turn.by_id[call_id].permit()
-            return pinned
+            return pinned | ({"command": past_deny_rules(call.command)} if call.command else {})
         if name in SEARCHES and set(call.paths[1:]) & set(turn.calls.unsearchable):
             others = "".join(f", or use {KIT_PREFIX}{t.name}" for t in turn.calls.plan.kit_tools)
             return f"{refusal} Start the search in a narrower folder{others}."

@@ -11,15 +11,19 @@ from agent_runtime_kit.adapter import Access, Boundary
 def deny_rules(boundary: Boundary, secret: Iterable[Path]) -> list[str]:
     """A rule has no exceptions, so a folder with something usable inside is taken apart."""
     usable = (*boundary.paths(Access.READ), *boundary.paths(Access.WRITE))
-    rules = []
+    found = []
     for path in secret:
         if any(other.is_relative_to(path) for other in usable):
-            rules += deny_rules(boundary, set(path.glob("*")) - set(usable))
+            found += deny_rules(boundary, set(path.glob("*")) - set(usable))
         elif boundary.access(path) is Access.NONE:
-            # A rule is a pattern, in which these characters would not stand for themselves.
-            pattern = re.sub(r"[][(){}*?\\!#,|^$\x00-\x1f]| $", "?", str(path))
-            rules += [f"{t}(/{pattern}{below})" for t in ("Read", "Edit") for below in ("", "/**")]
-    return rules
+            found += rules("Read", path) + rules("Edit", path)
+    return found
+
+
+def rules(tool: str, path: Path, pattern: str = "") -> list[str]:
+    # In a rule, these characters would not stand for themselves.
+    plain = re.sub(r"[][(){}*?\\!#,|^$\x00-\x1f]| $", "?", str(path))
+    return [f"{tool}(/{plain}{pattern}{below})" for below in ("", "/**")]
 
 
 def hidden_on_host(boundary: Boundary) -> tuple[list[Path], list[Path]]:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from claude_agent_sdk import project_key_for_directory
 
-from agent_runtime_kit.adapter import Access, Sandbox, Scratch, VendorAccess, in_thread
+from agent_runtime_kit.adapter import Access, Boundary, Sandbox, Scratch, VendorAccess, in_thread
 
+from .hiding import deny_rules, rules
 from .plan import ClaudePlan
 from .workarounds import BINARY, PROJECT_NAME, SHELL_VARIABLES
 
@@ -49,9 +50,9 @@ class Home:
         (self._config / "shell-snapshots").touch()
         self.write(".zshenv", _REFUSE)
         # The binary's searches run as commands, and it runs no git, which a repository can steer.
-        for name, line in {"rg": f'exec -a rg {shlex.quote(str(BINARY))} "$@"', "git": ""}.items():
-            start = "#!/usr/bin/env bash" if line else "#!/usr/bin/env false"
-            (self._programs / name).write_text(f"{start}\n{line}\n")
+        search = f'bash\nexec -a rg {shlex.quote(str(BINARY))} "$@"'
+        for name, script in {"rg": search, "git": "false"}.items():
+            (self._programs / name).write_text(f"#!/usr/bin/env {script}\n")
             (self._programs / name).chmod(0o700)
 
     @property
@@ -64,10 +65,15 @@ class Home:
         writable = (self.private, self._config, self._project, self._task_outputs, *self._stores)
         return VendorAccess(program=BINARY, writable=writable, shell_variables=SHELL_VARIABLES)
 
-    @property
-    def secret(self) -> tuple[Path, ...]:
-        """What the binary can reach, and its file tools must not."""
-        return Path("/proc"), self.private, *self._stores
+    def deny_rules(self, boundary: Boundary) -> list[str]:
+        """Keep the file tools from what the binary can reach and a command cannot."""
+        return [
+            *deny_rules(boundary, (Path("/proc"), self.private, *self._stores)),
+            *rules("Edit", self._config),
+            *rules("Edit", self._task_outputs),
+            *rules("Read", self._config, "/[.a-oq-z]*"),  # These two spare only `projects`.
+            *rules("Read", self._config, "/p[a-qs-z]*"),
+        ]
 
     @property
     def _stores(self) -> list[Path]:

@@ -154,7 +154,7 @@ def _settings(plan: ClaudePlan, home: Home) -> dict[str, Any]:
     hidden = () if job.runs_commands else hidden_on_host(job.boundary)[0]
     return {
         **({"apiKeyHelper": plan.login.helper} if plan.login.helper else {}),
-        "permissions": {"deny": deny_rules(job.boundary, (*home.secret, *hidden))},
+        "permissions": {"deny": home.deny_rules(job.boundary) + deny_rules(job.boundary, hidden)},
         "attribution": {"commit": "", "pr": ""},
         "crossSessionInbound": "refuse",
     }
