@@ -97,6 +97,11 @@ class Sandbox:
         return self._layout.shell
 
     @property
+    def python(self) -> Path:
+        """An interpreter for scripts beside the vendor's binary, which no command can change."""
+        return self._layout.python
+
+    @property
     def blocked_hosts(self) -> list[str]:
         return self._hosts.blocked
 
