@@ -134,6 +134,8 @@ class Pool:
             slot.release()
             if lease.context.started_processes:
                 await lease.context.reached(ContextState.CLOSED)
+            if not slot.reusable:  # Such as one whose sandbox a tool has used.
+                self.expect_again(lease.context.plan)
         self._rest(slot, promised=outcome is Outcome.PREPARED)
 
     def _prepared(self, plan: Plan) -> Slot | None:
