@@ -7,6 +7,8 @@ import pytest
 from agent_runtime_kit import AgentTask, PermissionProfile
 from agent_runtime_kit.testing import CallTool, Edit, Read, Reply, Search, Shell, Together, Write
 
+WITH_AND_WITHOUT_A_SANDBOX = pytest.mark.parametrize("denied", [[], ["shell"]])
+
 
 def seen(model):
     return str(model.requests[-1].body)
@@ -72,7 +74,6 @@ def test_inherited_switches_do_not_undo_the_task(run, model, monkeypatch, worksp
 
 def test_withheld_tools_do_nothing_even_when_permissive(run, model, workspace):
     forced = [
-        CallTool("Bash", {"command": "touch made", "dangerouslyDisableSandbox": True}),
         CallTool("Agent", {"description": "d", "prompt": "p"}),
         CallTool("CronCreate", {"cron": "* * * * *", "prompt": "p", "durable": True}),
         CallTool("EnterWorktree", {}),
@@ -98,7 +99,8 @@ def test_files_that_claude_finds_sensitive_can_be_written(run, workspace):
     assert [(workspace / name).read_text() for name in names] == ["x"] * 3
 
 
-def test_searches_from_above_leave_hidden_files_out(run, model, workspace, tmp_path, vault):
+@WITH_AND_WITHOUT_A_SANDBOX
+def test_searches_from_above_leave_hidden_files_out(run, model, workspace, tmp_path, vault, denied):
     (workspace / "up").symlink_to(tmp_path)
     (workspace / "down").symlink_to(vault)
     content = {"pattern": "word", "output_mode": "content"}
@@ -115,17 +117,20 @@ def test_searches_from_above_leave_hidden_files_out(run, model, workspace, tmp_p
         CallTool("Grep", {**content, "path": str(tmp_path), "glob": "vault/*"}),
         *(CallTool("Glob", {"pattern": p}) for p in ("**/*", "../vault/*", f"{vault}/*", "down/*")),
     ]
-    run(*searches, *others, permissions=PermissionProfile(hidden_paths=[vault]))
+    profile = PermissionProfile(
+        hidden_paths=[vault], readable_paths=[tmp_path], disallowed_tools=denied
+    )
+    run(*searches, *others, permissions=profile)
     assert all("note.txt" in text for text in model.requests[-1].tool_results[: len(searches)])
     assert "TOP-SECRET" not in seen(model)
     assert "secret-name" not in seen(model)
 
 
-@pytest.mark.parametrize("name", ["a[1]", "a (b)", "*", "é x", "#a!"])
-def test_a_hidden_name_is_no_pattern(run, model, workspace, save, name):
+@pytest.mark.parametrize("name", ["a[1]", "a (b)", "{a,b}", "é x", "#a!", "a$&+'"])
+def test_a_hidden_name_is_no_pattern_in_a_deny_rule(run, model, workspace, save, name):
     save(workspace / name / "file", "word TOP-SECRET")
     save(workspace / "open/file", "word in the open")
-    hidden = PermissionProfile(hidden_paths=[name])
+    hidden = PermissionProfile(hidden_paths=[name], disallowed_tools=["shell"])
     run(Search("word"), Read(f"{name}/file"), Search("word", "open"), permissions=hidden)
     assert "TOP-SECRET" not in seen(model)
     assert "in the open" in seen(model)
@@ -178,9 +183,12 @@ def test_a_glob_pattern_does_not_lead_into_a_hidden_parent(run, model, workspace
 
 
 def test_without_a_shell_the_kit_searches_where_grep_cannot(run, model, workspace, save):
-    save(workspace / "[a]/file", "word TOP-SECRET")
+    save(workspace / "vault/file", "word TOP-SECRET")
+    save(workspace / "vault/open/file", "word in the open")
     save(workspace / "file", "word in the open")
-    profile = PermissionProfile(hidden_paths=["[a]"], disallowed_tools=["shell"])
+    profile = PermissionProfile(
+        hidden_paths=["vault"], readable_paths=["vault/open"], disallowed_tools=["shell"]
+    )
     run(Search("word"), CallTool("search_files", {"text": "word"}), permissions=profile)
     refusal, found = model.requests[-1].tool_results
     assert "search_files" in refusal

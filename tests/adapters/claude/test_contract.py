@@ -19,9 +19,9 @@ SESSION = "00000000-0000-4000-8000-000000000000"
 MEMBERS = {
     "ClaudeAgentOptions": " ".join([*NEEDED, *HARMLESS]),
     "HookMatcher": "hooks timeout on_failure",
-    "ClaudeSDKClient": "connect disconnect query receive_response interrupt get_server_info "
+    "ClaudeSDKClient": "connect disconnect query receive_messages interrupt get_server_info "
     "get_mcp_status",
-    "ResultMessage": "subtype is_error result errors session_id terminal_reason",
+    "ResultMessage": "subtype is_error result errors session_id terminal_reason origin",
     "AssistantMessage": "content error",
     "UserMessage": "content",
     "SystemMessage": "subtype data",
@@ -58,6 +58,10 @@ def test_hook_events_and_efforts_exist():
     assert set(PROFILE.reasoning_efforts) - set(get_args(sdk.EffortLevel)) == set()
 
 
+def ping() -> str:
+    return "pong"
+
+
 def take_away(monkeypatch, cls, option):
     real = inspect.signature(cls)
     rest = [parameter for parameter in real.parameters.values() if parameter.name != option]
@@ -71,8 +75,9 @@ def take_away(monkeypatch, cls, option):
 )
 def test_task_is_refused_without_a_needed_option(run, model, monkeypatch, cls, option, field):
     take_away(monkeypatch, cls, option)
+    fields = {"reasoning_effort": "low", "output_type": int, "tools": [ping]}
     with pytest.raises(UnsupportedTaskInputError, match=repr(option)) as refusal:
-        run(reasoning_effort="low", output_type=int, session_id=SESSION, fork_session=True)
+        run(**fields, session_id=SESSION, fork_session=True)
     assert refusal.value.field == field
     assert model.requests == []
 

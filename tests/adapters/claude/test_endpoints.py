@@ -13,7 +13,8 @@ import psutil
 import pytest
 
 from agent_runtime_kit import AgentRuntimeUnavailableError, PermissionProfile
-from agent_runtime_kit.testing import Fail, Raw, Read, Reply
+from agent_runtime_kit.adapters.claude import home
+from agent_runtime_kit.testing import Fail, Raw, Read, Reply, Shell
 from tests.gateway.network import AwsAccount, Guard, PrivateCA, Proxy, TlsFront
 
 HOSTS = (
@@ -152,7 +153,10 @@ LOGINS = {
     "foundry-token": Case({**FOUNDRY, "ANTHROPIC_FOUNDRY_AUTH_TOKEN": KEY}),
     "foundry-entra": Case(
         {**FOUNDRY, "PATH": "$HOME/bin:/usr/bin:/bin"},
-        {"bin/az": """#!/bin/sh\necho '{"accessToken": "made-up", "expires_on": 4000000000}'"""},
+        {
+            ".azure/azureProfile.json": {},
+            "bin/az": """#!/bin/sh\necho '{"accessToken": "made-up", "expires_on": 4000000000}'""",
+        },
     ),
     "claude-gateway": Case(
         {
@@ -246,7 +250,12 @@ def test_the_provider_receives_what_the_stock_binary_sends(
     only_read = PermissionProfile(allowed_tools=["Read"])
     options = log_in(case)
     result = run(
-        script=script, options=options, model=case.model, permissions=only_read, approve=look
+        script=script,
+        options=options,
+        model=case.model,
+        permissions=only_read,
+        approve=look,
+        verify_command="true",  # So the binary runs under the sandbox's mounts.
     )
     assert result.is_success, result.error
     assert (result.rounds, len(model.requests), held) == (2, 2, [])
@@ -258,7 +267,7 @@ def test_the_provider_receives_what_the_stock_binary_sends(
         )
         assert account.check(company.received[-1]) is None
 
-    off = ("AUTO_MEMORY", "ATTACHMENTS", "GIT_INSTRUCTIONS", "REFUSAL_FALLBACK", "BACKGROUND_TASKS")
+    off = ("AUTO_MEMORY", "ATTACHMENTS", "GIT_INSTRUCTIONS", "REFUSAL_FALLBACK")
     same = {f"CLAUDE_CODE_DISABLE_{name}": "1" for name in off} | {"ENABLE_TOOL_SEARCH": "false"}
     settings = {"attribution": {"commit": "", "pr": ""}} | case.files.get(
         ".claude/settings.json", {}
@@ -295,6 +304,42 @@ def test_the_binary_renews_a_credential_that_is_turned_down(run, model, log_in, 
     assert stale.api_key != renewed.api_key
     lasting = run(Fail("authentication"), options=log_in(case))
     assert lasting.error_kind == "authentication"
+
+
+def test_a_renewed_subscription_is_saved(run, model, log_in):
+    assert run(options=log_in(LOGINS["subscription"])).is_success
+    assert "sk-ant-ort01-fresh" in (model.home / ".claude/.credentials.json").read_text()
+
+
+def test_a_helper_that_the_agent_cannot_see_runs_on_the_host(run, model, log_in):
+    settings = {"apiKeyHelper": "~/secret/helper"}
+    files = {".claude/settings.json": settings, "secret/helper": "#!/bin/sh\ncat ~/secret/key"}
+    assert run(options=log_in(Case(files=files | {"secret/key": f"{KEY}\n"}))).is_success
+    assert model.requests[0].api_key == KEY
+    failed = run(options=log_in(Case(files={".claude/settings.json": {"apiKeyHelper": "false"}})))
+    assert (failed.error_kind, "apiKeyHelper exited" in failed.error) == ("authentication", True)
+
+
+def test_a_replaced_identity_token_is_followed(run, model, log_in, monkeypatch):
+    def replace_token(call):
+        (model.home / "identity").write_text("e30.e30.bmV3")
+        return True
+
+    monkeypatch.setattr(home, "_TOKEN_SECONDS", 0.05)
+    steps = Shell("sleep 1"), Fail("authentication"), Reply()
+    assert run(
+        *steps, options=log_in(LOGINS["workload-identity"]), approve=replace_token
+    ).is_success
+    assert "e30.e30.bmV3" in str(model.other_requests[-1].body)
+
+
+def test_googles_refresh_command_and_a_files_project_are_used(run, model, log_in):
+    files = {"fresh": GOOGLE_FILE["google.json"] | {"quota_project_id": "own"}}
+    files |= {"google.json": {"project_id": "own"}}
+    files[".claude/settings.json"] = {"gcpAuthRefresh": "mv ~/fresh ~/google.json"}
+    env = VERTEX | {"ANTHROPIC_VERTEX_PROJECT_ID": "", "GOOGLE_CLOUD_PROJECT": ""}
+    assert run(options=log_in(Case(env, files))).is_success
+    assert "/projects/own/" in model.requests[0].path
 
 
 def test_a_console_key_works_with_sessions_elsewhere(run, model, log_in, tmp_path):

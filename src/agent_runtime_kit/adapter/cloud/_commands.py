@@ -44,6 +44,8 @@ class CommandEndpoint(Endpoint):
     """The seconds for which a key is used at most."""
 
     async def prepare(self, request: HttpRequest) -> HttpRequest:
+        if not any(self.DUMMY in value for value in request.headers.values()):
+            return request
         key = await cache_of(self).get(self._find_key)
         headers = {name: v.replace(self.DUMMY, key.text) for name, v in request.headers.items()}
         return replace(request, headers=headers)

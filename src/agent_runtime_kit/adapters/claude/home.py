@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import shlex
 import shutil
 import sys
 from contextlib import suppress
@@ -15,7 +14,7 @@ from agent_runtime_kit.adapter import Access, Boundary, Sandbox, Scratch, Vendor
 
 from .hiding import deny_rules, rules
 from .plan import ClaudePlan
-from .workarounds import BINARY, PROJECT_NAME, SHELL_VARIABLES
+from .workarounds import BINARY, PROJECT_NAME, RIPGREP, SHELL_VARIABLES
 
 # Each names a file that the binary reads. It gets a copy, because it may not see the original.
 _TOKEN_FILES = ("ANTHROPIC_IDENTITY_TOKEN_FILE", "AZURE_FEDERATED_TOKEN_FILE")
@@ -38,26 +37,30 @@ class Home:
         self._config = scratch.path / "config"
         # Long outputs go here, so commands can read it. Each transcript is a link to `_sessions`.
         self._project = self._config / "projects" / PROJECT_NAME
-        self._temp, self._programs = scratch.path / "tmp", scratch.path / "bin"
+        self._temp = scratch.path / "tmp"
         self._task_outputs = self._temp / f"claude-{os.getuid()}"
         self._sessions = _sessions_folder(plan)
-        for folder in (self.private, self._project, self._task_outputs, self._programs):
+        for folder in (self.private, self._project, self._task_outputs):
             folder.mkdir(0o700, parents=True)
         self._sessions.mkdir(0o700, parents=True, exist_ok=True)
         self._copies = {name: self._copy(name) for name in _FILES if self._original(name)}
         (self._config / ".claude.json").write_text(json.dumps(plan.login.account))
+        for name in ("remote-settings.json", "policy-limits.json"):  # An organization's, as cached.
+            with suppress(OSError):
+                shutil.copy(self._sessions.parents[1] / name, self._config)
         # With a file in this folder's place, the binary takes no snapshot of the user's shell.
         (self._config / "shell-snapshots").touch()
         self.write(".zshenv", _REFUSE)
-        # The binary's searches run as commands, and it runs no git, which a repository can steer.
-        search = f'bash\nexec -a rg {shlex.quote(str(BINARY))} "$@"'
-        for name, script in {"rg": search, "git": "false"}.items():
-            (self._programs / name).write_text(f"#!/usr/bin/env {script}\n")
-            (self._programs / name).chmod(0o700)
+
+    def add_programs(self, sandbox: Sandbox) -> None:
+        """The binary's searches run as commands. It gets no git, which a repository can steer."""
+        rg = RIPGREP.format(python=sandbox.python, binary=str(BINARY), shell=str(sandbox.shell))
+        for name, script in {"rg": rg, "git": "#!/usr/bin/env false\n"}.items():
+            Path(self.write(name, script)).chmod(0o700)
 
     @property
     def shared(self) -> dict[Path, Access]:
-        readable = (self._project, self._task_outputs, self._programs, BINARY)
+        readable = (self._project, self._task_outputs, BINARY)
         return {self._temp: Access.WRITE, **dict.fromkeys(readable, Access.READ)}
 
     @property
@@ -94,7 +97,7 @@ class Home:
         if sandbox:
             variables |= {
                 **dict.fromkeys(("CLAUDE_CODE_SHELL", "SHELL"), str(sandbox.shell)),
-                "PATH": f"{sandbox.shell.parent}:{self._programs}:{os.defpath}",
+                "PATH": f"{sandbox.shell.parent}:{self.private}:{os.defpath}",
                 "USE_BUILTIN_RIPGREP": "0",
                 # Any other bash or zsh that the binary starts reads this first.
                 "BASH_ENV": str(self.private / ".zshenv"),
@@ -113,8 +116,9 @@ class Home:
         )
         if not link.is_symlink():
             with suppress(FileNotFoundError):
-                shutil.move(link, stored)
-            link.symlink_to(stored)
+                shutil.copy(link, stored)
+            (self.private / "link").symlink_to(stored)
+            (self.private / "link").replace(link)
 
     async def follow_tokens(self) -> None:
         """A platform replaces an identity token before it expires."""

@@ -87,17 +87,17 @@ def find_login(options: VendorOptions) -> ClaudeLogin:
         elif (saved_in / ".credentials.json").is_file() or state.get("oauthAccount"):
             source = SAVED
     endpoint, routing = make_endpoint(cloud, {**os.environ, **variables}, commands)
+    uses_helper = getattr(endpoint.signer, "name", None) == "apiKeyHelper"
     if endpoint.url == ANTHROPIC.url:
         routing |= AS_IF_FIRST_PARTY
     if fixed := ", ".join(sorted(managed.keys() & routing.keys())):
         # The gateway applies the administrator's values. This keeps the binary from doing so too,
         # but also from using any login of its own.
         routing["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
-        if not (endpoint.key or endpoint.signer):
+        if not (endpoint.key or (endpoint.signer and not uses_helper)):
             raise LoginProblem(
                 f"{_MANAGED} sets {fixed}, so this login cannot be metered. Use a key."
             )
-    uses_helper = getattr(endpoint.signer, "name", None) == "apiKeyHelper"
     headers = variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
     return ClaudeLogin(
         source=source,

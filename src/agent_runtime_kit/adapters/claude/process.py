@@ -83,6 +83,7 @@ class ClaudeProcess:
         if job.runs_commands:
             sandbox = job.sandbox(scratch, shared=home.shared, vendor=home.access)
             self._sandbox = await held.enter_async_context(sandbox)
+            home.add_programs(sandbox)
         self._unsearchable = [] if self._sandbox else hidden_on_host(job.boundary)[1]
         servers = await held.enter_async_context(bridged(job.mcp_servers, scratch, scratch))
         options, self._dropped = sdk_options(

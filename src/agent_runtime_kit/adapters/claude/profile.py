@@ -29,6 +29,8 @@ PROFILE = AdapterProfile(
     steering=True,
     limitations=(
         "Subagents are off in every mode.",
+        "A background command is stopped after 30 minutes, unless the model asks for more.",
+        "Monitor runs commands, but opens no WebSocket.",
         f"A schema is refused if its rewritten form is larger than {MAX_SCHEMA_BYTES:,} bytes.",
         "A request that gets HTTP 404 is sent once more, and one that gets 400 up to three more "
         "times with fewer API features, whatever max_retries says.",

@@ -25,6 +25,14 @@ PROJECT_NAME = "task"
 SHELL_VARIABLES = ("GIT_EDITOR", "__CLAUDE_CC_RETURN_TO")
 # How the prompt begins with which the binary reports on a background command.
 NOTIFICATION = "<task-notification>"
+# The binary's ripgrep, as a command. A single file comes as a descriptor, which cannot pass the
+# door and need not: the binary has opened the file and held it to the deny rules.
+RIPGREP = """#!{python} -IS
+import os, sys
+if sys.argv[-1].startswith(("/proc/self/fd/", "/dev/fd/")):
+    os.execv({binary!r}, ["rg", *sys.argv[1:]])
+os.execv({shell!r}, ["bash", "-c", 'exec -a rg "$0" "$@"', {binary!r}, *sys.argv[1:]])
+"""
 # Where the binary puts a call's id in its request to an MCP server.
 CALL_ID_KEY = "claudecode/toolUseId"
 # A hook of the binary's that the Python SDK passes on but does not list.
