@@ -14,6 +14,8 @@ from agent_runtime_kit import AgentTask, PermissionProfile
 from agent_runtime_kit.adapters.claude import home
 from agent_runtime_kit.testing import CallTool, Read, Reply, Search, Shell, Write
 
+HOSTS_NETWORK = str(Path("/proc/self/ns/net").readlink())
+
 
 def statuses(result):
     return [str(call.status) for call in result.tool_calls]
@@ -158,13 +160,13 @@ def test_another_shell_runs_inside_the_sandbox_or_not_at_all(
     if "workspace" in wrapper + shell:
         assert (statuses(result), (workspace / "network").exists()) == (["error"], False)
     else:
-        assert (workspace / "network").read_text().strip() != os.readlink("/proc/self/ns/net")
+        assert (workspace / "network").read_text().strip() != HOSTS_NETWORK
 
 
 def test_asking_to_leave_the_sandbox_changes_nothing(run, workspace):
     command = "readlink /proc/self/ns/net > network"
     run(CallTool("Bash", {"command": command, "dangerouslyDisableSandbox": True}))
-    assert (workspace / "network").read_text().strip() != os.readlink("/proc/self/ns/net")
+    assert (workspace / "network").read_text().strip() != HOSTS_NETWORK
 
 
 @pytest.mark.parametrize("profile", [{}, {"filesystem": "full-access", "network": True}])
