@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import subprocess
 
 import pytest
@@ -80,6 +81,19 @@ async def test_codex_would_hang_up_at_a_large_frame(codex, monkeypatch, framed):
     result = await codex.run(Edit("large", "old", "new"))
     assert result.error_kind == (None if framed else "process")
     assert (codex.workspace / "large").read_text().startswith("new" if framed else "old")
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_QUICKACK"), reason="Only Linux has this option.")
+async def test_the_relay_acknowledges_codexs_frames_at_once(codex, monkeypatch):
+    states, option = [], (socket.IPPROTO_TCP, socket.TCP_QUICKACK)
+
+    def watched(transport):
+        workarounds.acknowledge_now(transport)
+        states.append(transport.get_extra_info("socket").getsockopt(*option))
+
+    monkeypatch.setattr(relay, "acknowledge_now", watched)
+    await codex.done(Shell("true"))
+    assert sum(states) > len(states) / 2
 
 
 async def test_codex_would_ignore_a_resumed_sessions_new_instructions(codex, monkeypatch):

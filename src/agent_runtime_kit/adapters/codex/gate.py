@@ -28,7 +28,7 @@ FAIL_CLOSED = {"onFailure": "block"}
 # Exit code 2 with some text denies the call. Any other but 0 is a failure of the hook.
 _COMMAND = (
     'exec 3<>/dev/tcp/127.0.0.1/{} && (printf %s "$HOOK_TOKEN"; command -p cat; echo) >&3 && '
-    'read -r verdict <&3 || exit 1; [ "$verdict" = yes ] || (command -p cat <&3 >&2; exit 2)'
+    'TMOUT=0 read -r word <&3 || exit 1; [ "$word" = yes ] || (command -p cat <&3 >&2; exit 2)'
 )
 _MAX_CALL = 256 << 20
 _NO_TURN = "No turn is running."

@@ -1,6 +1,7 @@
 """What leans on behaviour that Codex 0.173 does not document.
 
-Each has a test in `test_workarounds.py` that fails when Codex no longer behaves that way.
+Each has a test in `test_workarounds.py`. Unless only speed is at stake, that fails when Codex no
+longer behaves this way.
 """
 
 import asyncio
