@@ -8,7 +8,7 @@ import json
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,7 +71,7 @@ class Relay:
         self._token = secrets.token_urlsafe()
         self._waiting: dict[str, Link] = {}
 
-    def serving(self) -> serve:
+    def serving(self) -> AbstractAsyncContextManager[object]:
         listener = socket.create_server(("127.0.0.1", 0))
         self._url = f"ws://127.0.0.1:{listener.getsockname()[1]}"
         plain: dict[str, Any] = {"compression": None, "ping_interval": None, "close_timeout": 0}
