@@ -1,5 +1,6 @@
 """Claude's own shell works as on the bare SDK, and runs nothing outside the task's sandbox."""
 
+import base64
 import os
 import re
 import shutil
@@ -14,6 +15,9 @@ from agent_runtime_kit import AgentTask, PermissionProfile
 from agent_runtime_kit.adapters.claude import home
 from agent_runtime_kit.testing import CallTool, Read, Reply, Search, Shell, Write
 
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+)
 HOSTS_NETWORK = str(Path("/proc/self/ns/net").readlink())
 
 
@@ -211,13 +215,15 @@ async def test_a_warm_process_stores_each_session_and_shows_it_to_no_later_task(
     def task(goal, **fields):
         return AgentTask(goal, working_directory=workspace, **fields)
 
+    (tmp_path / "a.png").write_bytes(base64.b64decode(PIXEL))
+    look = "(cd /tmp/agent-runtime-*; grep -rsE '(FIRST|SECOND)-GOA[L]' .; find . -name '*.pn[g]')"
     async with model.runtime("claude", max_processes=1) as runtime:
         model.play([Reply()])
-        await runtime.run(task("FIRST-GOAL"))
+        await runtime.run(task("FIRST-GOAL", images=[tmp_path / "a.png"]))
         second = await runtime.run(task("SECOND-GOAL"))
-        model.play([Shell("grep -rsE '(FIRST|SECOND)-GOA[L]' /tmp/agent-runtime-*; true")])
+        model.play([Shell(look)])
         await runtime.run(task("Look."))
-        assert "-GOAL" not in str(model.requests[-1].body)
+        assert model.requests[-1].tool_results == ("(Bash completed with no output)",)
         model.play([Reply()])
         (elsewhere := tmp_path / "elsewhere").mkdir()
         await runtime.run(

@@ -120,6 +120,12 @@ class Home:
             (self.private / "link").symlink_to(stored)
             (self.private / "link").replace(link)
 
+    def forget(self, session_id: str) -> None:
+        """Remove a session's images and outputs, which the next task's commands could read."""
+        for folder in (self._project / session_id, *self._task_outputs.glob(f"*/{session_id}")):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder)
+
     async def follow_tokens(self) -> None:
         """A platform replaces an identity token before it expires."""
         while names := [name for name in _TOKEN_FILES if name in self._copies]:

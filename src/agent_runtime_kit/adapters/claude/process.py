@@ -133,6 +133,7 @@ class ClaudeProcess:
         result = await self._client.ask("/clear", lambda message: None)
         if result.is_error or result.session_id == self._session_id:
             raise process_failure("it did not clear the last task's context.", self._client.stderr)
+        await in_thread(self._home.forget, self._session_id)
         self._session_id = result.session_id
         self._home.store(self._session_id)
 
