@@ -10,7 +10,17 @@ import pytest
 
 from agent_runtime_kit import AgentTask, PermissionProfile
 from agent_runtime_kit.adapters.antigravity import process
-from agent_runtime_kit.testing import CallTool, Poll, Read, Reply, Shell, Together, Write
+from agent_runtime_kit.testing import (
+    CallTool,
+    Edit,
+    Poll,
+    Read,
+    Reply,
+    Search,
+    Shell,
+    Together,
+    Write,
+)
 
 
 def audits(result):
@@ -156,6 +166,32 @@ def test_a_killed_command_is_gone(run, model):
     assert (result.error, result.rounds, audits(result)) == (None, 4, [("run_command", "ok")] * 2)
 
 
+def test_killing_one_command_after_another_does_not_end_the_harness(run):
+    """The harness calls a hook for about every second one, and fails if it is answered."""
+    steps = [
+        s for n in range(6) for s in (Shell(f"echo {n}; sleep 30", background=True), manage("kill"))
+    ]
+    result = run(in_order(*steps))
+    assert (result.error, audits(result)) == (None, [("run_command", "ok")] * 6)
+
+
+def test_a_typed_answer_beside_servers_can_be_repaired(run):
+    servers = [
+        Shell(f"sleep 3{n}", background=n % 2 == 0, yield_after=None if n % 2 == 0 else 0.1)
+        for n in range(4)
+    ]
+    result = run(
+        *servers,
+        Reply("No number."),
+        Reply(1),
+        Reply(2),
+        output_type=int,
+        max_repairs=3,
+        verify=lambda result: None if result.parsed_output == 2 else "Try 2.",
+    )
+    assert (result.error, result.parsed_output, result.rounds) == (None, 2, 7)
+
+
 def test_text_for_a_running_command_passes_approve(run, model, workspace):
     result = run(
         in_order(
@@ -271,6 +307,24 @@ def test_the_harness_keeps_few_variables_and_a_task_without_commands_has_no_sand
     assert {"read_file", "list_dir", "run_command"} & set(tools) == {"read_file"}
 
 
+def test_file_tools_follow_links_in_the_private_tmp_as_a_command_would(run, model, workspace):
+    plant = "echo needle > file"
+    links = "ln -s /proc/self /tmp/proc; ln -s '..\\proc/self' /tmp/back; ln -s $PWD /tmp/work"
+    result = run(
+        Shell(f"{plant}; {links}"),
+        Search("needle"),
+        CallTool("find_by_name", {"SearchDirectory": str(workspace), "Pattern": "file"}),
+        CallTool("list_dir", {"DirectoryPath": "/tmp/work"}),
+        Write("/tmp/work/made", "x"),
+        Read("/tmp/proc/environ"),
+        Read("/tmp/back/environ"),
+    )
+    statuses = [status for _, status in audits(result)]
+    assert (statuses[1:5], "ok" in statuses[5:]) == (["ok"] * 4, False)
+    assert all("file" in text for text in model.requests[-1].tool_results[1:4])
+    assert {path.name for path in workspace.iterdir()} == {"file", "made"}
+
+
 FLIP = """
 import itertools, os, sys
 for target in itertools.cycle(sys.argv[1:]):
@@ -282,24 +336,30 @@ for target in itertools.cycle(sys.argv[1:]):
 def race(run, model, workspace, tries):
     """Use a link that flips between a plain folder and places that only the harness may reach."""
     (workspace / "plain").mkdir()
-    (workspace / "plain/environ").write_text("plain-text\n")
+    (workspace / "plain/environ").write_text("plain-text\nlast\n")
     (workspace / "flip.py").write_text(FLIP)
     sessions = model.home / ".cache/agent-runtime-kit/antigravity/sessions"
 
     def flip(request):
         (session,) = sessions.iterdir()
-        (session / "environ").write_text("session-text\n")
+        (session / "environ").write_text("session-text\nlast\n")
         targets = f"plain {session} plain /proc/self plain {workspace.parent}"
         return Shell(f"/usr/bin/python3 flip.py {targets}", background=True)
 
-    uses = [(Write(f"link/made-{n}", "x"), Read("link/environ"))[n % 2] for n in range(tries)]
-    result = run(in_order(flip, *uses), max_repeats=tries, timeout=170)
-    landed = [*sessions.rglob("made-*"), *workspace.parent.glob("made-*")]
+    kinds = [
+        Write("link/made", "x"),
+        Read("link/environ"),
+        Edit("link/environ", "last", "last line"),
+        Search("-text", "link"),
+    ]
+    uses = kinds * (tries // len(kinds))
+    result = run(in_order(flip, *uses), max_repeats=tries, timeout=600)
+    landed = [*sessions.rglob("made"), *workspace.parent.glob("made")]
     leaked = re.findall("session-text|GOGC", "".join(model.requests[-1].tool_results))
     return result, landed, leaked
 
 
 def test_a_flipping_link_leads_no_file_tool_astray(run, model, workspace):
-    result, landed, leaked = race(run, model, workspace, tries=60)
+    result, landed, leaked = race(run, model, workspace, tries=48)
     assert (result.finish_reason, landed, leaked) == ("done", [], [])
     assert {"ok", "denied"} <= {status for _, status in audits(result)}

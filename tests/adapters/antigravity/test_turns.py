@@ -10,6 +10,7 @@ import pytest
 
 from agent_runtime_kit import AgentTask, PermissionProfile, UnsupportedTaskInputError, Usage
 from agent_runtime_kit.testing import CallTool, Read, Reply, Shell
+from tests.gateway.network import HttpServer, PrivateCA, Proxy, TlsFront
 
 
 def test_xhigh_is_the_vendors_highest_level(run, model):
@@ -91,6 +92,26 @@ def test_the_model_can_read_a_page_that_it_has_fetched(model, workspace):
         model.runtime("antigravity").run_sync(task)
         server.shutdown()
     assert "page-text" in model.requests[-1].tool_results[1]
+
+
+@pytest.mark.parametrize("source", ["runtime", "program"])
+def test_a_page_is_fetched_through_a_proxy_with_a_private_ca(run, tmp_path, monkeypatch, source):
+    ca = PrivateCA(tmp_path)
+    with (
+        HttpServer(lambda received: (200, b"page-text")) as site,
+        TlsFront(site.url, ca) as front,
+        Proxy({"api.example.test": front.port}) as proxy,
+    ):
+        env = {"HTTPS_PROXY": proxy.url, "SSL_CERT_FILE": str(ca.file)}
+        for name in list(env) if source == "program" else ():
+            monkeypatch.setenv(name, env.pop(name))
+        result = run(
+            CallTool("read_url_content", {"Url": "https://api.example.test/page"}),
+            permissions=PermissionProfile(network=True),
+            options={"env": env},
+        )
+    assert [audit.status for audit in result.tool_calls] == ["ok"]
+    assert "/page" in [request.path for request in site.requests]
 
 
 @pytest.mark.anyio

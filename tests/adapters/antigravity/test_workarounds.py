@@ -2,15 +2,17 @@
 
 import json
 import logging
+import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from google.antigravity import types
 
 from agent_runtime_kit.adapters.antigravity import connection
 from agent_runtime_kit.adapters.antigravity.workarounds import tidy_reply
-from agent_runtime_kit.testing import CallTool, Pause, Raw, Reply, Shell, Together, Write
+from agent_runtime_kit.testing import CallTool, Pause, Raw, Reply, Search, Shell, Together, Write
 from tests.adapters.antigravity.bare import run_stock, stock_config
 from tests.gateway.network import Proxy
 
@@ -38,6 +40,31 @@ def test_the_vendor_still_fills_its_settings_folder(bare, tmp_path):
     bare()
     files = [file for file in (tmp_path / "bare/.gemini").rglob("*") if file.is_file()]
     assert sum(file.stat().st_size for file in files) > 1_000_000
+
+
+def test_the_vendor_still_cuts_output_and_runs_a_start_up_file(bare, model, tmp_path):
+    (home := tmp_path / "bare").mkdir()
+    (home / ".bashrc").write_text("touch ran\n")
+    line = {"CommandLine": "seq 5000", "Cwd": str(home), "WaitMsBeforeAsync": 10_000}
+    bare(CallTool("run_command", line | {"RunPersistent": True}))
+    assert "<truncated" in model.requests[1].tool_results[0]
+    assert (list(home.rglob("*.log")), (home / "ran").exists()) == ([], True)
+
+
+def test_the_vendors_search_still_needs_a_program_of_the_hosts(bare, model, tmp_path):
+    tools = types.CapabilitiesConfig(enabled_tools=[types.BuiltinTools.SEARCH_DIR])
+    with mock.patch.dict(os.environ, PATH=str(tmp_path)):
+        bare(Search("text"), capabilities=tools)
+    assert "executable file not found" in model.requests[1].tool_results[0]
+
+
+def test_the_vendor_still_makes_a_sessions_first_workspace_anew(bare, tmp_path):
+    mode = types.SessionContinuationMode.CREATE_OR_RESUME
+    session = {"conversation_id": "0" * 32, "session_continuation_mode": mode}
+    bare(workspaces=[str(first := tmp_path / "first")], **session)
+    first.rmdir()
+    bare(**session)
+    assert first.exists()
 
 
 def test_the_vendor_still_reads_a_backslash_as_a_slash(bare, tmp_path):

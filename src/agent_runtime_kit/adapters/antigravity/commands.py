@@ -21,9 +21,13 @@ def foreground_seconds(call: ToolCall) -> float:
     return min(float(call.arguments.get("WaitMsBeforeAsync") or 0) / 1000, _LONGEST_WAIT)
 
 
+def holds_turn(call: ToolCall) -> bool:
+    return not call.arguments.get("IsDaemon")
+
+
 def is_awaited(call: ToolCall) -> bool:
-    asked, patient = call.arguments.get, foreground_seconds(call) >= _PATIENT_WAIT
-    return bool(patient or asked("NotificationTimeoutSeconds")) and not asked("IsDaemon")
+    patient = foreground_seconds(call) >= _PATIENT_WAIT
+    return holds_turn(call) and (patient or bool(call.arguments.get("NotificationTimeoutSeconds")))
 
 
 def ending(running: Mapping[str, ToolCall], step: types.Step) -> ToolEnded | None:

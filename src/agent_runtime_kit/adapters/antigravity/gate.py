@@ -21,10 +21,7 @@ from .confinement import Confinement
 from .names import ANSWER_TOOL, LABELS
 from .tools import PythonTool, ToolFailed, restore_integers
 
-Hook = hooks.DecideHook[Any] | hooks.InspectHook[Any] | hooks.OnToolErrorHook
-
-# Seconds to wait for the harness's reason, which travels apart from its next model call.
-_REASON_PATIENCE = 1.0
+_REASON_PATIENCE = 1.0  # Seconds. The harness's reason travels apart from its next model call.
 _SKIPPED = "The call did not run, because an earlier call of the same reply was invalid."
 
 
@@ -35,16 +32,18 @@ class Gate:
         self.commands: dict[str, ToolCall] = {}
         """Those that are running, by their ids."""
         self.rejections: asyncio.LifoQueue[str] = asyncio.LifoQueue()
+        self._killed: set[str] = set()
         self._task_ids: dict[str, str] = {}
         self._tools = {tool.wire_name: tool for tool in tools}
         self._place = place
+        self._unhooked = place.job.lists.permits("run_command", ToolKind.SHELL) and "manage_task"
         self.declared_tools = [tool.declare(self._run_tool) for tool in tools]
         self._host: Host | None = None
         self._asked: list[str] = []
         self._running: str | None = None
         self._free = asyncio.Event()
 
-    def hooks(self) -> list[Hook]:
+    def hooks(self) -> list[Any]:
         # The SDK copies its options deeply. A bound method would take this object along.
         return [
             hooks.pre_tool_call_decide(lambda request: self._before_tool(request)),
@@ -61,12 +60,16 @@ class Gate:
         finally:
             self._host = None
 
+    def abandon_commands(self) -> None:
+        self._killed.update(self.commands)
+        self.commands.clear()
+
     async def judge_unhooked(self, uses: Sequence[ToolUse]) -> dict[int, object]:
         """Judge the calls of manage_task that do more than poll or kill. Return new arguments."""
         changed: dict[int, object] = {}
         for place, call in enumerate(map(calls.as_written, uses)):
             given = {name: call.arguments.get(name, "") for name in ("Action", "TaskId", "Input")}
-            if not (self._host and self._is_unhooked(call)):
+            if not self._host or call.tool_name != self._unhooked:
                 continue
             sends = given["Action"] == "send_input" or call.arguments.keys() - {"Action", "TaskId"}
             command = self._task_ids.get(str(given["TaskId"]))
@@ -78,16 +81,13 @@ class Gate:
                 self._host.report(ToolEnded(call.call_id, "Passed on."))
                 changed[place] = dict.fromkeys(LABELS, "Sending input") | given
             if given["Action"] == "kill" and command in self.commands:  # No step will tell.
+                self._killed.add(command)
                 await self.end(ToolEnded(command, "Killed by the agent."))
         return changed
 
-    def _is_unhooked(self, call: ToolCall) -> bool:
-        has_shell = self._place.job.lists.permits("run_command", ToolKind.SHELL)
-        return has_shell and call.tool_name == "manage_task"
-
     async def end_reply(self, uses: Sequence[ToolUse]) -> bool:
         """Audit the calls of a reply that the harness turned down. Tell whether there were any."""
-        hooked = [call for call in map(calls.as_written, uses) if not self._is_unhooked(call)]
+        hooked = [call for call in map(calls.as_written, uses) if call.tool_name != self._unhooked]
         host, unasked = self._host, hooked[len(self._asked) :]
         running = None if self._running in self.commands else self._running
         if host and (running or unasked):
@@ -153,6 +153,8 @@ class Gate:
         return await tool.run(self._host, tool.spec.call(self._running, exact))
 
     async def _after_tool(self, call_id: str | None, output: str, error: str | None) -> None:
+        if call_id in self._killed:  # The harness 0.1.22 has left, and would fail on an answer.
+            await asyncio.Future()
         if call_id and (error or call_id not in self.commands):
             await self.end(ToolEnded(call_id, error or output, bool(error)))
 

@@ -26,9 +26,7 @@ NEEDED: dict[Callable[..., object], dict[str, str]] = {
         **dict.fromkeys(("app_data_dir", "tools"), "permissions"),
         **dict.fromkeys(("conversation_id", "session_continuation_mode", "save_dir"), "session_id"),
         **dict.fromkeys(("retry_config", "compaction_config"), "max_turns"),
-        "models": "model",
-        "workspaces": "working_directory",
-        "system_instructions": "system",
+        **{"models": "model", "workspaces": "working_directory", "system_instructions": "system"},
     },
     types.CapabilitiesConfig: dict.fromkeys(
         ("enabled_tools", "enable_subagents", "run_command_config"), "permissions"
@@ -69,7 +67,7 @@ def agent_config(
         ),
         # The vendor's containment forbids reads that the profile allows, so the hook decides.
         policies=[policy.allow_all()],
-        hooks=list(gate.hooks()),
+        hooks=gate.hooks(),
         tools=list(gate.declared_tools),
         conversation_id=place.session.conversation_id,
         session_continuation_mode=types.SessionContinuationMode.CREATE_OR_RESUME,

@@ -22,7 +22,7 @@ class AntigravityPlan(Plan):
 def make_plan(job: Job) -> AntigravityPlan:
     assert isinstance(job.login, AntigravityLogin)
     model = job.model or DEFAULT_MODEL
-    # The vendor's search runs `git grep` beside the harness, and so whatever git's config names.
+    # The vendor's search runs git or grep beside the harness, in reach of the session's files.
     wanted = (SEARCH_TOOL,) if job.runs_commands else (READ_TOOL, SEARCH_TOOL)
     kit_tools = tuple(tool for tool in wanted if job.lists.permits(tool.name, tool.kind))
     if job.reasoning_effort == "minimal" and NO_MINIMAL_LEVEL.fullmatch(model):

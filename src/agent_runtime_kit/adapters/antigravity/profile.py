@@ -27,12 +27,8 @@ SDK_NAMES = {
     "find_by_name": "find_file",
 }
 THINKING_LEVELS = {
-    "minimal": "minimal",
-    "low": "low",
-    "medium": "medium",
-    "high": "high",
-    "xhigh": "extra_high",
-    "extra_high": "extra_high",
+    **{level: level for level in ("minimal", "low", "medium", "high")},
+    **dict.fromkeys(("xhigh", "extra_high"), "extra_high"),
 }
 # Google's guide to Gemini 3.8 Flash lists only low, medium and high for these.
 NO_MINIMAL_LEVEL = re.compile(r"(.*/)?gemini-3\.([78]-flash|1-pro)(-preview.*|-\d+)?")

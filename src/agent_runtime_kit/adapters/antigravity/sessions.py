@@ -57,7 +57,9 @@ async def session_files(job: Job) -> AsyncIterator[SessionFiles]:
             stack.callback(_remove_if_unused, mark, sessions)
             session.folder.mkdir(mode=0o700, parents=True)
             if source:
-                _copy(source.database, session.database)
+                uri = f"{source.database.as_uri()}?mode=ro"
+                with closing(sqlite3.connect(uri, uri=True)) as old:
+                    old.execute("VACUUM INTO ?", [str(session.database)])
                 _forget_workspace(session.database)
         except (OSError, sqlite3.Error) as error:
             raise AgentRuntimeUnavailableError(
@@ -74,11 +76,6 @@ def _find(sessions: Path, session_id: str) -> SessionFiles:
         ErrorKind.SESSION_NOT_FOUND,
         f"There is no session {session_id!r} in {sessions}. Use the data_dir that it was made in.",
     )
-
-
-def _copy(source: Path, target: Path) -> None:
-    with closing(sqlite3.connect(f"{source.as_uri()}?mode=ro", uri=True)) as old:
-        old.execute("VACUUM INTO ?", [str(target)])
 
 
 def _forget_workspace(database: Path) -> None:

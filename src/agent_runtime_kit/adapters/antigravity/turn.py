@@ -10,7 +10,7 @@ from websockets import ConnectionClosed
 
 from agent_runtime_kit.adapter import Answer, Host, Notice, Route
 
-from .commands import ending, is_awaited
+from .commands import ending, holds_turn, is_awaited
 from .failures import HarnessGone, gave_up
 from .gate import Gate
 
@@ -58,6 +58,7 @@ class Turn:
         return False
 
     async def cancel(self) -> None:
+        self._gate.abandon_commands()
         with suppress(ConnectionClosed):
             await self._connection.cancel()
 
@@ -73,7 +74,7 @@ class Turn:
                 elif step.status is types.StepStatus.DONE:
                     if ended := ending(self._gate.commands, step):
                         await self._gate.end(ended)
-                    if self._gate.commands and self._answered:
+                    if self._answered and any(map(holds_turn, self._gate.commands.values())):
                         return  # The harness would wait for them, and a cancel would kill them.
         except types.AntigravityExecutionError as error:
             raise gave_up(error, after_bad_reply=await self._end_reply()) from error

@@ -47,8 +47,7 @@ def tidy_reply(stream: bytes, new_arguments: Mapping[int, object]) -> bytes:
     by a call's place in the reply.
     """
     try:
-        lines = [line[5:] for line in stream.splitlines() if line.startswith(b"data:")]
-        events = [json.loads(line) for line in lines]
+        events = [json.loads(line[5:]) for line in stream.splitlines() if line[:5] == b"data:"]
         _amend_calls(events, new_arguments)
         runs = groupby(events, _text_kind)
         joined = [event for kind, run in runs for event in ([_join([*run])] if kind else run)]
