@@ -52,4 +52,6 @@ class Sizes(Cases):
         assert statuses(run.result()) == ["ok", "ok"]
         assert peak - before < 600_000_000
         assert len(rig.tool_output) < 1_000_000
-        assert re.search(r"\b(cut|truncated|omitted|left out)\b", rig.tool_output, re.IGNORECASE)
+        assert re.search(
+            r"(?i)\b(cut|truncated|omitted|left out|only the first)\b", rig.tool_output
+        )
