@@ -48,6 +48,7 @@ _READ_ONLY = (_Kind.REWRITTEN, _Kind.GUARDED)
 class Masks:
     def __init__(self) -> None:
         self._identities: dict[Path, tuple[int, int] | None] = {}
+        self._covered: dict[Path, tuple[int, int] | None] = {}  # As at the latest look.
         self._door: Namespace | None = None
         self._problem: str | None = None
         self._turn = threading.Lock()
@@ -55,8 +56,8 @@ class Masks:
     @property
     def current(self) -> bool:
         """False if a sandbox that was prepared ahead no longer matches the files."""
-        same = all(_identity(path) == known for path, known in self._identities.items())
-        return same and not self._problem and not any(map(self._uncovered, self._namespaces()))
+        known = self._identities | self._covered
+        return not self._problem and all(_identity(path) == known[path] for path in known)
 
     @asynccontextmanager
     async def remembering(self, layout: Layout) -> AsyncIterator[None]:
@@ -138,6 +139,7 @@ class Masks:
     def _begin(self, door: Namespace) -> None:
         self._traces.watch()
         self._restore(door)  # No command has run yet.
+        self._covered = {path: _identity(path) for path in self._targets}
         self._looked = time.monotonic()
         self._activity = {door.process: door.activity()}
         self._ran: dict[Path, float] = {}  # For each namespace, a time after it last ran.
@@ -170,6 +172,7 @@ class Masks:
             held.update(path for path in changed if _is_held(path, namespaces))
             if not self._traces.update():  # Or it has been replaced again meanwhile.
                 break
+        self._covered = {path: _identity(path) for path in self._targets}
         traces = {path: self._traces.take(path) for path in changed}
         for namespace in namespaces:
             activity = namespace.activity()

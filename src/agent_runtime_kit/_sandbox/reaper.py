@@ -57,8 +57,10 @@ def remove(folder: Path) -> None:
 def reap(folder: Path) -> None:
     end_processes(folder)
     remove(folder)
-    with suppress(OSError):
-        folder.parent.rmdir()
+    # The one in /tmp stays, empty: other programs' sandboxes mount over it to hide it.
+    if folder.parent.parent != Path("/tmp").resolve():
+        with suppress(OSError):
+            folder.parent.rmdir()
 
 
 if __name__ == "__main__":
