@@ -4,7 +4,8 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -17,16 +18,25 @@ _loads: set[threading.Event] = set()
 _PATIENCE_AT_EXIT = 10.0
 
 
+@contextmanager
+def exit_waits() -> Iterator[None]:
+    """Keep the program from exiting in the middle of this block, for a few seconds."""
+    _loads.add(done := threading.Event())
+    try:
+        yield
+    finally:
+        _loads.discard(done)
+        done.set()
+
+
 async def load_in_thread(load: Callable[..., T], *args: Any) -> T:
     """Like `in_thread`, for code that imports. The program's exit waits for it."""
-    _loads.add(done := threading.Event())
+    waiting = ExitStack()
+    waiting.enter_context(exit_waits())
 
     def work() -> T:
-        try:
+        with waiting:
             return load(*args)
-        finally:
-            _loads.discard(done)
-            done.set()
 
     return await in_thread(work)
 

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from .._concurrency.blocking import in_thread
+from .._concurrency.loading import exit_waits
 from .._concurrency.tasks import Once
 from .._values.permissions import FilesystemAccess
 from .backends.base import Backend, Unconfined
@@ -57,9 +58,10 @@ async def proven_backend() -> Backend:
 async def _first_that_passes() -> Backend:
     problems: dict[str, str] = {}
     for backend in find_backends():
-        async with private_folder() as scratch:
-            if not (problem := await _try(backend, scratch)):
-                return backend
+        with exit_waits():  # No run owns the self-test, so a stop does not wait for it.
+            async with private_folder() as scratch:
+                if not (problem := await _try(backend, scratch)):
+                    return backend
         problems[backend.program] = f"{backend.program} failed its self-test: {problem}"
     found = "; ".join(problems.values()) or "bubblewrap (bwrap) was not found"
     raise SandboxError(f"it cannot confine the shell here: {found.rstrip('.')}. {WAYS_OUT}")
@@ -123,6 +125,7 @@ async def _as_vendor(workspace: Path, *argv: str | Path) -> str:
         errors="replace",
         cwd=workspace,
         env={},
+        start_new_session=True,  # Or a Ctrl-C would pass for a failed test.
         timeout=_PATIENCE,
     )
     return str((await in_thread(run)).stderr)
