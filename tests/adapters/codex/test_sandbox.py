@@ -163,3 +163,11 @@ async def test_a_commit_takes_in_nothing_of_codexs(codex):
         permissions=PermissionProfile(hidden_paths=["missing"]),
     )
     assert codex.tool_output.endswith("Exit code: 0\nnew\n")
+
+
+async def test_one_process_serves_tasks_in_new_workspaces(codex):
+    async with codex.runtime() as runtime:
+        for folder in (codex.workspace, codex.outside):
+            await codex.done(Reply(delay=0.3), on=runtime, working_directory=folder)
+        commands = [child.cmdline() for child in psutil.Process().children()]
+    assert sum("app-server" in words for words in commands) == 1

@@ -96,11 +96,11 @@ class CodexProcess:
     _route: Route
     _provider_id: str
     _provider: Provider
-    _holds_thread: bool = False
+    _failed_to_unload: bool = False
 
     @property
     def reusable(self) -> bool:
-        return self._server.alive and not self._holds_thread
+        return self._server.alive and not self._failed_to_unload
 
     @asynccontextmanager
     async def open(self, plan: CodexPlan, temp: Scratch) -> AsyncIterator[CodexConnection]:
@@ -190,7 +190,6 @@ class CodexProcess:
         else:
             method = "thread/fork" if job.fork_session else "thread/resume"
             params |= {"threadId": job.session_id, "excludeTurns": True}
-        self._holds_thread = True
         kept = {name: value for name, value in params.items() if name not in dropped}
         return await self._server.request(method, kept, v2.ThreadStartResponse)
 
@@ -208,4 +207,4 @@ class CodexProcess:
             async with asyncio.timeout(_UNLOAD_PATIENCE):
                 await self._server.request("thread/unsubscribe", {"threadId": thread_id}, Untyped)
                 await closed.wait()
-            self._holds_thread = False
+        self._failed_to_unload = not closed.is_set()
