@@ -20,7 +20,7 @@ from agent_runtime_kit.adapter.cloud import (
     AwsCredentials,
     AwsEndpoint,
     GoogleEndpoint,
-    _aws,
+    _commands,
     aws_region,
     google_credentials_file,
     runs_on_google_cloud,
@@ -162,7 +162,7 @@ async def test_credential_process_gets_the_runtimes_variables_and_runs_once(aws,
 
 
 async def test_a_command_that_hangs_is_ended_with_its_children(aws, tmp_path, monkeypatch):
-    monkeypatch.setattr(_aws, "_SECONDS_FOR_A_COMMAND", 2)
+    monkeypatch.setattr(_commands, "_SECONDS_FOR_A_COMMAND", 2)
     endpoint = aws(export_command='/bin/sleep 600 & echo $! > "$HOME/pid"; wait')
     assert "the export command did not end within 2 s" in await failure_of(endpoint)
     with suppress(psutil.NoSuchProcess):
