@@ -116,7 +116,7 @@ def test_gemini_replies_whole_on_vertex(ask):
 
 @pytest.mark.parametrize("call", [ANTHROPIC, OPENAI, GEMINI])
 def test_a_model_can_reuse_a_call_id(ask, call):
-    twice = Together([Shell("true", call_id="reused"), Shell("false", call_id="reused")])
+    twice = Together([CallTool("pay", {"n": n}, call_id="reused") for n in (1, 2)])
     assert json.dumps(events_of(ask(twice, *call))).count('"reused"') == 2
 
 

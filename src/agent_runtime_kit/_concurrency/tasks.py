@@ -5,12 +5,15 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic, TypeVar
 
+import anyio
+
 T = TypeVar("T")
 
 logger = logging.getLogger("agent_runtime_kit")
 
 # asyncio holds tasks weakly, and one that ignores its cancellation outlives its owner.
 _unfinished: set[asyncio.Task[Any]] = set()
+_CLEANING_UP = 1.0
 
 
 def _log(error: BaseException) -> None:
@@ -68,6 +71,25 @@ class Once(Generic[T]):
     def _forget(self, error: BaseException) -> None:
         logger.debug("Shared work failed. Those who wait for it get the error.", exc_info=error)
         self._task = None
+
+
+async def in_cancel_scope(work: Coroutine[Any, Any, T]) -> T:
+    """Await work that is cancelled in anyio's way, so that its clean-up runs to the end.
+
+    The HTTP client shields the closing of connections, but not from asyncio's own cancellation.
+    """
+    scope, owner = anyio.CancelScope(), TaskOwner(lambda error: None)  # We await its result.
+
+    async def scoped() -> T:
+        with scope:
+            return await work
+        raise asyncio.CancelledError
+
+    try:
+        return await asyncio.shield(owner.start(scoped()))
+    finally:
+        scope.cancel()
+        await owner.wait(_CLEANING_UP)
 
 
 async def contained(work: Awaitable[T]) -> T:

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Protocol
 from urllib.parse import urlsplit
 
-from .._concurrency.tasks import TaskOwner
+from .._concurrency.tasks import TaskOwner, in_cancel_scope
 from .._values.result import TRANSIENT, ErrorKind
 from .._values.updates import Reasoning, Text, VendorError
 from .endpoint import Endpoint, HttpRequest, HttpResponse
@@ -140,7 +140,7 @@ class Relay:
         retries = self._run.retries()
         while True:
             async with self._run.admitted(asked, len(request.body)):
-                response, reply = await self._attempt(request, send, asked, main)
+                response, reply = await in_cancel_scope(self._attempt(request, send, asked, main))
             if reply.failure is None or reply.should_retry is False:
                 return response, reply
             if (wait := self._run.plan_retry(retries, reply.failure)) is None:

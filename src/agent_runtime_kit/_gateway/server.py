@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 
 from .._concurrency.loopback import Message, Receive, Send, serving
-from .._concurrency.tasks import TaskOwner
+from .._concurrency.tasks import TaskOwner, in_cancel_scope
 from .._values.updates import VendorError
 from . import upstream
 from .endpoint import Endpoint, HttpRequest, HttpResponse
@@ -75,7 +75,9 @@ class _App:
             body=body,
         )
         if not is_call:
-            return await self._while_awaited(self.tasks.start(self._pass_on(request)), receive)
+            return await self._while_awaited(
+                self.tasks.start(in_cancel_scope(self._pass_on(request))), receive
+            )
         if (relay := self.current_relay()) is None:
             return NOT_NOW
         call = relay.start(request, partial(upstream.send, self.endpoint.network))

@@ -8,6 +8,7 @@ from typing import Any
 
 from temporalio import activity
 
+from .._concurrency.tasks import TaskOwner
 from .._core.protocol import AgentRuntime
 from .._values.events import AgentEvent, SessionOpened, UsageUpdated
 from .._values.result import AgentResult, ErrorKind, FinishReason
@@ -33,7 +34,8 @@ class Attempt:
 
     async def run(self, prepared: AbstractAsyncContextManager[AgentTask[Any]]) -> AgentResult[Any]:
         """Run the task that `prepared` gives. Heartbeats go out while it waits, too."""
-        pulse = asyncio.create_task(self._pulse())
+        pulse = TaskOwner()
+        pulse.start(self._pulse())
         try:
             async with prepared as task:
                 result = await self._go_on(task)

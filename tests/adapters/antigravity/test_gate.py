@@ -63,11 +63,12 @@ def test_a_call_that_the_harness_rejects_is_audited_as_the_model_wrote_it(run, w
     relative = CallTool("view_file", {"AbsolutePath": "relative"}, call_id="bad")
     result = run(Together([Shell("true"), relative, Write("skipped", "x")]), CallTool("missing"))
     assert (result.output, result.rounds) == ("Done.", 3)
-    assert audits(result) == [
-        ("run_command", "ok"),
-        *((name, "error") for name in ("view_file", "create_file", "missing")),
+    # The command may end before or after the harness has turned the other calls down.
+    assert sorted(audits(result)) == [
+        *(("create_file", "error"), ("missing", "error")),
+        *(("run_command", "ok"), ("view_file", "error")),
     ]
-    rejected = result.tool_calls[1]
+    (rejected,) = (audit for audit in result.tool_calls if audit.tool_name == "view_file")
     assert (rejected.call_id, rejected.arguments) == ("bad", {"AbsolutePath": "relative"})
     assert "absolute" in rejected.result_preview
     assert not (workspace / "skipped").exists()

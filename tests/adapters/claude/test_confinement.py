@@ -145,7 +145,7 @@ def test_a_workspace_and_temp_folder_inside_hidden_folders_are_usable(
         steps = [
             Shell("echo $TMPDIR"),
             Write(f"{temp}/t", "word in temp"),
-            Search("word", temp),
+            Search("word in", temp),
             Write("w", "word at work"),
             Search("word"),
             Search("word", tmp_path),
