@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     )
     from ._values.events import (
         AgentEvent,
+        Compacted,
         EventSink,
         OutputDelta,
         ReasoningDelta,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         ToolRequested,
         UsageUpdated,
         VendorTurn,
+        Verified,
         event_from_json,
     )
     from ._values.kinds import AgentRuntimeKind, runtime_kind_value
@@ -67,10 +69,10 @@ else:
             "._values.availability": "AgentCapabilities AvailabilityReason RuntimeAvailability",
             "._values.errors": "AgentRunError AgentRuntimeError AgentRuntimeUnavailableError "
             "RuntimeNotRegisteredError UnsupportedTaskInputError",
-            "._values.events": "AgentEvent EventSink OutputDelta ReasoningDelta Retrying "
+            "._values.events": "AgentEvent Compacted EventSink OutputDelta ReasoningDelta Retrying "
             "SessionOpened TaskCompleted TaskFailed TaskStarted "
             "ToolCompleted ToolRequested UsageUpdated VendorTurn "
-            "event_from_json",
+            "Verified event_from_json",
             "._values.kinds": "AgentRuntimeKind runtime_kind_value",
             "._values.mcp": "McpServerConfig",
             "._values.permissions": "FilesystemAccess PermissionMode PermissionProfile ToolCall "
@@ -98,6 +100,7 @@ __all__ = [
     "AgentTask",
     "ArtifactRef",
     "AvailabilityReason",
+    "Compacted",
     "ErrorKind",
     "EventSink",
     "FakeAgentRuntime",
@@ -131,6 +134,7 @@ __all__ = [
     "Usage",
     "UsageUpdated",
     "VendorTurn",
+    "Verified",
     "create_default_registry",
     "event_from_json",
     "get_runtime",

@@ -39,12 +39,12 @@ class Aftermath(AsyncExitStack):
             self._list_changes = await in_thread(take)
 
     async def inspect(
-        self, ending: Ending, used_tools: bool
+        self, ending: Ending, ran_commands: bool
     ) -> tuple[Ending, Sequence[ArtifactRef]]:
         """Return the changed files, and the ending, which is a failure if something is wrong."""
         artifacts: Sequence[ArtifactRef] = ()
         problem = None
-        if self._boundary and (used_tools or self._task.verify_command):
+        if self._boundary and ran_commands:
             problem = sprung_tripwires(self._boundary)
         if self._list_changes:
             try:

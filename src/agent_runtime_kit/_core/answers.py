@@ -24,7 +24,7 @@ async def judge_answer(run: RunState, toolbox: Toolbox, text: str) -> Ending:
         except InvalidAnswer as invalid:
             return failure(ErrorKind.INVALID_OUTPUT, str(invalid), text)
     if task.verify_command:
-        problem = await _run_command(task.verify_command, task.stall_timeout, toolbox, answer)
+        problem = await _run_command(task.verify_command, run, toolbox, answer)
     if task.verify and problem is None:
         problem = await _call_verifier(task.verify, run, answer)
     return answer if problem is None else failure(ErrorKind.VERIFICATION, problem, answer.output)
@@ -35,10 +35,10 @@ def _parsed(contract: OutputContract, text: str) -> Ending:
     return Ending(output=to_json(value, fallback=str).decode(), parsed=(value,))
 
 
-async def _run_command(
-    command: str, silence: float, toolbox: Toolbox, answer: Ending
-) -> str | None:
+async def _run_command(command: str, run: RunState, toolbox: Toolbox, answer: Ending) -> str | None:
+    silence = run.task.stall_timeout
     result = await toolbox.shell(command, silence=silence)
+    run.ledger.add_check(command, result.exit_code == 0, result.output)
     if result.exit_code is None:
         stalled = (
             f"The check `{command}` printed nothing for {silence:g} seconds (stall_timeout), "
@@ -58,5 +58,7 @@ async def _call_verifier(verify: Verifier, run: RunState, answer: Ending) -> str
             raise TypeError(f"it returned {verdict!r}; return None to accept, or text")
     except Exception as error:
         broken = f"verify raised {type(error).__name__}: {error}"
+        run.ledger.add_check(None, False, broken)
         raise Ended(failure(ErrorKind.VERIFICATION, broken, answer.output)) from error
+    run.ledger.add_check(None, verdict is None, verdict or "")
     return None if verdict is None else f"The answer was not accepted. {verdict}"

@@ -145,7 +145,7 @@ class Conversation:
     async def _end_commands(self) -> None:
         """Background processes end with the task. A sandbox that is untouched can serve another."""
         run, sandbox = self._run, self._toolbox.sandbox
-        if run.ledger.used_tools or run.task.verify_command:
+        if run.may_have_run_commands:
             await sandbox.end()
         if sandbox.boundary.allowed_hosts:
             run.ledger.add_metadata("blocked_hosts", sandbox.blocked_hosts)

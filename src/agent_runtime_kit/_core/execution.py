@@ -68,7 +68,7 @@ class Execution:
                 return await _report(ledger, ledger.close(cancelled.ending))
             async with Aftermath(self._task) as aftermath:
                 ending = await self._to_ending(run, aftermath)
-                ending, artifacts = await aftermath.inspect(ending, run.ledger.used_tools)
+                ending, artifacts = await aftermath.inspect(ending, run.may_have_run_commands)
             return await _report(run.ledger, run.ledger.close(ending, artifacts))
 
     async def _admit(self) -> RunState:
@@ -140,7 +140,7 @@ class Execution:
         context, machine = lease.context, self._resources.machine
         self._conversation = Conversation(run, context, machine, lock, self._early_steering)
         ending = await self._conversation.hold()
-        if run.ledger.used_tools or self._task.verify_command:
+        if run.may_have_run_commands:
             context.note_processes()
         if ending.reason is FinishReason.DONE:
             lease.end_with(Outcome.DONE)

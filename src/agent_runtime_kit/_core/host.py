@@ -124,6 +124,8 @@ class RunHost:
             case updates.VendorRetry(kind, message):
                 if self.plan_retry(VendorError(kind, message)) is None:
                     stop.request(failure(kind, message))
+            case updates.Compaction(agent_id):
+                ledger.add_compaction(agent_id)
             case updates.Notice(name, payload):
                 ledger.add_notice(name, payload)
             case updates.Alive():

@@ -32,6 +32,10 @@ class RunState:
     def task(self) -> AgentTask[Any]:
         return self.admitted.task
 
+    @property
+    def may_have_run_commands(self) -> bool:
+        return self.ledger.used_tools or self.task.verify_command is not None
+
     def check_limits(self) -> None:
         """Raise `Ended` if the run is stopping, or may start no further model call."""
         self.stop.request(self.meter.limit_reached())

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._sandbox.boundary import Access, Boundary
 from .._sandbox.description import describe
-from .._sandbox.environment import inherited_environment, temp_environment
+from .._sandbox.environment import inherited_environment
 from .._sandbox.layout import VendorAccess
 from .._sandbox.proof import backend_for
 from .._sandbox.sandbox import Sandbox
@@ -30,11 +30,6 @@ class Limits:
     turns: int | None = None
     shared: bool = False
     repeats: int = 10
-
-    @property
-    def metered(self) -> bool:
-        """Tell whether `Host.may_continue` must be asked before each further model call."""
-        return self.shared or any(n is not None for n in (self.usd, self.tokens, self.turns))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +53,8 @@ class Job:
     session_id: str | None
     fork_session: bool
     environment: Mapping[str, str] = field(repr=False)
+    compact_at: int | None = None
+    """Compact the history once it has about this many tokens. By default, near the window."""
     runs_commands: bool = True
     """The lists permit a shell, or there is a `verify_command`. Without, no sandbox is needed."""
 
@@ -85,10 +82,6 @@ class Job:
         return Sandbox(
             self.boundary, self.environment, scratch, backend, shared=shared, vendor=vendor
         )
-
-    def shell_environment(self, temp: Scratch) -> dict[str, str]:
-        """Return every variable for a shell that runs in a sandbox of the vendor's own."""
-        return {**temp_environment(temp), **self.environment, **temp.mark}
 
 
 @dataclass(frozen=True, kw_only=True)

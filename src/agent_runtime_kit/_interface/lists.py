@@ -25,6 +25,7 @@ class ToolLists:
         vendor_tools: Mapping[str, ToolKind],
         functions: list[str],
         servers: list[str],
+        subagents: bool = False,
     ) -> Self:
         names = [*map(str, _LISTABLE), *functions, *(f"mcp:{s}" for s in servers), *vendor_tools]
 
@@ -45,7 +46,9 @@ class ToolLists:
         if not profile.network:
             closed[ToolKind.WEB] = "the task is offline"
         if profile.mode is not PermissionMode.PERMISSIVE:
-            closed[ToolKind.SUBAGENT] = closed[ToolKind.OTHER] = "it needs the permissive mode"
+            closed[ToolKind.OTHER] = "it needs the permissive mode"
+            if not subagents:
+                closed[ToolKind.SUBAGENT] = closed[ToolKind.OTHER]
         allowed = frozenset(map(entry, profile.allowed_tools)) or None
         return cls(allowed, frozenset(map(entry, profile.disallowed_tools)), closed)
 

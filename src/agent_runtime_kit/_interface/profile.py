@@ -29,7 +29,7 @@ ADAPTER_FIELDS = frozenset(
 class AdapterProfile:
     kind: str
     fields: frozenset[str]
-    """The claimed `ADAPTER_FIELDS`. A task that sets another is refused.
+    """The claimed `ADAPTER_FIELDS`, and perhaps `compact_at`. A task that sets another is refused.
 
     An adapter that does not claim `permissions` still has to keep the default profile.
     """
@@ -45,6 +45,8 @@ class AdapterProfile:
     strict_schema: bool = False
     """The model takes only closed objects whose properties are all required."""
     steering: bool = False
+    subagents: bool = False
+    """Its subagents are confined, gated and metered. If not, they need the permissive mode."""
     blocks_loop: bool = False
     """The SDK blocks its event loop, so each process gets a thread of its own."""
     reports_cost: bool = False

@@ -87,8 +87,29 @@ class Retrying(_Event):
 
 
 @dataclass(frozen=True, kw_only=True, config=OUTPUT)
+class Compacted(_Event):
+    """The agent has replaced its history with a summary, to stay within the model's window."""
+
+    name: Literal["agent.compacted"] = "agent.compacted"
+    agent_id: str | None = None
+    """The subagent whose history it was, or None for the main agent."""
+
+
+@dataclass(frozen=True, kw_only=True, config=OUTPUT)
+class Verified(_Event):
+    """`verify_command` or `verify` has checked an answer."""
+
+    name: Literal["agent.verified"] = "agent.verified"
+    passed: bool
+    output: str = ""
+    """What the command printed, or the text that `verify` returned."""
+    command: str | None = None
+    """None for `verify`."""
+
+
+@dataclass(frozen=True, kw_only=True, config=OUTPUT)
 class VendorTurn(_Event):
-    """Any other notice, such as compaction or a repair."""
+    """Any other notice, such as a repair."""
 
     name: Literal["agent.vendor.turn"] = "agent.vendor.turn"
     notice: str
@@ -116,6 +137,8 @@ AgentEvent = (
     | ToolCompleted
     | UsageUpdated
     | Retrying
+    | Compacted
+    | Verified
     | VendorTurn
     | TaskCompleted
     | TaskFailed

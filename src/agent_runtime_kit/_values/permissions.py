@@ -85,3 +85,5 @@ class ToolCall:
     arguments: Data = EMPTY
     command: str | None = None
     paths: tuple[Path, ...] = ()
+    agent_id: str | None = None
+    """The subagent that makes the call, or None for the main agent."""

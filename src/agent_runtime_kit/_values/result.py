@@ -72,6 +72,8 @@ class ToolCallAudit:
     status: ToolStatus = ToolStatus.OK
     result_preview: str = ""
     duration_ms: float | None = None
+    agent_id: str | None = None
+    """The subagent that made the call, or None for the main agent."""
 
 
 @dataclass(frozen=True, config=OUTPUT)

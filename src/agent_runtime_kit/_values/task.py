@@ -46,8 +46,10 @@ class AgentTask(Generic[OutputT]):
     metadata: Data = field(default=EMPTY, repr=False)
     system: str | None = None
     project_instructions: bool = True
+    skills: tuple[Path, ...] = ()
     model: str | None = None
     reasoning_effort: str | None = None
+    compact_at: PositiveInt | None = None
     images: tuple[Path, ...] = ()
     working_directory: Path | None = None
     permissions: PermissionProfile = field(default_factory=PermissionProfile)
@@ -70,6 +72,8 @@ class AgentTask(Generic[OutputT]):
     session_id: str | None = None
     fork_session: bool = False
     track_changes: bool = False
+    checkpoint: bool = True
+    isolated: bool = False
     event_sink: Any = None
 
     if TYPE_CHECKING:
@@ -82,8 +86,10 @@ class AgentTask(Generic[OutputT]):
             metadata: Mapping[str, Any] = ...,
             system: str | None = ...,
             project_instructions: bool = ...,
+            skills: Sequence[str | Path] = ...,
             model: str | None = ...,
             reasoning_effort: str | None = ...,
+            compact_at: int | None = ...,
             images: Sequence[str | Path] = ...,
             working_directory: str | Path | None = ...,
             permissions: PermissionProfile = ...,
@@ -106,6 +112,8 @@ class AgentTask(Generic[OutputT]):
             session_id: str | None = ...,
             fork_session: bool = ...,
             track_changes: bool = ...,
+            checkpoint: bool = ...,
+            isolated: bool = ...,
             event_sink: Sink | Sequence[Sink] | None = ...,
         ) -> None: ...
 

@@ -85,6 +85,13 @@ class VendorRetry:
 
 
 @dataclass(frozen=True, slots=True)
+class Compaction:
+    """The vendor has replaced an agent's history with a summary."""
+
+    agent_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Notice:
     """Anything else that the vendor says, known to us or not."""
 
@@ -101,6 +108,7 @@ Update = (
     | ToolStarted
     | ToolEnded
     | VendorRetry
+    | Compaction
     | Notice
 )
 

@@ -31,7 +31,6 @@ _FLAGS = {
 _WAYS_OUT = {
     "readable_paths": "--readable",
     "allowed_hosts": "--allow-host",
-    "disallowed_tools=['shell', 'edit']": "--deny shell,edit",
     "disallowed_tools=['shell']": "--deny shell",
     "set no verify_command": "drop --verify",
     "state filesystem='full-access' with network=True": "pass --filesystem full-access --network",

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         Edit,
         Empty,
         Fail,
+        FullWindow,
         Hang,
         ModelRequest,
         OutputLimit,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
         Search,
         Shell,
         Step,
+        Subagent,
         Together,
         Write,
     )
@@ -36,8 +38,9 @@ else:
         {
             ".._registry": "override_runtime",
             "..adapters.fake": "FakeAgentRuntime",
-            "..adapters.fake.steps": "CallTool Cut Edit Empty Fail Hang ModelRequest OutputLimit "
-            "Pause Poll Raw Read Reply Script Search Shell Step Together Write",
+            "..adapters.fake.steps": "CallTool Cut Edit Empty Fail FullWindow Hang ModelRequest "
+            "OutputLimit Pause Poll Raw Read Reply Script Search Shell Step Subagent "
+            "Together Write",
             ".recording": "RecordingEventSink",
             ".scripted_model": "ScriptedModel",
         },
@@ -50,6 +53,7 @@ __all__ = [
     "Empty",
     "Fail",
     "FakeAgentRuntime",
+    "FullWindow",
     "Hang",
     "ModelRequest",
     "OutputLimit",
@@ -64,6 +68,7 @@ __all__ = [
     "Search",
     "Shell",
     "Step",
+    "Subagent",
     "Together",
     "Write",
     "override_runtime",

@@ -14,7 +14,8 @@ from typing import Any, Self, cast
 from .._core.runtime import AdapterRuntime
 from .._registry import get_runtime
 from .._values.kinds import AgentRuntimeKind
-from ..adapters.fake.steps import Fail, Hang, ModelRequest, Playhead, Raw, Script, Step
+from ..adapters.fake.playhead import Playhead
+from ..adapters.fake.steps import Fail, Hang, ModelRequest, Raw, Script, Step
 from .server import serving
 from .wires import Wire
 

@@ -125,6 +125,18 @@ class Ledger:
         error = self.redactor.preview(error, ERROR_SIZE)
         self._emit(events.Retrying, attempt=attempt, error_kind=kind, error=error)
 
+    def add_compaction(self, agent_id: str | None) -> None:
+        self._emit(events.Compacted, agent_id=agent_id)
+
+    def add_check(self, command: str | None, passed: bool, output: str) -> None:
+        if self._listeners:
+            self._emit(
+                events.Verified,
+                command=command and self.redactor.text(command),
+                passed=passed,
+                output=self.redactor.text(output),
+            )
+
     def add_notice(self, notice: str, payload: Mapping[str, Any]) -> None:
         if self._listeners:
             self._emit(events.VendorTurn, notice=notice, payload=self.redactor.data(payload))
@@ -140,6 +152,7 @@ class Ledger:
             self.redactor.data(call.arguments),
             call.command and mask(call.command),
             tuple(Path(mask(str(path))) for path in call.paths),
+            call.agent_id,
         )
         self._open_calls[call.call_id] = safe, time.monotonic()
         self.end_text()
@@ -151,7 +164,14 @@ class Ledger:
             preview = self.redactor.preview(output, PREVIEW_SIZE)
             elapsed = (time.monotonic() - began) * 1000
             audit = self._audits[call_id] = ToolCallAudit(
-                call_id, call.tool_name, call.kind, call.arguments, status, preview, elapsed
+                call_id,
+                call.tool_name,
+                call.kind,
+                call.arguments,
+                status,
+                preview,
+                elapsed,
+                call.agent_id,
             )
             self._emit(events.ToolCompleted, audit=audit)
 

@@ -61,7 +61,9 @@ def map_task(
     contract = attempt(contract_for, task, strict=profile.strict_schema)
     functions = attempt(_functions, task, profile) or {}
     servers = [server.name for server in task.mcp_servers]
-    lists = attempt(ToolLists.of, task.permissions, profile.tools, list(functions), servers)
+    lists = attempt(
+        ToolLists.of, task.permissions, profile.tools, list(functions), servers, profile.subagents
+    )
     private = (*login.private_paths, *([login.data_dir] if login.data_dir else []))
     boundary = attempt(task_boundary, task, private, machine)
     prompt = boundary and attempt(first_prompt, task, boundary)
@@ -92,6 +94,7 @@ def map_task(
         session_id=task.session_id,
         fork_session=task.fork_session,
         environment=command_environment(task, boundary),
+        compact_at=task.compact_at,
         runs_commands=lists.permits(SHELL_TOOL.name, ToolKind.SHELL) or bool(task.verify_command),
     )
     plan = attempt(adapter.plan, job)

@@ -18,6 +18,7 @@ from agent_runtime_kit.adapter import (
     Adapter,
     AdapterProfile,
     Answer,
+    Compaction,
     Host,
     Job,
     Login,
@@ -37,9 +38,14 @@ from agent_runtime_kit.adapter import (
 )
 
 from . import steps
+from .playhead import Playhead
 
 _PROFILE = AdapterProfile(
-    kind=AgentRuntimeKind.FAKE.value, fields=ADAPTER_FIELDS, steering=True, reports_cost=True
+    kind=AgentRuntimeKind.FAKE.value,
+    fields=ADAPTER_FIELDS | {"compact_at"},
+    steering=True,
+    subagents=True,
+    reports_cost=True,
 )
 _LOGIN = Login(source="none needed")
 _DELTAS_PER_PAUSE = 256
@@ -64,7 +70,7 @@ class FakeAdapter:
                 reports_cost=True,
                 blocks_loop=False,
             )
-        steps.Playhead(script)  # A bad script fails here, not in a run.
+        Playhead(script)  # A bad script fails here, not in a run.
         if not callable(script) and any(isinstance(step, steps.Raw) for step in script):
             raise TypeError(steps.RAW_NEEDS_HTTP)
 
@@ -89,6 +95,17 @@ class FakeAdapter:
         yield _Conversation(self, plan)
 
 
+@dataclasses.dataclass
+class _Agent:
+    """The main agent or a subagent, with its history."""
+
+    model: str | None
+    id: str | None = None
+    texts: list[str] = dataclasses.field(default_factory=list)
+    images: list[bytes] = dataclasses.field(default_factory=list)
+    results: list[str] = dataclasses.field(default_factory=list)
+
+
 class _Conversation:
     alive = True
 
@@ -101,26 +118,16 @@ class _Conversation:
             permission_mode=job.mode.value,
         )
         self._adapter = adapter
-        self._playhead = steps.Playhead(adapter.script, adapter.ending)
-        self._texts: list[str] = []
-        self._images: list[bytes] = []
-        self._results: list[str] = []
+        self._playhead = Playhead(adapter.script, adapter.ending)
+        self._main = _Agent(self.session.model)
         self._call_numbers = itertools.count(1)
         self._interrupted = asyncio.Event()
 
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
         if not prompt.retry:
-            self._texts.append(prompt.text)
-            self._images += (image.data for image in prompt.images)
-        while not self._interrupted.is_set():
-            step = await self._next_step()
-            if step.delay:
-                await asyncio.sleep(step.delay)
-            if (answer := await self._play(step, host)) is not None:
-                return answer
-            if not await host.may_continue():
-                break
-        return Answer("")
+            self._main.texts.append(prompt.text)
+            self._main.images += (image.data for image in prompt.images)
+        return await self._work(self._main, host)
 
     async def steer(self, text: str) -> bool:
         return False
@@ -128,28 +135,40 @@ class _Conversation:
     async def interrupt(self) -> None:
         self._interrupted.set()
 
-    async def _next_step(self) -> steps.Step:
-        request = self._request()
+    async def _work(self, agent: _Agent, host: Host) -> Answer:
+        while not self._interrupted.is_set():
+            step = await self._next_step(agent)
+            if step.delay:
+                await asyncio.sleep(step.delay)
+            if (answer := await self._play(step, agent, host)) is not None:
+                return answer
+            if not await host.may_continue():
+                break
+        return Answer("")
+
+    async def _next_step(self, agent: _Agent) -> steps.Step:
+        request = self._request(agent)
         if callable(self._adapter.script):  # The caller's code does not run on the kit's loop.
             return await in_thread(self._playhead.next, request)
         return self._playhead.next(request)
 
-    def _request(self) -> steps.ModelRequest:
+    def _request(self, agent: _Agent) -> steps.ModelRequest:
         request = steps.ModelRequest(
-            model=self.session.model,
+            model=agent.model,
+            purpose="subagent" if agent.id else "main",
             system=self._job.system or "",
-            user_texts=tuple(self._texts),
-            tool_results=tuple(self._results),
+            user_texts=tuple(agent.texts),
+            tool_results=tuple(agent.results),
             tools=tuple(tool.name for tool in self._job.functions),
-            images=tuple(self._images),
-            schema=self._job.schema,
+            images=tuple(agent.images),
+            schema=None if agent.id else self._job.schema,
             reasoning_effort=self._job.reasoning_effort,
         )
         self._adapter.requests.append(request)
         return request
 
-    async def _play(self, step: steps.Step, host: Host) -> Answer | None:
-        if step.reasoning:
+    async def _play(self, step: steps.Step, agent: _Agent, host: Host) -> Answer | None:
+        if step.reasoning and not agent.id:
             host.report(Reasoning(step.reasoning))
         match step:
             case steps.Fail(kind, message):
@@ -174,6 +193,14 @@ class _Conversation:
             case steps.Empty():
                 host.report(ModelCall(step.usage))
                 return Answer("")
+            case steps.FullWindow(summary):
+                host.report(ModelCall(step.usage, empty=False))
+                agent.texts, agent.images, agent.results = [summary], [], []
+                host.report(Compaction(agent.id))
+                return None
+            case steps.Reply(report) if agent.id:
+                host.report(ModelCall(step.usage, agent.model, empty=False))
+                return Answer(str(report))
             case steps.Reply():
                 text = self._text_of(step)
                 for count, chunk in enumerate(step.chunks(text), 1):
@@ -183,9 +210,9 @@ class _Conversation:
                 host.report(ModelCall(step.usage))
                 return Answer(text)
             case _:
-                host.report(ModelCall(step.usage))
+                host.report(ModelCall(step.usage, agent.model))
                 for tool in step.steps if isinstance(step, steps.Together) else [step]:
-                    self._results.append(await self._use(tool, host))
+                    agent.results.append(await self._use(tool, agent, host))
                 return None
 
     def _text_of(self, reply: steps.Reply) -> str:
@@ -195,12 +222,15 @@ class _Conversation:
         encoded = encode_answer(reply.value, schema)
         return str(reply.value) if encoded is None else encoded
 
-    async def _use(self, step: steps.ToolStep, host: Host) -> str:
+    async def _use(self, step: steps.ToolStep, agent: _Agent, host: Host) -> str:
         call = self._call(step.call_id or f"call-{next(self._call_numbers)}", step)
+        call = dataclasses.replace(call, agent_id=agent.id) if agent.id else call
         if call.kind in (ToolKind.FUNCTION, ToolKind.READ):
             return (await host.call_tool(call)).text
         if refusal := await host.permit(call):
             return refusal
+        if isinstance(step, steps.Subagent):
+            return await self._delegate(step, call, host)
         try:
             output, failed = (
                 await in_thread(_edit, call.paths[0], step) if call.paths else "",
@@ -210,6 +240,16 @@ class _Conversation:
             output, failed = str(error), True
         host.report(ToolEnded(call.call_id, output, failed))
         return output
+
+    async def _delegate(self, step: steps.Subagent, call: ToolCall, host: Host) -> str:
+        subagent = _Agent(step.model or self.session.model, f"agent-{call.call_id}", [step.prompt])
+        try:
+            report = (await self._work(subagent, host)).text if await host.may_continue() else ""
+        except VendorError as error:
+            host.report(ToolEnded(call.call_id, str(error), is_error=True))
+            return str(error)
+        host.report(ToolEnded(call.call_id, report))
+        return report
 
     def _call(self, call_id: str, step: steps.ToolStep) -> ToolCall:
         match step:
@@ -225,6 +265,8 @@ class _Conversation:
                 return ToolCall(
                     call_id, name, ToolKind.EDIT, {"path": str(target)}, None, (target,)
                 )
+            case steps.Subagent(prompt):
+                return ToolCall(call_id, "subagent", ToolKind.SUBAGENT, {"prompt": prompt})
             case steps.CallTool(name, given):
                 kind = ToolKind.MCP if "/" in name else ToolKind.FUNCTION
                 if name == SHELL_TOOL.name:

@@ -1,6 +1,5 @@
 """What a model does, one call at a time. The fake and the scripted model play the same steps."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -111,7 +110,29 @@ class Search(_ToolCall):
     path: str | Path = "."
 
 
-ToolStep = CallTool | Shell | Write | Edit | Read | Search
+@dataclass(frozen=True)
+class Subagent(_ToolCall):
+    """Hand a job to a subagent, which plays a script of its own, and wait for its report.
+
+    Its requests are told apart by `prompt`, so give each subagent another one.
+    """
+
+    prompt: str
+    script: "Script" = ()
+    _: KW_ONLY
+    model: str | None = None
+    """Ask for another model than the main agent's, in the words that this vendor's tool takes."""
+
+
+ToolStep = CallTool | Shell | Write | Edit | Read | Search | Subagent
+
+
+@dataclass(frozen=True)
+class FullWindow(_Call):
+    """Fill the model's window, so that the agent compacts its history and then goes on."""
+
+    summary: str = "A summary of the work so far."
+    """The model's reply when it is asked to compact."""
 
 
 @dataclass(frozen=True)
@@ -193,7 +214,9 @@ class Raw(_Call):
             raise ValueError(f"ending is 'finish', 'drop' or 'hang', not {self.ending!r}.")
 
 
-Step = Reply | ToolStep | Poll | Together | Fail | Cut | OutputLimit | Empty | Hang | Raw
+Step = (
+    Reply | ToolStep | Poll | Together | FullWindow | Fail | Cut | OutputLimit | Empty | Hang | Raw
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -201,6 +224,8 @@ class ModelRequest:
     """One request that the model received, in terms that hold for every vendor."""
 
     model: str | None = None
+    purpose: Literal["main", "subagent", "compaction"] = "main"
+    """Whose turn it is: the main agent's or a subagent's, or a request for a summary."""
     system: str = ""
     """All system and developer text."""
     user_texts: tuple[str, ...] = ()
@@ -209,6 +234,8 @@ class ModelRequest:
     """Every tool result in the conversation, oldest first."""
     command_running: bool = False
     """Whether the last tool result hands back a command that has not ended."""
+    subagent_running: bool = False
+    """Whether a subagent has been started and has not reported. `Poll` then waits for it."""
     tools: tuple[str, ...] = ()
     """The tools on offer, by their wire names."""
     images: tuple[bytes, ...] = field(default=(), repr=False)
@@ -230,29 +257,3 @@ class ModelRequest:
 
 
 Script = Sequence[Step] | Callable[[ModelRequest], Step]
-
-
-class Playhead:
-    """Plays a list in order. Its last step repeats, unless that is a tool: then `ending` does."""
-
-    def __init__(self, script: Script, ending: Step | None = None) -> None:
-        self._script = script if callable(script) else list(script)
-        self._position = 0
-        self._lock = threading.Lock()
-        if isinstance(steps := self._script, list):
-            for step in steps:
-                if not isinstance(step, Step):
-                    raise TypeError(f"A script holds steps such as Reply('text'), not {step!r}.")
-            if not steps or isinstance(steps[-1], ToolStep | Poll | Together):
-                steps.append(ending or Reply())
-
-    def next(self, request: ModelRequest) -> Step:
-        if callable(self._script):
-            return self._script(request)
-        with self._lock:
-            while isinstance(step := self._script[self._position], Poll):
-                if request.command_running:
-                    return step
-                self._position += 1
-            self._position = min(self._position + 1, len(self._script) - 1)
-            return step
