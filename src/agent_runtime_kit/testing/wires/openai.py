@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, assert_never
+from typing import Any, Literal, assert_never
 
 from ..._interface.tools import READ_TOOL, SEARCH_TOOL
 from ..._schema import encode_answer
@@ -23,6 +23,7 @@ from ...adapters.fake.steps import (
     Edit,
     Empty,
     Fail,
+    FullWindow,
     Hang,
     ModelRequest,
     OutputLimit,
@@ -33,6 +34,7 @@ from ...adapters.fake.steps import (
     Search,
     Shell,
     Step,
+    Subagent,
     Together,
     ToolStep,
     Write,
@@ -64,6 +66,13 @@ _RUNNING_SESSION = re.compile(
 _SHORTEST_POLL = 5.0  # Codex 0.173 holds an empty `write_stdin` for at least this many seconds.
 _BACKGROUND_YIELD = 0.25
 _SCRIPT_WAIT = 3_600_000
+_OVER_ANY_WINDOW = 10_000_000
+# Codex has two sets of tools for subagents, and each model gets one of them.
+_AGENTS, _OLDER_AGENTS = "collaboration", "multi_agent_v1"
+_SPAWNED = re.compile(r'\{"(?:task_name|agent_id)":"([^"]+)"')
+_REPORT = re.compile(
+    r'Message Type: FINAL_ANSWER\n.*\nSender: (.+)|<subagent_notification>\n\{"agent_path":"(.+?)"'
+)
 
 
 def runtime_options(url: str, home: Path) -> dict[str, Any]:
@@ -89,14 +98,16 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
     items = body["input"]
     user = _parts(items, "user")
     system = [body.get("instructions"), *(part.get("text") for part in _parts(items, "developer"))]
-    results = tuple(_text(item["output"]) for item in items if "output" in item)
+    results = tuple(_results(items))
     last = results[-1] if results else ""
     return ModelRequest(
         model=body.get("model"),
+        purpose=_purpose(headers),
         system="\n".join(filter(None, system)),
-        user_texts=tuple(part["text"] for part in user if "text" in part),
+        user_texts=tuple(_user_texts(items)),
         tool_results=results,
         command_running=bool(_RUNNING_CELL.match(last) or _RUNNING_SESSION.match(last)),
+        subagent_running=bool(_running_subagents(items)),
         tools=tuple(dict.fromkeys(_offered(body))),
         images=tuple(
             base64.b64decode(part["image_url"].partition(",")[2])
@@ -117,7 +128,50 @@ def _parts(items: list[Json], role: str) -> list[Json]:
 
 
 def _text(output: str | list[Json]) -> str:
-    return output if isinstance(output, str) else "".join(part.get("text", "") for part in output)
+    if isinstance(output, str):
+        return output
+    return "".join(part.get("text") or part.get("encrypted_content", "") for part in output)
+
+
+def _purpose(headers: Mapping[str, str]) -> Literal["main", "subagent", "compaction"]:
+    if '"request_kind":"compaction"' in headers.get("x-codex-turn-metadata", ""):
+        return "compaction"
+    return "subagent" if "x-openai-subagent" in headers else "main"
+
+
+def _user_texts(items: list[Json]) -> Iterator[str]:
+    """A subagent's job counts as user text, and so does the summary that replaces a history."""
+    for item in items:
+        if item.get("type") == "compaction":
+            yield item["encrypted_content"]
+        elif item.get("type") == "agent_message" and not _report_in(item):
+            yield _text(item["content"]).partition("Payload:\n")[2]
+        elif not _report_in(item):
+            yield from (part["text"] for part in _parts([item], "user") if "text" in part)
+
+
+def _results(items: list[Json]) -> Iterator[str]:
+    """A subagent's report comes as a message, but counts as a result."""
+    for item in items:
+        if "output" in item or _report_in(item):
+            yield _text(item["output" if "output" in item else "content"])
+
+
+def _report_in(item: Json) -> re.Match[str] | None:
+    is_incoming = item.get("type") == "agent_message" or item.get("role") == "user"
+    return _REPORT.match(_text(item["content"])) if is_incoming else None
+
+
+def _running_subagents(items: list[Json]) -> set[str]:
+    running: set[str] = set()
+    for item in items:
+        if report := _report_in(item):
+            running.discard(report[1] or report[2])
+        elif item.get("role") == "user":
+            running.clear()  # Those of an earlier turn have ended with it.
+        elif spawned := _SPAWNED.match(_text(item.get("output", ""))):
+            running.add(spawned[1])
+    return running
 
 
 def _offered(body: Mapping[str, Any]) -> Iterator[str]:
@@ -151,6 +205,14 @@ def render(step: Step, request: ModelRequest) -> Raw:
     match step:
         case Raw():
             return step
+        case Reply() if request.body["input"][-1].get("type") == "compaction_trigger":
+            compacted = {"type": "compaction", "encrypted_content": str(step.value)}
+            return _stream(*events, _done(compacted), completed)
+        case FullWindow():
+            # Codex measures its history by the total. What is billed stays as the step says.
+            summary["usage"] = (summary["usage"] or {}) | {"total_tokens": _OVER_ANY_WINDOW}
+            summary["end_turn"] = False
+            return _stream(*events, completed)
         case Reply():
             text = encode_answer(step.value, request.schema) or step.value
             return _stream(*events, *_message(step.chunks(text)), completed)
@@ -242,8 +304,12 @@ def _call(step: ToolStep | Poll, request: ModelRequest) -> Json:
         case Shell():
             wait = _milliseconds(step.yield_after or _BACKGROUND_YIELD)
             return _own_tool("exec_command", {"cmd": step.command, "yield_time_ms": wait}, request)
+        case Poll() if request.subagent_running:
+            return _await_subagents(request)
         case Poll():
             return _poll(step, request)
+        case Subagent():
+            return _spawn(step, request)
         case Write():
             return _patch(f"*** Add File: {step.path}\n{_marked('+', step.content)}", request)
         case Edit():
@@ -275,6 +341,20 @@ def _named(step: CallTool, request: ModelRequest) -> Json:
         return _custom("exec", f"text(await tools.{step.name}({json.dumps(step.arguments)}));")
     namespace, _, name = step.name.rpartition("__")
     return _function(name, step.arguments, namespace or None)
+
+
+def _spawn(step: Subagent, request: ModelRequest) -> Json:
+    job = {"message": step.prompt} | ({"model": step.model} if step.model else {})
+    if f"{_AGENTS}__spawn_agent" not in request.tools:
+        return _function("spawn_agent", job, _OLDER_AGENTS)
+    return _function("spawn_agent", job | {"task_name": _id("job"), "fork_turns": "none"}, _AGENTS)
+
+
+def _await_subagents(request: ModelRequest) -> Json:
+    if f"{_AGENTS}__wait_agent" in request.tools:
+        return _function("wait_agent", {"timeout_ms": _SCRIPT_WAIT}, _AGENTS)
+    targets = sorted(_running_subagents(request.body["input"]))
+    return _function("wait_agent", {"targets": targets, "timeout_ms": _SCRIPT_WAIT}, _OLDER_AGENTS)
 
 
 def _poll(step: Poll, request: ModelRequest) -> Json:
