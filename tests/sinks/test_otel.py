@@ -13,7 +13,16 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import SpanKind, StatusCode
 
 from agent_runtime_kit import AgentTask, FakeAgentRuntime, OpenTelemetrySink, Usage
-from agent_runtime_kit.testing import CallTool, Fail, Hang, RecordingEventSink, Reply, Shell
+from agent_runtime_kit.testing import (
+    CallTool,
+    Fail,
+    FullWindow,
+    Hang,
+    RecordingEventSink,
+    Reply,
+    Shell,
+    Subagent,
+)
 
 pytestmark = pytest.mark.anyio
 
@@ -53,6 +62,20 @@ def look_up(word: str) -> str:
 
 
 LOOK_UP = CallTool("look_up", {"word": "private argument"}, usage=Usage(cost_usd=0.0))
+
+
+async def test_a_subagents_tools_are_below_a_span_of_its_own(exporter):
+    script = [Subagent("Look.", [LOOK_UP, FullWindow(), LOOK_UP]), FullWindow()]
+    *tools, delegation, subagent, run = await exporter.spans_of(
+        script, tools=[look_up], verify=lambda result: None
+    )
+    assert subagent.name == "invoke_agent subagent"
+    assert subagent.attributes["gen_ai.agent.id"] == exporter.result.tool_calls[0].agent_id
+    assert [tool.parent.span_id for tool in tools] == [subagent.context.span_id] * 2
+    assert subagent.parent.span_id == delegation.parent.span_id == run.context.span_id
+    assert (subagent.start_time, subagent.end_time) == (tools[0].start_time, tools[1].end_time)
+    assert [event.name for event in subagent.events] == ["agent.compacted"]
+    assert [event.name for event in run.events] == ["agent.compacted", "agent.verified"]
 
 
 async def test_a_run_and_its_tools_follow_the_conventions(exporter):

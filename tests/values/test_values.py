@@ -139,6 +139,8 @@ def test_kinds_take_short_names_and_pass_third_parties():
 
 def holds_all(loaded, stored):
     """Values may have gained fields since."""
+    if isinstance(stored, list):
+        return len(loaded) == len(stored) and all(map(holds_all, loaded, stored))
     if not isinstance(stored, dict):
         return loaded == stored
     return all(name in loaded and holds_all(loaded[name], value) for name, value in stored.items())

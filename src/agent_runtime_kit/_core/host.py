@@ -83,8 +83,9 @@ class RunHost:
     # What the conversation calls.
 
     def awaits_model(self) -> bool:
-        due = self._model_calls.in_flight if self._model_calls else self._model_call_is_due
-        return due or not self._calls
+        if self._model_calls:
+            return self._model_calls.in_flight or self._calls.only_delegate
+        return self._model_call_is_due or not self._calls
 
     def plan_retry(self, error: VendorError) -> float | None:
         """Return the seconds to wait before another attempt, or None to give up."""
@@ -172,7 +173,7 @@ class RunHost:
             run.watchdog.heard()
             self.note_progress()
             run.ledger.close_call(call.call_id, status, output)
-            run.stop.request(self._run.loops.note_tool(call.tool_name, call.arguments, output))
+            run.stop.request(run.loops.note_tool(call, output))
             if self._toolbox.holds_commands(call.call_id):
                 self._tasks.start(self._toolbox.release_commands(call.call_id))
             if not self._calls and (problem := sprung_tripwires(run.admitted.plan.job.boundary)):

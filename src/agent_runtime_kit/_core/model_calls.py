@@ -54,12 +54,12 @@ class ModelCalls:
     def judge(self, outcome: Answer | VendorError) -> Answer:
         """The wire knows better than the vendor how a turn went. Raise `Ended` if it failed."""
         assert self._relay
-        error = self._relay.standing_error or outcome
-        if isinstance(error, VendorError):
-            raise Ended(Ending.of(error))
+        outcome = self._relay.standing_error or outcome
+        if isinstance(outcome, VendorError):
+            raise Ended(Ending.of(outcome))
         if self._relay.last_reply is None:
             raise Ended(_BYPASSED)
-        return error
+        return outcome
 
     # What the gateway calls.
 
@@ -116,5 +116,6 @@ class ModelCalls:
     def retries(self) -> Retries:
         return self._run.new_retries()
 
-    def plan_retry(self, retries: Retries, error: VendorError) -> float | None:
-        return self._run.plan_retry(retries, error, self._route.endpoint.url in self._run.answered)
+    def plan_retry(self, retries: Retries, error: VendorError, *, main: bool) -> float | None:
+        answered = self._route.endpoint.url in self._run.answered
+        return self._run.plan_retry(retries, error, answered, main=main)

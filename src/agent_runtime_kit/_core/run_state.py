@@ -44,10 +44,12 @@ class RunState:
     def new_retries(self) -> Retries:
         return Retries(self.settings.max_retries, self.settings.retry_delay)
 
-    def plan_retry(self, retries: Retries, error: VendorError, answered: bool) -> float | None:
+    def plan_retry(
+        self, retries: Retries, error: VendorError, answered: bool, *, main: bool = True
+    ) -> float | None:
         """Return the seconds to wait before another attempt, or None to give up."""
         wait = retries.next_wait(error, answered, self.watchdog.time_left)
         if wait is not None and error.kind:
-            self.ledger.add_retry(retries.count, error.kind, str(error))
+            self.ledger.add_retry(retries.count, error.kind, str(error), main=main)
             self.watchdog.heard(excused_for=wait)
         return wait

@@ -52,6 +52,7 @@ class AdapterRuntime:
             tools=profile.tools,
             steering=profile.steering,
             limitations=profile.limitations,
+            subagents=profile.subagents,
         )
 
     def availability(self) -> RuntimeAvailability:

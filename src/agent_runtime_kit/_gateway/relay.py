@@ -45,7 +45,7 @@ class RunLink(Protocol):
 
     def retries(self) -> Retries: ...
 
-    def plan_retry(self, retries: Retries, error: VendorError) -> float | None: ...
+    def plan_retry(self, retries: Retries, error: VendorError, *, main: bool) -> float | None: ...
 
 
 class Incoming(Protocol):
@@ -143,7 +143,7 @@ class Relay:
                 response, reply = await in_cancel_scope(self._attempt(request, send, asked, main))
             if reply.failure is None or reply.should_retry is False:
                 return response, reply
-            if (wait := self._run.plan_retry(retries, reply.failure)) is None:
+            if (wait := self._run.plan_retry(retries, reply.failure, main=main)) is None:
                 return response, reply
             await asyncio.sleep(wait)
 

@@ -37,6 +37,8 @@ class AgentCapabilities:
     steering: bool = False
     limitations: tuple[str, ...] = ()
     """Cases of a supported field that this runtime refuses or keeps in a narrower way."""
+    subagents: bool = False
+    """The agent can delegate, within the task's sandbox, lists, `approve` and budget."""
 
     def supports(self, field: str) -> bool:
         return field in self.fields

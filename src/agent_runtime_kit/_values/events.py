@@ -84,6 +84,8 @@ class Retrying(_Event):
     attempt: int
     error_kind: ErrorKind
     error: str
+    main: bool = True
+    """False for a call of a subagent, of a web tool or of compaction, which had no deltas."""
 
 
 @dataclass(frozen=True, kw_only=True, config=OUTPUT)

@@ -42,6 +42,7 @@ def capability_rows(runtimes: Mapping[str, AgentCapabilities]) -> list[Row]:
     ables = runtimes.values()
     flags = {f.name: [a.supports(f.name) for a in ables] for f in dataclasses.fields(AgentTask)}
     flags["run.steer()"] = [able.steering for able in ables]
+    flags["subagents"] = [able.subagents for able in ables]
     return [
         ("Field", *map(short_name, runtimes)),
         *((name, *("yes" if kept else "no" for kept in row)) for name, row in flags.items()),

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from opentelemetry.trace import Span, TracerProvider
 
 _SCOPE = "agent_runtime_kit"
+_SUBAGENT = "subagent"
 _PROVIDERS: Mapping[str, str] = {
     AgentRuntimeKind.CLAUDE_AGENT_SDK: "anthropic",
     AgentRuntimeKind.CODEX_AGENT_SDK: "openai",
@@ -42,6 +43,8 @@ class _Operation:
     attributes: dict[str, Any]
     duration: "Histogram"
     tools: dict[str, "_Operation"] = field(default_factory=dict)
+    subagents: dict[str, "_Operation"] = field(default_factory=dict)
+    last_heard: int = 0
 
     def set(self, attributes: Mapping[str, Any]) -> None:
         self.attributes |= _known(attributes)
@@ -60,6 +63,7 @@ class _Operation:
 class OpenTelemetrySink:
     """Makes an `invoke_agent` span under the caller's current one, and `execute_tool` below it.
 
+    A subagent's tools are below an `invoke_agent` span of its own.
     Goals, answers, arguments, tool results and error texts stay out unless `capture_content`.
     """
 
@@ -103,9 +107,16 @@ class OpenTelemetrySink:
             case events.Retrying(attempt=attempt, error_kind=kind):
                 details: dict[str, Any] = {"attempt": attempt, "error.type": kind.value}
                 run.span.add_event(event.name, details, _nanoseconds(event))
+            case events.Compacted(agent_id=agent_id):
+                self._agent(event, agent_id, run).span.add_event(
+                    event.name, {}, _nanoseconds(event)
+                )
+            case events.Verified(passed=passed):
+                run.span.add_event(event.name, {"passed": passed}, _nanoseconds(event))
             case events.ToolRequested(call=call):
                 run.tools[call.call_id] = self._start_tool(event, call, run)
             case events.ToolCompleted(audit=audit) if audit.call_id in run.tools:
+                self._agent(event, audit.agent_id, run)
                 await self._end_tool(event, audit, run.tools.pop(audit.call_id))
             case events.TaskCompleted(result=result) | events.TaskFailed(result=result):
                 await self._end_run(event, result, self._runs.pop(key))
@@ -123,18 +134,35 @@ class OpenTelemetrySink:
             attributes["gen_ai.input.messages"] = _messages("user", event.goal)
         return self._start("invoke_agent", name, event, attributes, parent=None)
 
+    def _agent(self, event: events.AgentEvent, agent_id: str | None, run: _Operation) -> _Operation:
+        """Return the span of an event's agent. A subagent's runs from its first event to its last."""
+        if agent_id is None:
+            return run
+        if agent_id not in run.subagents:
+            attributes = {
+                "gen_ai.provider.name": run.attributes["gen_ai.provider.name"],
+                "gen_ai.agent.name": _SUBAGENT,
+                "gen_ai.agent.id": agent_id,
+            }
+            run.subagents[agent_id] = self._start(
+                "invoke_agent", _SUBAGENT, event, attributes, parent=run.span
+            )
+        run.subagents[agent_id].last_heard = _nanoseconds(event)
+        return run.subagents[agent_id]
+
     def _start_tool(self, event: events.AgentEvent, call: ToolCall, run: _Operation) -> _Operation:
+        agent = self._agent(event, call.agent_id, run)
         attributes = {
             "gen_ai.tool.name": call.tool_name,
             "gen_ai.tool.call.id": call.call_id,
             "gen_ai.tool.type": "function" if call.kind is ToolKind.FUNCTION else "extension",
-            "gen_ai.agent.name": run.attributes["gen_ai.agent.name"],
+            "gen_ai.agent.name": agent.attributes["gen_ai.agent.name"],
             "gen_ai.conversation.id": run.attributes.get("gen_ai.conversation.id"),
             "agent_runtime.tool.kind": call.kind.value,
         }
         if self._capture_content:
             attributes["gen_ai.tool.call.arguments"] = json.dumps(call.arguments)
-        return self._start("execute_tool", call.tool_name, event, attributes, parent=run.span)
+        return self._start("execute_tool", call.tool_name, event, attributes, parent=agent.span)
 
     def _start(
         self,
@@ -169,6 +197,8 @@ class OpenTelemetrySink:
     async def _end_run(
         self, event: events.AgentEvent, result: AgentResult[Any], run: _Operation
     ) -> None:
+        for subagent in run.subagents.values():
+            await offload(partial(subagent.end, subagent.last_heard, None))
         reason = result.finish_reason.value
         run.set({"gen_ai.response.finish_reasons": [reason], **_usage(result.usage)})
         if result.is_success:

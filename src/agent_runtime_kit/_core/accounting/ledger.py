@@ -118,12 +118,12 @@ class Ledger:
         self.usage = usage if self.usage is None else self.usage + usage
         self._emit(events.UsageUpdated, usage=usage, total=self.usage, model=model)
 
-    def add_retry(self, attempt: int, kind: ErrorKind, error: str) -> None:
+    def add_retry(self, attempt: int, kind: ErrorKind, error: str, *, main: bool = True) -> None:
         self.retrying = kind
-        for stream in self._streams.values():
+        for stream in self._streams.values() if main else ():
             stream.flush()  # The attempt is void, and what it held back may be half a secret.
         error = self.redactor.preview(error, ERROR_SIZE)
-        self._emit(events.Retrying, attempt=attempt, error_kind=kind, error=error)
+        self._emit(events.Retrying, attempt=attempt, error_kind=kind, error=error, main=main)
 
     def add_compaction(self, agent_id: str | None) -> None:
         self._emit(events.Compacted, agent_id=agent_id)
@@ -155,7 +155,8 @@ class Ledger:
             call.agent_id,
         )
         self._open_calls[call.call_id] = safe, time.monotonic()
-        self.end_text()
+        if call.agent_id is None:  # The main agent may be in mid-sentence, or in mid-secret.
+            self.end_text()
         self._emit(events.ToolRequested, call=safe)
 
     def close_call(self, call_id: str, status: ToolStatus, output: str) -> None:

@@ -1,9 +1,7 @@
 """Notices a model that goes nowhere: the same call over and over, or reply after empty reply."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from ..._values.ending import Ending, failure
+from ..._values.permissions import ToolCall
 from ..._values.result import ErrorKind
 
 
@@ -12,8 +10,9 @@ class LoopGuard:
 
     def __init__(self, max_repeats: int) -> None:
         self._limit = max_repeats
-        self._last_call: object = None
-        self._same_calls = self._empty_replies = self._blank_answers = 0
+        self._streaks: dict[str | None, tuple[object, int]] = {}
+        """Each agent's latest call, and how many times running it was made."""
+        self._empty_replies = self._blank_answers = 0
 
     def note_content(self) -> None:
         self._empty_replies = 0
@@ -27,13 +26,16 @@ class LoopGuard:
         self._blank_answers += 1
         return self._too_silent(self._blank_answers)
 
-    def note_tool(self, name: str, arguments: Mapping[str, Any], output: str) -> Ending | None:
-        call = (name, arguments, hash(output))
-        self._same_calls = self._same_calls + 1 if call == self._last_call else 1
-        self._last_call = call
-        if self._same_calls < self._limit:
+    def note_tool(self, call: ToolCall, output: str) -> Ending | None:
+        if call.agent_id is not None:  # To wait again for a subagent that is working is no loop.
+            self._streaks.pop(None, None)
+        latest = (call.tool_name, call.arguments, hash(output))
+        before, count = self._streaks.get(call.agent_id, (None, 0))
+        count = count + 1 if latest == before else 1
+        self._streaks[call.agent_id] = latest, count
+        if count < self._limit:
             return None
-        repeated = f"{name} was called {self._same_calls} times running with the same result."
+        repeated = f"{call.tool_name} was called {count} times running with the same result."
         return failure(ErrorKind.LOOP, repeated)
 
     def _too_silent(self, count: int) -> Ending | None:

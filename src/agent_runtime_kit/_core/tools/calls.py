@@ -8,7 +8,7 @@ import dataclasses
 from collections import Counter
 from enum import Enum, auto
 
-from ..._values.permissions import ToolCall
+from ..._values.permissions import ToolCall, ToolKind
 
 
 class Stage(Enum):
@@ -59,6 +59,13 @@ class OpenCalls:
 
     def __bool__(self) -> bool:
         return bool(self._open)
+
+    @property
+    def only_delegate(self) -> bool:
+        """Tell whether every open call waits for a subagent, and so for a model."""
+        return all(
+            o.call.kind is ToolKind.SUBAGENT and o.stage is Stage.PERMITTED for o in self._open
+        )
 
     def open(self, call: ToolCall) -> OpenCall:
         unique_id = call.call_id

@@ -195,7 +195,8 @@ class _Conversation:
                 return Answer("")
             case steps.FullWindow(summary):
                 host.report(ModelCall(step.usage, empty=False))
-                agent.texts, agent.images, agent.results = [summary], [], []
+                prompt = agent.texts[:1] if agent.id else []  # Its script is found by this.
+                agent.texts, agent.images, agent.results = [*prompt, summary], [], []
                 host.report(Compaction(agent.id))
                 return None
             case steps.Reply(report) if agent.id:

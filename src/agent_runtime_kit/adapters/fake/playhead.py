@@ -1,6 +1,7 @@
 """Picks a script's step for each request: the main agent's, a subagent's or a summary's."""
 
 import threading
+from dataclasses import replace
 
 from .steps import FullWindow, ModelRequest, Poll, Reply, Script, Step, Subagent, Together, ToolStep
 
@@ -25,9 +26,13 @@ class Playhead:
                 steps.append(ending or Reply())
 
     def next(self, request: ModelRequest) -> Step:
-        if request.purpose == "subagent" and (subagent := self._subagent_for(request)):
-            return subagent._own_step(request)
-        return self._own_step(request)
+        prompts = [prompt for prompt in self._subagents if prompt in request.user_text]
+        if request.purpose == "main" or not prompts:
+            return self._own_step(request)
+        step = self._subagents[prompt := max(prompts, key=len)]._own_step(request)
+        if request.purpose == "compaction" and isinstance(step, Reply):
+            return replace(step, value=f"{prompt}\n{step.value}")  # So that it is found again.
+        return step
 
     def _own_step(self, request: ModelRequest) -> Step:
         step = self._script(request) if callable(self._script) else self._listed(request)
@@ -52,7 +57,3 @@ class Playhead:
                 self._position += 1
             self._position = min(self._position + 1, len(self._script) - 1)
             return step
-
-    def _subagent_for(self, request: ModelRequest) -> "Playhead | None":
-        prompts = [prompt for prompt in self._subagents if prompt in request.user_text]
-        return self._subagents[max(prompts, key=len)] if prompts else None

@@ -6,6 +6,7 @@ from .boundary import Boundary
 from .budgets import Budgets
 from .changes import Changes
 from .commands import Commands
+from .compaction import Compaction
 from .environment import Environment
 from .faults import Faults
 from .functions import Functions
@@ -16,12 +17,15 @@ from .servers import Servers
 from .sessions import Sessions
 from .sizes import Sizes
 from .stopping import Stopping
+from .subagents import Subagents
 from .view import View
 from .warm import Warm
 from .work import Work
 
 
 class Conformance(
+    Subagents,
+    Compaction,
     Changes,
     Warm,
     Sizes,
