@@ -45,7 +45,7 @@ NO_IDLE_TIMERS = dict.fromkeys(
     ("API_FORCE_IDLE_TIMEOUT", "CLAUDE_ENABLE_STREAM_WATCHDOG", "CLAUDE_ENABLE_BYTE_WATCHDOG"), "0"
 )
 # CLAUDE_CODE_GATEWAY_HINT_HEADERS adds these. By default only Anthropic's own host gets them.
-HINT_HEADERS = re.compile(r"x-claude-(1p-.*|code-(?!session-id).*)")
+HINT_HEADERS = re.compile(r"x-claude-(1p-.*|code-(?!session-id|agent-id|parent-agent-id).*)")
 
 
 def is_main_call(headers: Mapping[str, str]) -> bool:

@@ -7,6 +7,7 @@ import shlex
 import time
 import uuid
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, assert_never
 from urllib.parse import unquote
@@ -21,6 +22,7 @@ from ...adapters.fake.steps import (
     Edit,
     Empty,
     Fail,
+    FullWindow,
     Hang,
     ModelRequest,
     OutputLimit,
@@ -31,6 +33,7 @@ from ...adapters.fake.steps import (
     Search,
     Shell,
     Step,
+    Subagent,
     Together,
     ToolStep,
     Write,
@@ -60,6 +63,11 @@ _BEDROCK_ERRORS = {
     503: "ServiceUnavailableException",
 }
 _RUNNING = re.compile(r"moved to the background .* written to: (.*?\.output)\.")
+_LAUNCHED = re.compile(r"Async agent launched .*\nagentId: (\w+)")
+_AGENT_HEADER = "x-claude-code-agent-id"
+_SUMMARY_REQUEST = "Your task is to create a detailed summary of"
+# No model's window is larger than 1,000,000 tokens.
+_FULL_WINDOW = 990_000
 _MODEL_IN_PATH = re.compile(r"/models?/(.+)(?::\w*[rR]awPredict|/invoke)")
 
 
@@ -84,12 +92,18 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
     results = [block for block in said["user"] if block["type"] == "tool_result"]
     outputs = tuple("\n".join(_texts(_blocks(r.get("content", [])))) for r in results)
     tools = {tool["name"]: tool.get("input_schema") for tool in body.get("tools", ())}
+    system, user_texts = "\n".join(_texts(said["system"])), _texts(said["user"])
+    everything = "\n".join((system, *user_texts, *outputs))
     return ModelRequest(
         model=unquote(named[1]) if (named := _MODEL_IN_PATH.search(path)) else body["model"],
-        system="\n".join(_texts(said["system"])),
-        user_texts=_texts(said["user"]),
+        purpose=_purpose(headers, user_texts),
+        system=system,
+        user_texts=user_texts,
         tool_results=outputs,
         command_running=bool(outputs and _RUNNING.search(outputs[-1])),
+        subagent_running=any(
+            f"<task-id>{agent}<" not in everything for agent in _LAUNCHED.findall(everything)
+        ),
         tools=tuple(tools),
         images=tuple(
             base64.b64decode(block["source"]["data"])
@@ -107,6 +121,14 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
     )
 
 
+def _purpose(
+    headers: Mapping[str, str], user_texts: tuple[str, ...]
+) -> Literal["main", "subagent", "compaction"]:
+    if _SUMMARY_REQUEST in "".join(user_texts[-1:]):
+        return "compaction"
+    return "subagent" if _AGENT_HEADER in headers else "main"
+
+
 def _blocks(content: str | list[Json]) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
 
@@ -119,6 +141,15 @@ def render(step: Step, request: ModelRequest) -> Raw:
     match step:
         case Raw():
             return step
+        case Reply(str(summary)) if request.purpose == "compaction" and "<summary>" not in summary:
+            return _message(step, request, [_summary(summary, request)], "end_turn")
+        case FullWindow():
+            # The binary believes the reply's usage, and compacts before its next call.
+            full = replace(step, usage=replace(step.usage, input_tokens=_FULL_WINDOW))
+            return _message(full, request, [_tool_use("Glob", '{"pattern": "*"}')], "tool_use")
+        case Poll() if request.subagent_running and not request.command_running:
+            # A model waits by ending its turn. The subagent's report starts the next one.
+            return _message(step, request, [_text("Waiting for the subagent.")], "end_turn")
         case Reply():
             answer = encode_answer(step.value, request.schema)
             if answer is not None and request.schema is not None:
@@ -177,6 +208,9 @@ def _call(step: ToolStep, request: ModelRequest) -> tuple[str, Json]:
             pattern = re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", step.text)
             path = _absolute(step.path, request)
             return "Grep", {"pattern": pattern, "path": path, "output_mode": "content"}
+        case Subagent():
+            job = {"description": "Do a job", "prompt": step.prompt, "run_in_background": False}
+            return "Agent", job | ({"model": step.model} if step.model else {})
     assert_never(step)
 
 
@@ -208,6 +242,13 @@ def _absolute(path: str | Path, request: ModelRequest) -> str:
 
 def _text(*chunks: str) -> Block:
     return {"type": "text", "text": ""}, [{"type": "text_delta", "text": c} for c in chunks]
+
+
+def _summary(text: str, request: ModelRequest) -> Block:
+    """A subagent's summary repeats its prompt, by which its later requests are told apart."""
+    said = request.user_texts[:-1] if _AGENT_HEADER in request.headers else ()
+    prompts = [prompt for prompt in said if not prompt.startswith("<system-reminder>")]
+    return _text("\n".join(("<summary>", text, *prompts, "</summary>")))
 
 
 def _thinking(text: str) -> Block:
