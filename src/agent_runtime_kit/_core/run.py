@@ -1,10 +1,11 @@
 """A run as the caller holds it: starts an `Execution` on the engine, and hands on its events."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
-from typing import Any, Generic, Self
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self
 
 import anyio
 
@@ -14,15 +15,43 @@ from .._values.events import AgentEvent
 from .._values.result import AgentResult, FinishReason, OutputT
 from .._values.sizes import MAX_GOAL_BYTES
 from .._values.task import AgentTask
+from .accounting.ledger import Listener
 from .admission.prompt import check_text
 from .bridge.caller import Caller, on_engine
 from .bridge.delivery import Delivery
 from .bridge.mailbox import Mailbox
-from .execution import Execution
-from .resources import Resources
+
+
+class AnyExecution(Protocol):
+    """A run on the engine: an `Execution`, or several in turn."""
+
+    depth: int
+    admitted: Future[bool]
+
+    @property
+    def finished(self) -> bool: ...
+
+    @property
+    def deadline(self) -> float | None: ...
+
+    async def run(self) -> AgentResult[Any]: ...
+
+    async def steer(self, text: str) -> None: ...
+
+    async def cancel(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Executor:
+    """What a run needs of its runtime."""
+
+    kind: str
+    steering: bool
+    execution: Callable[[AgentTask[Any], Caller, Sequence[Listener], int], AnyExecution]
+
 
 # The runs whose tools, callbacks or sinks the current code runs inside.
-_enclosing: ContextVar[tuple[Execution, ...]] = ContextVar("enclosing", default=())
+_enclosing: ContextVar[tuple[AnyExecution, ...]] = ContextVar("enclosing", default=())
 # Seconds that sinks and callbacks get once a run has been stopped.
 _PARTING = 0.25
 _NOT_ENTERED = "Enter the run first: async with runtime.stream(task) as run."
@@ -31,10 +60,10 @@ _NOT_ENTERED = "Enter the run first: async with runtime.stream(task) as run."
 class AgentRun(Generic[OutputT]):
     """Enter it with `async with`, and iterate over its events. Leaving early stops the run."""
 
-    def __init__(self, resources: Resources, task: AgentTask[OutputT]) -> None:
+    def __init__(self, executor: Executor, task: AgentTask[OutputT]) -> None:
         if not isinstance(task, AgentTask):
             raise TypeError(f"Pass an AgentTask, not {type(task).__name__}: AgentTask('the goal').")
-        self._resources = resources
+        self._executor = executor
         self._task = task
         self._outcome: Future[AgentResult[Any]] | None = None
         self._events: Mailbox[AgentEvent] | None = None
@@ -86,8 +115,8 @@ class AgentRun(Generic[OutputT]):
 
     async def steer(self, text: str) -> None:
         """Tell the agent something. It reaches the model before the run ends well."""
-        kind = self._resources.profile.kind
-        if not self._resources.profile.steering:
+        kind = self._executor.kind
+        if not self._executor.steering:
             raise UnsupportedTaskInputError(kind, "steer", "this runtime takes no text mid-run.")
         try:
             if not check_text("steer", text.strip(), MAX_GOAL_BYTES):
@@ -115,7 +144,7 @@ class AgentRun(Generic[OutputT]):
         enclosing = tuple(outer for outer in _enclosing.get() if not outer.finished)
         depth = enclosing[-1].depth + 1 if enclosing else 0
         listeners = [mailbox.put for mailbox in mailboxes]
-        self._execution = Execution(self._resources, self._task, caller, listeners, depth)
+        self._execution = self._executor.execution(self._task, caller, listeners, depth)
         caller.set_variable(_enclosing, (*enclosing, self._execution))
         for delivery in self._deliveries:
             delivery.start()
