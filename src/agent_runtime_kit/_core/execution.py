@@ -15,6 +15,7 @@ from .accounting.ledger import Ledger, Listener
 from .accounting.loops import LoopGuard
 from .accounting.meter import Meter
 from .accounting.redaction import Redactor, known_secrets
+from .active import cancel_and_wait
 from .admission.admit import Admitted
 from .aftermath import Aftermath
 from .bridge.caller import Caller
@@ -22,7 +23,7 @@ from .conversation import Conversation
 from .processes.pool import Lease, Outcome
 from .processes.sessions import SessionLock
 from .readiness import connect
-from .resources import Resources, cancel_and_wait
+from .resources import Resources
 from .run_state import RunState
 from .stopping import Ended, Phase, Stop
 from .watchdog import Watchdog

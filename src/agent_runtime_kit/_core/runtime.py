@@ -1,15 +1,10 @@
 """The runtime that an adapter becomes. Its methods work on asyncio and trio, from any thread."""
 
-import asyncio
-import dataclasses
 import os
-import uuid
-from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, ClassVar, Self, Unpack
 
 import anyio
-import anyio.from_thread
-import anyio.lowlevel
 
 from .._concurrency.engine import engine
 from .._interface.machine import Machine
@@ -18,16 +13,18 @@ from .._interface.protocols import Adapter
 from .._values.availability import AgentCapabilities, RuntimeAvailability
 from .._values.errors import UnsupportedTaskInputError
 from .._values.kinds import AgentRuntimeKind
-from .._values.result import AgentResult, OutputT
+from .._values.result import OutputT
 from .._values.task import AgentTask
 from . import readiness
 from .bridge.caller import on_engine
+from .execution import Execution
 from .options import RuntimeOptions, Settings
 from .resources import Resources
-from .run import AgentRun
+from .run import AgentRun, Executor
+from .streaming import StreamingRuntime
 
 
-class AdapterRuntime:
+class AdapterRuntime(StreamingRuntime):
     """A whole runtime, made of an adapter and the kit's core."""
 
     machine_type: ClassVar[type[Machine]] = Machine
@@ -71,43 +68,14 @@ class AdapterRuntime:
         """Prepare a process and a clean context for a task like this one, whatever its goal."""
         await on_engine(readiness.warm(self._resources, task))
 
-    async def run(self, task: AgentTask[OutputT]) -> AgentResult[OutputT]:
-        """Run a task to its end. A refusal raises, and any later failure is in the result."""
-        return await self.stream(task).without_events()
-
     def stream(self, task: AgentTask[OutputT]) -> AgentRun[OutputT]:
         """Return a run of the task, to enter with `async with` and to read the events of."""
-        return AgentRun(self._resources, task)
-
-    def run_sync(self, task: AgentTask[OutputT]) -> AgentResult[OutputT]:
-        """Run from plain code, or from a notebook, whose own loop waits meanwhile."""
-        try:
-            anyio.lowlevel.current_token()
-        except RuntimeError:
-            pass
-        else:
-            with anyio.from_thread.start_blocking_portal() as portal:
-                return portal.call(self.run, task)
-        # With a factory, the runner leaves the thread's current loop as it is.
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(self.run(task))
+        profile, execution = self.adapter.profile, partial(Execution, self._resources)
+        return AgentRun(Executor(profile.kind, profile.steering, execution), task)
 
     async def cancel(self, task_id: str) -> bool:
         """Stop the runs of a task, queued ones too, and tell whether there were any."""
         return await on_engine(self._resources.cancel(task_id))
-
-    def as_tool(
-        self, name: str, description: str, task: AgentTask[Any]
-    ) -> Callable[[str], Awaitable[str]]:
-        """Return a function tool that runs `task` here, with the goal that another agent gives."""
-
-        async def delegate(goal: str) -> str:
-            result = await self.run(dataclasses.replace(task, goal=goal, task_id=uuid.uuid4().hex))
-            return result.raise_for_failure().output
-
-        delegate.__name__ = delegate.__qualname__ = name
-        delegate.__doc__ = description
-        return delegate
 
     async def aclose(self) -> None:
         """Stop all runs and end all processes. The runtime can be used again."""
