@@ -135,7 +135,7 @@ class OpenTelemetrySink:
         return self._start("invoke_agent", name, event, attributes, parent=None)
 
     def _agent(self, event: events.AgentEvent, agent_id: str | None, run: _Operation) -> _Operation:
-        """Return the span of an event's agent. A subagent's runs from its first event to its last."""
+        """Return an agent's span. A subagent's runs from its first event to its last."""
         if agent_id is None:
             return run
         if agent_id not in run.subagents:
