@@ -1,7 +1,7 @@
 """Which paths a task may read and write, as one table for file tools and every sandbox."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Self
 from .._values.base import FrozenDict
 from .._values.permissions import FilesystemAccess
 from . import reaper
+from .git import find_git_layout
 from .ignore import first_match
 
 ROOT = Path("/")
@@ -53,6 +54,8 @@ class Boundary:
     """Files that are shown with this content, such as settings without their tokens."""
     links: Mapping[Path, str] = FrozenDict()
     """Links on the way to something visible, each with its target."""
+    sources: Mapping[Path, Path] = FrozenDict()
+    """Paths that show another place on the host, such as a copy. The deepest decides."""
     variables: Mapping[str, str] = FrozenDict()
     """Those that a command needs to find its toolchains."""
     allowed_hosts: tuple[str, ...] = ()
@@ -61,7 +64,13 @@ class Boundary:
 
     @property
     def confines(self) -> bool:
-        return not self.network or any(access is not Access.WRITE for _, access in self.rules)
+        restricts = any(access is not Access.WRITE for _, access in self.rules)
+        return restricts or not self.network or bool(self.sources)
+
+    @property
+    def isolated(self) -> bool:
+        """The workspace is shown from a copy, which only a sandbox's mounts can do."""
+        return self.workspace in self.sources
 
     def paths(self, access: Access) -> tuple[Path, ...]:
         return tuple(path for path, granted in self.rules if granted is access)
@@ -74,6 +83,33 @@ class Boundary:
         _pin_parents(rules)
         return replace(self, rules=_parents_first(rules))
 
+    def isolate(self, copy: Path, borrowed: Iterable[Path] = ()) -> Self:
+        """Show the workspace from `copy`, and the `borrowed` folders in it copy-on-write.
+
+        The copy needs no `.git`, and nothing that is hidden or read-only.
+        """
+        lent = tuple(path for path in borrowed if self.access(path) is Access.WRITE)
+        git = find_git_layout(self.workspace)
+        closed = [
+            path for path in (git.folders if git else ()) if self.access(path) is Access.WRITE
+        ]
+        return replace(
+            self.with_rules(dict.fromkeys((*lent, *closed), Access.READ)),
+            stores=(*self.stores, *lent),
+            sources=FrozenDict({**self.sources, self.workspace: copy}),
+        )
+
+    def on_host(self, path: Path) -> Path:
+        """Return where the content that is shown at a resolved path lies on the host."""
+        if not self.sources:
+            return path
+        rules = dict(self.rules)
+        ruled = _nearest(rules, path)
+        if ruled not in self.sources and rules[ruled] is not Access.WRITE:
+            return path  # What cannot be changed needs no copy.
+        above = next((way for way in (ruled, *ruled.parents) if way in self.sources), None)
+        return self.sources[above] / path.relative_to(above) if above else path
+
     def seen_from(self, root: Path) -> Self:
         """Return the boundary of tools that run under a sandbox's mounts, which `root` leads to."""
         own = dict.fromkeys(self.private, Access.WRITE) | dict.fromkeys(self.rewritten, Access.READ)
@@ -83,14 +119,14 @@ class Boundary:
         """Return what a file tool may do with a path, wherever its links lead."""
         given = self.workspace / path
         # Some tools fold ".." before following links and some after, so both must pass.
-        targets = {_follow(way, self.root) for way in (given, Path(os.path.normpath(given)))}
+        targets = {_follow(way, self._place) for way in (given, Path(os.path.normpath(given)))}
         rules = dict(self.rules)
         found = {self._lookup(rules, target) if target else Access.NONE for target in targets}
         return next(a for a in (Access.NONE, Access.READ, Access.WRITE) if a in found)
 
     def resolve(self, path: str | Path) -> Path | None:
         """Follow a path's links as a command would. None for a loop, or a way through /proc."""
-        return _follow(self.workspace / path, self.root)
+        return _follow(self.workspace / path, self._place)
 
     def hides_below(self, folder: str | Path) -> bool:
         """Tell whether a search from this folder would pass through something hidden."""
@@ -107,6 +143,9 @@ class Boundary:
             else:
                 reaper.remove(path)
         return made
+
+    def _place(self, path: Path) -> Path:
+        return self.on_host(path) if self.root == ROOT else self.root.joinpath(*path.parts[1:])
 
     def _lookup(self, rules: Rules, path: Path) -> Access:
         above = _nearest(rules, path)
@@ -137,7 +176,7 @@ def _parents_first(rules: Rules) -> tuple[tuple[Path, Access], ...]:
     return tuple(sorted(rules.items(), key=lambda rule: rule[0].parts))
 
 
-def _follow(path: Path, root: Path) -> Path | None:
+def _follow(path: Path, place: Callable[[Path], Path]) -> Path | None:
     """Resolve links as the kernel would. None for a loop, or a way through a per-process folder."""
     reached, ahead, links = ROOT, list(reversed(path.parts)), 0
     while ahead:
@@ -151,7 +190,7 @@ def _follow(path: Path, root: Path) -> Path | None:
             reached = ROOT
             continue
         try:
-            ahead.extend(reversed(root.joinpath(*step.parts[1:]).readlink().parts))
+            ahead.extend(reversed(place(step).readlink().parts))
             links += 1
         except OSError:
             reached = step

@@ -16,7 +16,7 @@ _SKIPPED = {".git", ".venv", "node_modules", "__pycache__"}
 
 
 def read_file(boundary: Boundary, path: str, first_line: int = 1) -> str:
-    target = _readable(boundary, path)
+    target = boundary.on_host(_readable(boundary, path))
     if target.is_dir():
         entries = sorted(os.scandir(target), key=lambda entry: entry.name)
         return _bounded(f"{e.name}{'/' * e.is_dir(follow_symlinks=False)}\n" for e in entries)
@@ -29,18 +29,23 @@ def search_files(boundary: Boundary, text: str, path: str = ".") -> str:
 
 
 def _readable(boundary: Boundary, path: str) -> Path:
-    if boundary.access(path) is Access.NONE:
+    target = boundary.resolve(path)
+    if target is None or boundary.access(path) is Access.NONE:
         raise PermissionError(f"{path} is hidden from this task.")
-    return Path(os.path.realpath(boundary.workspace / path, strict=True))
+    try:
+        boundary.on_host(target).stat()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from None
+    return target
 
 
 def _matches(boundary: Boundary, text: str, top: Path) -> Iterator[str]:
     deadline = time.monotonic() + _SEARCH_SECONDS
-    for file in _files(top, {*boundary.paths(Access.NONE), Path("/proc")}):
+    for file in _files(boundary, top, {*boundary.paths(Access.NONE), Path("/proc")}):
         if boundary.hidden_patterns and boundary.access(file) is Access.NONE:
             continue
         with suppress(OSError):
-            for number, line in _lines(file):
+            for number, line in _lines(boundary.on_host(file)):
                 if "\0" in line:
                     break
                 if text in line:
@@ -50,15 +55,21 @@ def _matches(boundary: Boundary, text: str, top: Path) -> Iterator[str]:
             return
 
 
-def _files(top: Path, hidden: set[Path]) -> Iterator[Path]:
-    if not top.is_dir():
+def _files(boundary: Boundary, top: Path, hidden: set[Path]) -> Iterator[Path]:
+    if not boundary.on_host(top).is_dir():
         yield top
-    for parent, folders, names in os.walk(top):
-        folders[:] = sorted(
-            f for f in folders if f not in _SKIPPED and Path(parent, f) not in hidden
-        )
-        paths = (Path(parent, name) for name in sorted(names))
-        yield from (path for path in paths if path not in hidden and not path.is_symlink())
+    pending = [top]
+    while pending:
+        folder, below = pending.pop(), []
+        with suppress(OSError), os.scandir(boundary.on_host(folder)) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                if (path := folder / entry.name) in hidden or entry.is_symlink():
+                    continue
+                if not entry.is_dir():
+                    yield path
+                elif entry.name not in _SKIPPED:
+                    below.append(path)
+        pending += reversed(below)
 
 
 def _lines(file: Path) -> Iterator[tuple[int, str]]:

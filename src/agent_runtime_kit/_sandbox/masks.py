@@ -249,14 +249,16 @@ def _targets(boundary: Boundary) -> dict[Path, _Kind]:
     rules, targets = _shown(boundary), {}
     for path in {*rules, *boundary.rewritten} - {ROOT, *boundary.private, *boundary.links}:
         above = rules[_nearest_above(path, rules)]
-        if above is Access.NONE:
+        # The host replaces nothing in a copy.
+        if above is Access.NONE or boundary.on_host(path.parent) != path.parent:
             continue
         if path in boundary.rewritten:
             targets[path] = _Kind.REWRITTEN
         elif rules[path] is Access.NONE:
             targets[path] = _Kind.HIDDEN
         elif above is Access.WRITE and os.path.lexists(path):
-            targets[path] = _Kind.GUARDED if rules[path] is Access.READ else _Kind.PINNED
+            is_pin = rules[path] is Access.WRITE and path not in boundary.sources
+            targets[path] = _Kind.PINNED if is_pin else _Kind.GUARDED
     return targets
 
 

@@ -234,6 +234,8 @@ class Sandbox:
             await self._progress.reached(SandboxState.ENDING)
 
     def _lay_out(self, backend: Backend, scratch: Scratch) -> None:
+        if self.boundary.isolated and not backend.has_namespaces:
+            raise SandboxError("this system cannot show a copy at the workspace's path.")
         layout = self._layout = Layout.make(self.boundary, scratch, self._shared, self._vendor)
         if self._vendor:
             self._vendor_command = backend.around_vendor(layout, self._vendor.program)

@@ -59,7 +59,8 @@ class _Mounts:
     def _mount(self, path: Path) -> Iterator[str]:
         boundary = self._boundary
         above = next(parent for parent in path.parents if parent in self._placed)
-        place, exists = self._placed[above], os.path.exists(path)  # noqa: PTH110
+        place = self._placed[above]
+        exists = path in boundary.sources or os.path.exists(path)  # noqa: PTH110
         if path in boundary.links:
             yield from self._link(path, above)
         elif path in boundary.rewritten and (exists or place is not _Place.HOST):
@@ -84,14 +85,17 @@ class _Mounts:
         return path in self._boundary.private
 
     def _bind(self, path: Path) -> Iterator[str]:
-        name = str(path)
+        name, source = str(path), str(self._boundary.on_host(path))
         # A mount follows links, and a task in a parent folder may have planted one since.
-        if os.path.realpath(name) != name:
+        if os.path.realpath(source) != source:
             raise SandboxError(f"{name} has become a link. Start the task again.")
+        if source != name and path not in self._boundary.sources and path.is_dir():
+            Path(source).mkdir(parents=True, exist_ok=True)  # The copy may have left it out.
         self._placed[path] = _Place.HOST
         is_store = path in self._boundary.stores or path in self._boundary.caches
         if not (is_store and self._overlays and self._can_overlay(path)):
-            yield from ("--bind" if self._rules[path] is Access.WRITE else "--ro-bind", name, name)
+            writable = self._rules[path] is Access.WRITE
+            yield from ("--bind" if writable else "--ro-bind", source, name)
         elif self._overlays is Overlays.IN_MEMORY or self._layout.temp.is_relative_to(path):
             yield from ("--overlay-src", name, "--tmp-overlay", name)
         else:
