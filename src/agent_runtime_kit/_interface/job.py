@@ -45,8 +45,10 @@ class Job:
     model: str | None
     reasoning_effort: str | None
     functions: tuple[ToolSpec, ...]
-    """The caller's function tools that the lists permit."""
+    """The caller's function tools that the lists permit. By `launch` and `open` there may be
+    more: the MCP servers' tools under `kit_runs_mcp`, and the reader of long results."""
     mcp_servers: tuple[McpServerConfig, ...]
+    """Under `kit_runs_mcp`, `launch` and `open` find none here."""
     schema: Mapping[str, Any] | None
     """The answer's schema, rewritten for this vendor. Its root is an object."""
     limits: Limits

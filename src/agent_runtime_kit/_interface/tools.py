@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from .._values.images import ToolImage
 from .._values.permissions import ToolCall, ToolKind
 
 SHELL_TIMEOUT = 120
@@ -16,18 +17,24 @@ class ToolSpec:
     description: str
     schema: Mapping[str, Any]
     kind: ToolKind = ToolKind.FUNCTION
+    read_only: bool = False
+    """It changes nothing, so a vendor may run its calls in parallel."""
 
-    def call(self, call_id: str, arguments: Mapping[str, Any]) -> ToolCall:
+    def call(
+        self, call_id: str, arguments: Mapping[str, Any], agent_id: str | None = None
+    ) -> ToolCall:
         """Describe a call of this tool, for `Host.call_tool`."""
         command = str(arguments.get("command", "")) if self.kind is ToolKind.SHELL else None
         paths = (Path(str(arguments.get("path", "."))),) if self.kind is ToolKind.READ else ()
-        return ToolCall(call_id, self.name, self.kind, arguments, command, paths)
+        return ToolCall(call_id, self.name, self.kind, arguments, command, paths, agent_id)
 
 
 @dataclass(frozen=True)
 class ToolOutput:
     text: str
     is_error: bool = False
+    images: tuple[ToolImage, ...] = ()
+    """For the model, after the text, which marks their places as `[Image 1]` and so on."""
 
 
 def _parameters(**properties: Mapping[str, Any]) -> dict[str, Any]:

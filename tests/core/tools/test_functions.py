@@ -183,7 +183,7 @@ def test_any_result_becomes_text():
     cycle = []
     cycle.append(cycle)
     values = ["é", None, 2**70, Span(1), {"p": Path("a")}, b"\xff", "\udcff", cycle]
-    assert [render_result(value) for value in values] == [
+    assert [render_result(value).text for value in values] == [
         "é",
         "null",
         str(2**70),

@@ -7,6 +7,7 @@ from ..._concurrency.states import Progress
 from ..._interface.job import Plan
 from ..._interface.protocols import Connection
 from ..._sandbox.scratch import Scratch
+from .equipment import Equipment
 
 
 class ContextState(IntEnum):
@@ -19,9 +20,10 @@ class ContextState(IntEnum):
 
 class Context(Progress[ContextState]):
     connection: Connection
+    equipment: Equipment
     scratch: Scratch
     temp: Scratch
-    """The process's folder and the task's. All three are set once it is open."""
+    """The process's folder and the task's. All four are set once it is open."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(ContextState.ORDERED)
@@ -38,8 +40,11 @@ class Context(Progress[ContextState]):
         sandbox = self.connection.session.sandbox
         return self.connection.alive and (sandbox is None or sandbox.alive)
 
-    def opened(self, connection: Connection, scratch: Scratch, temp: Scratch) -> None:
-        self.connection, self.scratch, self.temp = connection, scratch, temp
+    def opened(
+        self, connection: Connection, equipment: Equipment, scratch: Scratch, temp: Scratch
+    ) -> None:
+        self.connection, self.equipment = connection, equipment
+        self.scratch, self.temp = scratch, temp
         self.advance(ContextState.OPEN)
 
     def note_processes(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
@@ -20,6 +20,7 @@ from ..._sandbox.scratch import Scratch
 from ..._values.errors import AgentRuntimeError, AgentRuntimeUnavailableError
 from ..._values.updates import VendorError
 from .context import Context, ContextState
+from .equipment import equip
 from .own_loop import launch_on_own_loop
 
 logger = logging.getLogger("agent_runtime_kit")
@@ -63,6 +64,7 @@ class Slot(Progress[SlotState]):
         """The one that is ordered or open."""
         self._launcher = launcher
         self._process_key = plan.process_key
+        self._equipped_key: object = None
         self._on_end = on_end
         self._process: Process[Any] | None = None
         self._scratch: Scratch | None = None
@@ -70,7 +72,7 @@ class Slot(Progress[SlotState]):
         self._orders = asyncio.Semaphore(0)
         self._error: Exception | None = None
         self._tasks = TaskOwner()
-        self._life = self._tasks.start(self._live(plan, replaces))
+        self._life = self._tasks.start(self._live(replaces))
         self._life.add_done_callback(lambda _: self._end())
 
     @property
@@ -106,36 +108,47 @@ class Slot(Progress[SlotState]):
         self._must_end_within(grace)
         self._orders.release()
 
-    async def _live(self, plan: Plan, replaces: "Slot | None") -> None:
+    async def _live(self, replaces: "Slot | None") -> None:
         try:
             if replaces:
                 await replaces.reached(SlotState.ENDED)
                 del replaces  # Or each slot would hold all before it.
             await self._launcher.load_sdk()
             async with self._launcher.machine.scratch() as self._scratch:
-                await contained(self._run_process(plan, self._scratch))
+                await contained(self._run_process(self._scratch))
         except Exception as error:
             logger.debug("A vendor process failed.", exc_info=True)
             self._error = self._explained(error)
 
-    async def _run_process(self, plan: Plan, scratch: Scratch) -> None:
-        async with self._launcher.launch(plan, scratch) as self._process:
-            self.advance(SlotState.RUNNING)
+    async def _run_process(self, scratch: Scratch) -> None:
+        async with AsyncExitStack() as launched:
             try:
-                while await self._orders.acquire() and self.state is SlotState.RUNNING:
+                while await self._orders.acquire() and self.state < SlotState.ENDING:
                     if self._contexts[0].state is ContextState.ORDERED:
-                        await self._serve(self._process, self._contexts[0], scratch)
+                        await self._serve(self._contexts[0], scratch, launched)
+                    if self._contexts[0].state is ContextState.ORDERED:
+                        break  # It needs another process. Its lease sees this one end.
                     self._contexts.popleft().closed()
-                    if not self._process.reusable:
+                    if self._process and not self._process.reusable:
                         break
             finally:
                 self._must_end_within(ORDERLY)
 
-    async def _serve(self, process: Process[Any], context: Context, scratch: Scratch) -> None:
+    async def _serve(self, context: Context, scratch: Scratch, launched: AsyncExitStack) -> None:
         temp = scratch.child("task-")
-        async with process.open(context.plan, temp) as connection:
-            context.opened(connection, scratch, temp)
-            await context.reached(ContextState.RELEASED)
+        # The first context starts the process, since a vendor may need to know its MCP tools.
+        async with equip(self._launcher.adapter, context.plan, scratch, temp) as equipment:
+            plan = equipment.plan
+            if self._process is None:
+                self._process = await launched.enter_async_context(
+                    self._launcher.launch(plan, scratch)
+                )
+                self._equipped_key = plan.process_key
+                self.advance(SlotState.RUNNING)
+            if plan.process_key == self._equipped_key:  # A server's tools may have changed.
+                async with self._process.open(plan, temp) as connection:
+                    context.opened(connection, equipment, scratch, temp)
+                    await context.reached(ContextState.RELEASED)
         if context.started_processes:
             await in_thread(temp.end_processes)
             await in_thread(temp.remove)

@@ -6,6 +6,7 @@ A model may give two calls one id, so an id alone never carries a verdict over t
 import asyncio
 import dataclasses
 from collections import Counter
+from collections.abc import Callable
 from enum import Enum, auto
 
 from ..._values.permissions import ToolCall, ToolKind
@@ -23,13 +24,13 @@ class Runner(Enum):
 
 
 class OpenCall:
-    def __init__(self, given: ToolCall, unique_id: str) -> None:
+    def __init__(self, given: ToolCall, listed: ToolCall, unique_id: str) -> None:
         self.given = given
         """As the adapter described it."""
         self.call = (
-            dataclasses.replace(given, call_id=unique_id) if unique_id != given.call_id else given
+            dataclasses.replace(listed, call_id=unique_id) if unique_id != given.call_id else listed
         )
-        """With an id that no other call of the run has. This is what the caller sees."""
+        """As the caller sees it: by its listed name, and with an id that no other call has."""
         self.runner = Runner.VENDOR
         self.verdict: asyncio.Task[str | None] | None = None
 
@@ -46,13 +47,14 @@ class OpenCall:
     def claim_for_kit(self) -> None:
         self.runner = Runner.KIT
 
-    def describe_anew(self, given: ToolCall) -> None:
+    def describe_anew(self, given: ToolCall, listed: ToolCall) -> None:
         """The gate judges the call as it is asked about, not as it was announced."""
-        self.given, self.call = given, dataclasses.replace(given, call_id=self.call.call_id)
+        self.given, self.call = given, dataclasses.replace(listed, call_id=self.call.call_id)
 
 
 class OpenCalls:
-    def __init__(self) -> None:
+    def __init__(self, as_listed: Callable[[ToolCall], ToolCall]) -> None:
+        self._as_listed = as_listed
         self._open: list[OpenCall] = []
         self._just_closed: list[ToolCall] = []
         self._uses: Counter[str] = Counter()
@@ -73,7 +75,7 @@ class OpenCalls:
             self._uses[call.call_id] += 1
             unique_id = f"{call.call_id}#{self._uses[call.call_id]}"
         self._uses[unique_id] += 1
-        self._open.append(opened := OpenCall(call, unique_id))
+        self._open.append(opened := OpenCall(call, self._as_listed(call), unique_id))
         return opened
 
     def close(self, opened: OpenCall) -> bool:
@@ -109,7 +111,7 @@ class OpenCalls:
     def _announced(self, call: ToolCall) -> OpenCall | None:
         opened = next((o for o in self._vendors(call.call_id) if o.verdict is None), None)
         if opened:
-            opened.describe_anew(call)
+            opened.describe_anew(call, self._as_listed(call))
         return opened
 
     def _vendors(self, call_id: str) -> list[OpenCall]:

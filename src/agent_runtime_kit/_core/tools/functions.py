@@ -18,13 +18,15 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
-from ..._interface.tools import ToolSpec
+from ..._interface.tools import ToolOutput, ToolSpec
 from ..._schema.decode import Decoder
 from ..._schema.rewrite import rewrite
 from ..._schema.source import first_sentence, source_of_type
 from ..._schema.typed import TypedReader
 from ..._schema.wire import is_wrapper
 from ..._values.errors import FieldError
+from ..._values.images import ToolImage
+from ..._values.sizes import MAX_IMAGES
 from .docstrings import read_docstring
 
 # Vendors allow 64 characters, and some put "mcp__kit__" in front.
@@ -111,15 +113,27 @@ class FunctionTool:
         return functools.partial(self.function, *positional, **named)
 
 
-def render_result(value: object) -> str:
-    """Return a tool's result as text for the model: a string as it is, anything else as JSON."""
-    if not isinstance(value, str):
+def render_result(value: object) -> ToolOutput:
+    """Return a tool's result for the model: a string as it is, anything else as JSON."""
+    images: list[ToolImage] = []
+
+    def as_text(part: object) -> str:
+        if not isinstance(part, ToolImage):
+            return str(part)
+        images.append(part)
+        return f"[Image {len(images)}]"
+
+    if isinstance(value, str | ToolImage):
+        text = value if isinstance(value, str) else as_text(value)
+    else:
         try:
-            return to_json(value, fallback=str).decode()
+            text = to_json(value, fallback=as_text).decode()
         except ValueError:  # A cycle, or bytes that are not text.
-            value = repr(value)
+            text = repr(value)
+    if len(images) > MAX_IMAGES:
+        raise ValueError(f"The tool returned more than {MAX_IMAGES} images. Return fewer.")
     # A file name can hold a lone surrogate, which no vendor's connection carries.
-    return value.encode(errors="backslashreplace").decode()
+    return ToolOutput(text.encode(errors="backslashreplace").decode(), images=tuple(images))
 
 
 def _parameters(name: str, function: Callable[..., Any], fixed: set[str]) -> tuple[Parameter, ...]:

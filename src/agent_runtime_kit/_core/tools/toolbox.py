@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from ..._concurrency.blocking import in_thread
-from ..._interface.job import Job
 from ..._interface.machine import Machine
 from ..._interface.tools import READ_TOOL, SEARCH_TOOL, SHELL_TIMEOUT, SHELL_TOOL, ToolOutput
 from ..._sandbox.boundary import Access, Boundary
@@ -21,12 +20,13 @@ from .functions import FunctionTool, render_result
 class Toolbox:
     def __init__(
         self,
-        job: Job,
         functions: Mapping[str, FunctionTool],
         context: Context,
         machine: Machine,
         caller: Caller,
     ) -> None:
+        self.job = job = context.equipment.plan.job
+        self._files, self._mcp = context.equipment.files, context.equipment.mcp
         temp, vendors_sandbox = context.temp, context.connection.session.sandbox
         self._on_host = job.boundary.with_temp(temp.path)
         self._binds_vendor = vendors_sandbox is not None
@@ -40,6 +40,9 @@ class Toolbox:
         self._functions = functions
         self._machine = machine
         self._caller = caller
+
+    def as_listed(self, call: ToolCall) -> ToolCall:
+        return self._mcp.as_listed(call) if self._mcp else call
 
     def boundary_for(self, call: ToolCall) -> Boundary:
         return self._on_host if self.runs_on_host(call) else self.sandbox.boundary
@@ -65,11 +68,14 @@ class Toolbox:
     async def run(self, call: ToolCall) -> ToolOutput:
         """Run a call that the gate has passed. Any failure is the tool's error, for the model."""
         try:
-            return await self._dispatch(call)
+            output = await self._dispatch(call)
         except Exception as error:
             # On a thread, since the error's own `__str__` is the caller's code.
-            text = await in_thread(_describe, error)
-            return ToolOutput(text, is_error=True)
+            output = await in_thread(_describe, error)
+        # The kit's shell, read and search bound their own output.
+        if self._files and call.kind in (ToolKind.FUNCTION, ToolKind.MCP):
+            return await in_thread(self._files.shorten, output)
+        return output
 
     async def shell(
         self, command: str, *, timeout: float | None = None, silence: float | None = None
@@ -82,7 +88,12 @@ class Toolbox:
     async def _dispatch(self, call: ToolCall) -> ToolOutput:
         name, given = call.tool_name, call.arguments
         if call.kind is ToolKind.FUNCTION and name in self._functions:
-            return ToolOutput(await self._call_function(self._functions[name], given))
+            return await self._call_function(self._functions[name], given)
+        if call.kind is ToolKind.MCP and self._mcp and self._files:
+            return await self._mcp.run(call, self._files)
+        if call.kind is ToolKind.FUNCTION and self._files and name == self._files.reader:
+            place = _text(given, "path"), _number(given, "offset", 0, least=0)
+            return ToolOutput(await in_thread(self._files.read, *place, _text(given, "find", "")))
         if (name, call.kind) == (SHELL_TOOL.name, SHELL_TOOL.kind):
             timeout = _number(given, "timeout", SHELL_TIMEOUT)
             result = await self.shell(_text(given, "command"), timeout=timeout)
@@ -96,27 +107,27 @@ class Toolbox:
             raise LookupError(f"There is no tool named {name!r}.")
         return ToolOutput(await in_thread(work, self._on_host))
 
-    async def _call_function(self, tool: FunctionTool, given: Mapping[str, Any]) -> str:
+    async def _call_function(self, tool: FunctionTool, given: Mapping[str, Any]) -> ToolOutput:
         # Validating the arguments and rendering the result run the caller's code too.
         bound = await self._caller.call(partial(tool.bind, given))
         value = await self._caller.call(bound, is_async=tool.is_async)
-        rendered: str = await self._caller.call(partial(render_result, value))
+        rendered: ToolOutput = await self._caller.call(partial(render_result, value))
         return rendered
 
 
-def _describe(error: Exception) -> str:
-    return render_result(f"{type(error).__name__}: {error}")
+def _describe(error: Exception) -> ToolOutput:
+    return replace(render_result(f"{type(error).__name__}: {error}"), is_error=True)
 
 
 def _text(arguments: Mapping[str, Any], name: str, default: str | None = None) -> str:
-    value = arguments.get(name, default)
+    value = default if arguments.get(name) is None else arguments[name]
     if not isinstance(value, str) or "\0" in value:
         raise ValueError(f"Give {name} as a string, with no NUL character.")
     return value
 
 
-def _number(arguments: Mapping[str, Any], name: str, default: int) -> int:
+def _number(arguments: Mapping[str, Any], name: str, default: int, least: int = 1) -> int:
     value = default if arguments.get(name) is None else int(arguments[name])
-    if value < 1:
-        raise ValueError(f"{name} must be at least 1.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}.")
     return value

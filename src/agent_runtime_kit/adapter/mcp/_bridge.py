@@ -7,9 +7,9 @@ from typing import Any
 from mcp import types
 from mcp.server import Server
 
+from ..._core.mcp.client import ConnectedServer, connect_servers
 from ..._sandbox.scratch import Scratch
 from ..._values.mcp import McpServerConfig
-from ._client import ConnectedServer, connect_servers
 from ._serving import serve_over_http
 
 

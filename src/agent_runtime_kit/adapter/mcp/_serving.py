@@ -1,6 +1,7 @@
 """Serve tools to an agent over MCP."""
 
 import asyncio
+import base64
 import secrets
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -41,7 +42,11 @@ def tool_server(
         return types.ListToolsResult(
             tools=[
                 types.Tool(
-                    name=t.name, description=t.description, input_schema=dict(t.schema), _meta=meta
+                    name=t.name,
+                    description=t.description,
+                    input_schema=dict(t.schema),
+                    annotations=types.ToolAnnotations(read_only_hint=True) if t.read_only else None,
+                    _meta=meta,
                 )
                 for t in tools
             ]
@@ -52,8 +57,12 @@ def tool_server(
     ) -> types.CallToolResult:
         call_id = str(dict(params.meta or {}).get(id_key) or secrets.token_hex())
         output = await run(by_name[params.name].call(call_id, params.arguments or {}))
+        images = [
+            types.ImageContent(data=base64.b64encode(one.data).decode(), mime_type=one.media_type)
+            for one in output.images
+        ]
         return types.CallToolResult(
-            content=[types.TextContent(text=output.text)], is_error=output.is_error
+            content=[types.TextContent(text=output.text), *images], is_error=output.is_error
         )
 
     return Server(KIT_SERVER, on_list_tools=list_tools, on_call_tool=call_tool)
