@@ -35,6 +35,7 @@ if TYPE_CHECKING:
         Verified,
         event_from_json,
     )
+    from ._values.images import ToolImage
     from ._values.kinds import AgentRuntimeKind, runtime_kind_value
     from ._values.mcp import McpServerConfig
     from ._values.permissions import (
@@ -73,6 +74,7 @@ else:
             "SessionOpened TaskCompleted TaskFailed TaskStarted "
             "ToolCompleted ToolRequested UsageUpdated VendorTurn "
             "Verified event_from_json",
+            "._values.images": "ToolImage",
             "._values.kinds": "AgentRuntimeKind runtime_kind_value",
             "._values.mcp": "McpServerConfig",
             "._values.permissions": "FilesystemAccess PermissionMode PermissionProfile ToolCall "
@@ -127,6 +129,7 @@ __all__ = [
     "ToolCall",
     "ToolCallAudit",
     "ToolCompleted",
+    "ToolImage",
     "ToolKind",
     "ToolRequested",
     "ToolStatus",

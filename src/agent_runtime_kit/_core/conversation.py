@@ -38,13 +38,7 @@ class Conversation:
     ) -> None:
         self._run = run
         self._connection = connection = context.connection
-        self._toolbox = Toolbox(
-            run.admitted.plan.job,
-            run.admitted.functions,
-            context,
-            machine,
-            run.caller,
-        )
+        self._toolbox = Toolbox(run.admitted.functions, context, machine, run.caller)
         self._tasks = TaskOwner(self._broke)
         route = connection.session.route
         self._model_calls = ModelCalls(run, route, self._toolbox.sandbox) if route else None

@@ -41,8 +41,8 @@ class RunHost:
         self._lock = lock
         self._tasks = tasks
         self._model_calls = model_calls
-        self._gate = Gate(run.admitted.plan.job.lists, toolbox, run.task.approve, run.caller)
-        self._calls = OpenCalls()
+        self._gate = Gate(toolbox.job.lists, toolbox, run.task.approve, run.caller)
+        self._calls = OpenCalls(toolbox.as_listed)
         self._tool_work: set[asyncio.Task[Any]] = set()
         self._retries = run.new_retries()
         self._model_call_is_due = False

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._gateway.network import Network
 from .._values.base import EMPTY
 from .._values.permissions import ToolKind
 
@@ -47,6 +48,10 @@ class AdapterProfile:
     steering: bool = False
     subagents: bool = False
     """Its subagents are confined, gated and metered. If not, they need the permissive mode."""
+    kit_runs_mcp: bool = False
+    """The core connects to the task's MCP servers, and adds their tools to `job.functions`."""
+    max_tool_result: int | None = None
+    """The bytes of a function's result that reach the model whole. A longer one goes to a file."""
     blocks_loop: bool = False
     """The SDK blocks its event loop, so each process gets a thread of its own."""
     reports_cost: bool = False
@@ -71,6 +76,8 @@ class Login:
     """Where sessions live. The core makes it, locks sessions in it and hides it from the agent."""
     private_paths: tuple[Path, ...] = ()
     """Further files and folders to hide from the agent."""
+    network: Network | None = None
+    """The vendor's proxy and certificates, for MCP servers with a URL. By default the caller's."""
     price_provider: str | None = None
     """The provider's id in genai-prices, if with this login it is not the profile's."""
 

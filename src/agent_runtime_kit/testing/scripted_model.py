@@ -11,11 +11,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, Self, cast
 
+from .._core.mcp.names import find_tool, parameter_names
 from .._core.runtime import AdapterRuntime
 from .._registry import get_runtime
 from .._values.kinds import AgentRuntimeKind
 from ..adapters.fake.playhead import Playhead
-from ..adapters.fake.steps import Fail, Hang, ModelRequest, Raw, Script, Step
+from ..adapters.fake.steps import CallTool, Fail, Hang, ModelRequest, Raw, Script, Step, Together
 from .server import serving
 from .wires import Wire
 
@@ -48,6 +49,20 @@ def _wire_at(path: str) -> Wire | None:
 def _json_of(request: ModelRequest) -> Any:
     is_packed = request.headers.get("content-encoding") == "gzip"
     return json.loads(gzip.decompress(request.raw_body) if is_packed else request.raw_body)
+
+
+def _as_offered(step: Any, request: ModelRequest) -> Any:
+    """Spell a call of `server/tool` as the kit offers it, unless the agent has the server."""
+    if isinstance(step, Together):
+        return replace(step, steps=[_as_offered(one, request) for one in step.steps])
+    if not (isinstance(step, CallTool) and "/" in step.name):
+        return step
+    own = f"mcp__{step.name.partition('/')[0]}__".replace("-", "_")
+    if any(name.replace("-", "_").startswith(own) for name in request.tools):
+        return step
+    renamed = parameter_names(step.arguments)
+    arguments = {renamed.get(name, name): value for name, value in step.arguments.items()}
+    return replace(step, name=find_tool(step.name, request.tools), arguments=arguments)
 
 
 class ScriptedModel:
@@ -107,7 +122,7 @@ class ScriptedModel:
             return Raw(status=None, ending="hang")
         if isinstance(step, Fail) and step.error_kind == "connection":
             return Raw(status=None, ending="drop", delay=step.delay)
-        return replace(wire.render(step, request), delay=step.delay)
+        return replace(wire.render(_as_offered(step, request), request), delay=step.delay)
 
     def options(self, kind: str) -> dict[str, Any]:
         """Return the keywords that aim a built-in runtime at this model. They are JSON data."""
