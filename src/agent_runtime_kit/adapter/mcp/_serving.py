@@ -28,12 +28,13 @@ def tool_server(
     run: Callable[[ToolCall], Awaitable[ToolOutput]],
     *,
     id_key: str,
+    agent_key: str | None = None,
     tool_meta: Mapping[str, Any] | None = None,
 ) -> Server[Any]:
     """Return an MCP server that passes each call of `tools` to `run`, such as `Host.call_tool`.
 
-    `id_key` is where the agent puts a call's id in the request's `_meta`. `tool_meta` is the
-    `_meta` of each tool.
+    `id_key` is where the agent puts a call's id in the request's `_meta`, and `agent_key` is
+    where it names the calling subagent. `tool_meta` is the `_meta` of each tool.
     """
     by_name = {tool.name: tool for tool in tools}
     meta = dict(tool_meta) if tool_meta else None
@@ -55,8 +56,9 @@ def tool_server(
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        call_id = str(dict(params.meta or {}).get(id_key) or secrets.token_hex())
-        output = await run(by_name[params.name].call(call_id, params.arguments or {}))
+        given: dict[str | None, Any] = {**(params.meta or {})}
+        call_id, agent_id = str(given.get(id_key) or secrets.token_hex()), given.get(agent_key)
+        output = await run(by_name[params.name].call(call_id, params.arguments or {}, agent_id))
         images = [
             types.ImageContent(data=base64.b64encode(one.data).decode(), mime_type=one.media_type)
             for one in output.images
