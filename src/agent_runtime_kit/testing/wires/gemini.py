@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, assert_never
+from typing import Any, Literal, assert_never
 
 from ..._schema import encode_answer
 from ..._values.result import ErrorKind
@@ -20,6 +20,7 @@ from ...adapters.fake.steps import (
     Edit,
     Empty,
     Fail,
+    FullWindow,
     Hang,
     ModelRequest,
     OutputLimit,
@@ -31,6 +32,7 @@ from ...adapters.fake.steps import (
     Search,
     Shell,
     Step,
+    Subagent,
     Together,
     ToolStep,
     Write,
@@ -44,6 +46,10 @@ _USER_FRAME = re.compile(r"<USER_REQUEST>\n(.*)\n</USER_REQUEST>", re.DOTALL)
 _RESULT_FRAME = re.compile(r"\nTool response for [^\n]+:\n```json\n(\{.*\})\n```\Z", re.DOTALL)
 _TIMES = re.compile(r"\A(?:(?:Created|Completed) At: .*\n)+")
 _RUNNING = re.compile(r"background task with task id: (\S+)|^Task: (\S+)\nStatus: RUNNING", re.M)
+_STARTED = re.compile(r'"conversationId": +"(\w+)",\s+"logAbsoluteUri"')
+_REPORTED = re.compile(r"sender=(\w+) |content=Subagent (\w+) ")
+_ASKS_FOR_SUMMARY = "Write a continuation summary"
+_FULL_WINDOW = 256_000
 _LONGEST_WAIT = 10.0
 _POLL_PAUSE = 0.25
 _OVERFLOW = (
@@ -73,19 +79,24 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
     turns = body["contents"]
     said = [part for turn in turns if turn.get("role", "user") == "user" for part in turn["parts"]]
     responses = [part.get("functionResponse") for turn in turns for part in turn["parts"]]
-    system = body.get("systemInstruction", {}).get("parts", ())
+    system = "\n".join(part["text"] for part in body.get("systemInstruction", {}).get("parts", ()))
     tools = _tools_on_offer(body)
     thinking = body.get("generationConfig", {}).get("thinkingConfig", {})
     results = tuple(_tool_result(r["response"]) for r in responses if r)
+    texts = tuple(filter(None, map(_user_text, said)))
+    purpose = _purpose(system, texts, tools)
+    answer = tools.get(names.ANSWER_TOOL) if purpose == "main" else None
     return ModelRequest(
         model=path.rpartition("/models/")[2].partition(":")[0],
-        system="\n".join(part["text"] for part in system),
-        user_texts=tuple(filter(None, map(_user_text, said))),
+        purpose=purpose,
+        system=system,
+        user_texts=texts,
         tool_results=results,
         command_running=bool(results and _running_task(results[-1])),
+        subagent_running=_awaits_report(turns, results),
         tools=tuple(tools),
         images=tuple(filter(None, (_attachment(part, "image/") for part in said))),
-        schema=_without_labels(tools[names.ANSWER_TOOL]) if names.ANSWER_TOOL in tools else None,
+        schema=None if answer is None else _without_labels(answer),
         reasoning_effort=thinking.get("thinkingLevel", "").lower() or None,
         api_key=headers.get("x-goog-api-key")
         or headers.get("authorization", "").removeprefix("Bearer ")
@@ -94,6 +105,20 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
         headers=headers,
         body=body,
     )
+
+
+def _purpose(
+    system: str, texts: tuple[str, ...], tools: Mapping[str, Any]
+) -> Literal["main", "subagent", "compaction"]:
+    if not tools and texts and _ASKS_FOR_SUMMARY in texts[-1]:
+        return "compaction"
+    return "subagent" if "<subagent_reminder>" in system else "main"
+
+
+def _awaits_report(turns: list[Any], results: tuple[str, ...]) -> bool:
+    """A report comes as a message of its own, or at the end of a tool's result."""
+    started = {agent for result in results for agent in _STARTED.findall(result)}
+    return bool(started and started - {a or b for a, b in _REPORTED.findall(json.dumps(turns))})
 
 
 def _tools_on_offer(body: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,6 +171,14 @@ def _running_task(result: str) -> str | None:
 def render(step: Step, request: ModelRequest) -> Raw:
     if isinstance(step, Raw):
         return step
+    if isinstance(step, FullWindow):
+        # The harness counts a reply by its reported output, and compacts only after a tool call.
+        look = Shell("true") if "run_command" in request.tools else Search(uuid.uuid4().hex)
+        usage = replace(step.usage, output_tokens=_FULL_WINDOW)
+        step = replace(look, usage=usage, reasoning=step.reasoning)
+    if isinstance(step, Poll) and request.subagent_running and not request.command_running:
+        # A model waits by ending its turn. The subagent's report starts the next one.
+        step = Reply("Waiting for the subagent.", usage=step.usage, reasoning=step.reasoning)
     if isinstance(step, Poll):
         if not request.command_running:
             raise ValueError(NOTHING_TO_POLL)
@@ -180,7 +213,7 @@ def _stream(
             if answer is not None and request.schema is not None:
                 return finish([_call(names.ANSWER_TOOL, json.loads(answer))])
             return finish([{"text": chunk} for chunk in step.chunks(answer or step.value)])
-        case CallTool() | Shell() | Write() | Edit() | Read() | Search():
+        case CallTool() | Shell() | Write() | Edit() | Read() | Search() | Subagent():
             return finish([_tool_call(step, request)])
         case Together():
             return finish([_tool_call(part, request) for part in step.steps])
@@ -287,6 +320,10 @@ def _unnumbered_call(step: ToolStep, request: ModelRequest) -> Part:
             return _call("grep_search", arguments | {"MatchPerLine": True})
         case Search():
             return _call("search_files", {"text": step.text, "path": str(step.path)})
+        case Subagent():
+            job = {"TypeName": "self", "Role": "Helper", "Prompt": step.prompt}
+            model = {"Model": step.model} if step.model else {}
+            return _call("invoke_subagent", {"Subagents": [job | model]})
         case _:
             assert_never(step)
 
