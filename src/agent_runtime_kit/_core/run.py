@@ -176,3 +176,10 @@ class AgentRun(Generic[OutputT]):
             return _PARTING
         deadline = self._execution.deadline
         return None if deadline is None else max(deadline - time.monotonic(), _PARTING)
+
+
+def execution_of(
+    run: AgentRun[Any], caller: Caller, listener: Listener, depth: int
+) -> AnyExecution:
+    """Take a run that nobody has entered, to make it a part of another."""
+    return run._executor.execution(run._task, caller, [listener], depth)

@@ -57,7 +57,8 @@ def block_on(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         pass
     else:
         with anyio.from_thread.start_blocking_portal() as portal:
-            return portal.call(work)
+            value: T = portal.call(work)
+            return value
     # With a factory, the runner leaves the thread's current loop as it is.
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         return runner.run(work())

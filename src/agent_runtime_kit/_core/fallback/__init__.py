@@ -1,0 +1,1 @@
+"""One task on several runtimes in turn, as one run."""
