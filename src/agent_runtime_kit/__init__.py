@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from ._lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from ._core.fallback.runtime import FallbackRuntime
     from ._core.protocol import AgentRuntime
     from ._core.run import AgentRun
     from ._mcp_files import load_mcp_servers
@@ -63,6 +64,7 @@ else:
     __getattr__ = lazy_exports(
         __name__,
         {
+            "._core.fallback.runtime": "FallbackRuntime",
             "._core.protocol": "AgentRuntime",
             "._core.run": "AgentRun",
             "._mcp_files": "load_mcp_servers",
@@ -106,6 +108,7 @@ __all__ = [
     "ErrorKind",
     "EventSink",
     "FakeAgentRuntime",
+    "FallbackRuntime",
     "FileChange",
     "FilesystemAccess",
     "FinishReason",
