@@ -1,9 +1,10 @@
 """A task's tool lists and presets, as one question: may this tool be used at all?"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
+from .._shell.rules import CommandRules
 from .._values.errors import FieldError
 from .._values.permissions import FilesystemAccess, PermissionMode, PermissionProfile, ToolKind
 
@@ -17,6 +18,8 @@ class ToolLists:
     denied: frozenset[str]
     closed_kinds: Mapping[ToolKind, str]
     """Kinds that the profile itself rules out, each with the reason."""
+    commands: CommandRules = field(default_factory=CommandRules)
+    """The gate applies these to each shell call, so it must be asked about every one."""
 
     @classmethod
     def of(
@@ -50,12 +53,13 @@ class ToolLists:
             if not subagents:
                 closed[ToolKind.SUBAGENT] = closed[ToolKind.OTHER]
         allowed = frozenset(map(entry, profile.allowed_tools)) or None
-        return cls(allowed, frozenset(map(entry, profile.disallowed_tools)), closed)
+        denied = frozenset(map(entry, profile.disallowed_tools))
+        return cls(allowed, denied, closed, CommandRules.of(profile))
 
     @property
     def restricts(self) -> bool:
-        """Tell whether the task has an allow-list or a deny-list."""
-        return self.allowed is not None or bool(self.denied)
+        """Tell whether the task has an allow-list or a deny-list, of tools or of commands."""
+        return self.allowed is not None or bool(self.denied or self.commands)
 
     def permits(self, name: str, kind: ToolKind) -> bool:
         return self.refusal(name, kind) is None

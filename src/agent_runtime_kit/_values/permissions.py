@@ -48,6 +48,9 @@ class PermissionProfile:
     hidden_paths: tuple[Path, ...] = ()
     readable_paths: tuple[Path, ...] = ()
     allowed_hosts: tuple[str, ...] = ()
+    allowed_commands: tuple[str, ...] = ()
+    """Leading words, such as `git diff`. Every command of a line must start with one entry."""
+    disallowed_commands: tuple[str, ...] = ()
 
     if TYPE_CHECKING:
         # Type checkers see what is accepted here, and what it becomes above.
@@ -62,6 +65,8 @@ class PermissionProfile:
             hidden_paths: Sequence[str | Path] = ...,
             readable_paths: Sequence[str | Path] = ...,
             allowed_hosts: Sequence[str] = ...,
+            allowed_commands: Sequence[str] = ...,
+            disallowed_commands: Sequence[str] = ...,
         ) -> None: ...
 
     @model_validator(mode="before")
@@ -87,3 +92,7 @@ class ToolCall:
     paths: tuple[Path, ...] = ()
     agent_id: str | None = None
     """The subagent that makes the call, or None for the main agent."""
+    commands: tuple[tuple[str, ...], ...] | None = ()
+    """For `approve`: the argument list of each command in `command`, or None if not certain."""
+    typed_into: str | None = None
+    """If `command` is text for the input of a running command, an id of that command."""

@@ -18,6 +18,7 @@ from ..._sandbox.boundary import Boundary
 from ..._sandbox.environment import shell_environment
 from ..._sandbox.hosts import checked_hosts
 from ..._schema import OutputContract, contract_for
+from ..._shell.syntax import load_grammar
 from ..._values.errors import FieldError, UnsupportedTaskInputError
 from ..._values.permissions import PermissionMode, ToolKind
 from ..._values.sizes import MAX_METADATA_DEPTH, MAX_METADATA_SIZE, MAX_SYSTEM_BYTES, check_size
@@ -100,7 +101,19 @@ def map_task(
     plan = attempt(adapter.plan, job)
     if refusals or not (plan and prompt):
         return refusals
+    if lists.commands and not _asks_before_commands(plan, profile):
+        problem = "this runtime does not ask before it runs a command. Remove the command rules."
+        return [UnsupportedTaskInputError(profile.kind, "permissions", problem)]
+    if lists.commands or task.approve:
+        load_grammar()  # Not later: the agent may be able to change the installed packages.
     return Mapped(plan, prompt, functions, contract)
+
+
+def _asks_before_commands(plan: Plan, profile: AdapterProfile) -> bool:
+    """Only an adapter that claims `approve` has promised to put its own tools to the gate."""
+    if "approve" in profile.fields or not plan.job.lists.permits("shell", ToolKind.SHELL):
+        return True
+    return SHELL_TOOL in plan.kit_tools and ToolKind.SHELL not in profile.tools.values()
 
 
 def _conflicts(task: AgentTask[Any], profile: AdapterProfile) -> Iterator[FieldError]:

@@ -1,13 +1,19 @@
-"""The one gate for tool calls: the lists, the boundary, then `approve`. It fails closed."""
+"""The one gate for tool calls: the lists, the boundary, command rules, then `approve`.
 
+It fails closed.
+"""
+
+import asyncio
 import logging
 from functools import partial
 
+from ..._concurrency.blocking import in_thread
 from ..._interface.lists import ToolLists
 from ..._sandbox.boundary import ROOT, Access, Boundary
 from ..._values.permissions import ToolCall, ToolKind
 from ..._values.task import Approver
 from ..bridge.caller import Caller
+from .command_lines import Checked, check_command, check_typing
 from .toolbox import Toolbox
 
 logger = logging.getLogger("agent_runtime_kit")
@@ -22,15 +28,38 @@ class Gate:
         self._toolbox = toolbox
         self._approve = approve
         self._caller = caller
+        self._unfinished: dict[str, str] = {}
+        self._typing = asyncio.Lock()
 
     async def judge(self, call: ToolCall) -> str | None:
         """Return None to let a call run, or the reason to give the model."""
-        if refusal := self.refusal(call) or await self._disapproval(call):
+        if refusal := self.refusal(call) or await self._objection(call):
             return refusal
         # A background command could swap a link between the check of a path and its use.
         if call.paths and self._toolbox.runs_on_host(call):
             await self._toolbox.hold_commands(call.call_id)
         return self.refusal(call)
+
+    def must_be_asked(self, call: ToolCall) -> bool:
+        """Tell whether a promise is broken if this call runs without a verdict."""
+        ruled = call.kind is ToolKind.SHELL and self._lists.commands
+        return bool(self.needs_approval or ruled or self.unlisted(call))
+
+    async def _objection(self, call: ToolCall) -> str | None:
+        rules = self._lists.commands
+        if call.kind is not ToolKind.SHELL or not (rules or self.needs_approval):
+            return await self._disapproval(call)
+        if call.typed_into is None:
+            return await self._verdict(await in_thread(check_command, call, rules))
+        async with self._typing:  # Each piece is judged with those that went before it.
+            before = self._unfinished.get(call.typed_into, "")
+            checked = await in_thread(check_typing, call, rules, before)
+            if (refusal := await self._verdict(checked)) is None:
+                self._unfinished[call.typed_into] = checked.unfinished
+            return refusal
+
+    async def _verdict(self, checked: Checked) -> str | None:
+        return checked.refusal or await self._disapproval(checked.call)
 
     async def _disapproval(self, call: ToolCall) -> str | None:
         if self._approve is None:
