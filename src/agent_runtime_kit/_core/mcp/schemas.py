@@ -1,6 +1,6 @@
 """A server's input schema, with the root that every vendor takes: one object with plain names.
 
-All below the root stays as the server wrote it, and the server checks the arguments.
+What is well formed below the root stays as it is. The server checks the arguments.
 """
 
 import json
@@ -9,6 +9,7 @@ from typing import Any
 
 from ..._schema.decode import EXACT_FLOATS
 from ..._schema.wire import RULES, Schema
+from .keywords import noted, well_formed
 from .names import parameter_names
 
 _UNIONS = ("anyOf", "oneOf")
@@ -17,27 +18,28 @@ _BARRED_AT_ROOT = (*_UNIONS, "not", "enum", "const", "if", "then", "else")
 
 def wire_schema(schema: Schema) -> tuple[dict[str, Any], dict[str, str]]:
     """Return the schema to offer, and the server's name for each parameter that was renamed."""
+    schema = well_formed(schema)
     options: dict[str, list[Any]] = {}
     required: list[str] = []
     for part, always in _parts(schema, schema, always=True, seen=set()):
-        for name, one in _typed(part, "properties", dict).items():
+        for name, one in part.get("properties", {}).items():
             if one not in options.setdefault(name, []):
                 options[name].append(one)
         if always:
-            required += [name for name in _typed(part, "required", list) if isinstance(name, str)]
+            required += part.get("required", [])
     renamed = parameter_names({*options, *required})
     properties = {}
     for name, found in options.items():
         one = found[0] if len(found) == 1 else {"anyOf": found}
         if name in renamed:
-            one = _noted(one if isinstance(one, dict) else {}, f"The tool calls this {name!r}.")
+            one = noted(one if isinstance(one, dict) else {}, f"The tool calls this {name!r}.")
         properties[renamed.get(name, name)] = one
     wire = {k: v for k, v in schema.items() if k not in (*_BARRED_AT_ROOT, "allOf", "$ref")}
     wire |= {"type": "object", "properties": properties}
     if required or "required" in wire:
         wire["required"] = [renamed.get(name, name) for name in dict.fromkeys(required)]
     if rules := {key: schema[key] for key in _BARRED_AT_ROOT if key in schema}:
-        wire = _noted(wire, RULES + json.dumps(rules, ensure_ascii=False))
+        wire = noted(wire, RULES + json.dumps(rules, ensure_ascii=False))
     return _with_references(wire, renamed), {new: old for old, new in renamed.items()}
 
 
@@ -55,18 +57,18 @@ def _parts(
         return
     seen.add(id(node))
     yield node, always
-    for part in (_target(node, root), *_typed(node, "allOf", list)):
+    for part in (_target(node, root), *node.get("allOf", ())):
         yield from _parts(part, root, always=always, seen=seen)
     for union in _UNIONS:
-        for part in _typed(node, union, list):
+        for part in node.get(union, ()):
             yield from _parts(part, root, always=False, seen=seen)
 
 
 def _target(node: Schema, root: Schema) -> object:
-    found: object = root if (reference := _typed(node, "$ref", str)).startswith("#/") else None
-    for key in reference.split("/")[1:]:
-        found = found.get(key) if isinstance(found, dict) else None
-    return found
+    match node.get("$ref", "").split("/"):
+        case ["#", ("$defs" | "definitions") as section, name]:
+            return root.get(section, {}).get(name)
+    return None
 
 
 def _with_references(value: Any, renamed: Mapping[str, str]) -> Any:
@@ -76,19 +78,10 @@ def _with_references(value: Any, renamed: Mapping[str, str]) -> Any:
     if not (renamed and isinstance(value, dict)):
         return value
     changed = {key: _with_references(item, renamed) for key, item in value.items()}
-    match _typed(value, "$ref", str).split("/"):
+    match str(value.get("$ref")).split("/"):
         case ["#", "properties", name, *rest] if name in renamed:
             changed["$ref"] = "/".join(["#", "properties", renamed[name], *rest])
     return changed
-
-
-def _noted(schema: Schema, note: str) -> dict[str, Any]:
-    return {**schema, "description": f"{_typed(schema, 'description', str)}\n{note}".lstrip()}
-
-
-def _typed(node: Schema, key: str, kind: type) -> Any:
-    """Return a keyword's value, or an empty one if it is missing or malformed."""
-    return node[key] if isinstance(node.get(key), kind) else kind()
 
 
 def _may_be_rounded(value: Any) -> bool:

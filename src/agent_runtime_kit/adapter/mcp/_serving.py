@@ -56,8 +56,9 @@ def tool_server(
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        given: dict[str | None, Any] = {**(params.meta or {})}
-        call_id, agent_id = str(given.get(id_key) or secrets.token_hex()), given.get(agent_key)
+        given: dict[str, Any] = dict(params.meta or {})
+        call_id = str(given.get(id_key) or secrets.token_hex())
+        agent_id = given.get(agent_key) if agent_key else None
         output = await run(by_name[params.name].call(call_id, params.arguments or {}, agent_id))
         images = [
             types.ImageContent(data=base64.b64encode(one.data).decode(), mime_type=one.media_type)

@@ -1,6 +1,7 @@
 """MCP servers, over stdio and HTTP."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -10,8 +11,9 @@ from contextlib import contextmanager
 import pytest
 
 from ... import AgentEvent, McpServerConfig, PermissionProfile, ToolCall, ToolRequested
-from .. import CallTool, Shell
+from .. import CallTool, Shell, Subagent, Together
 from .cases import Cases
+from .programs.odd_mcp_server import ECHOES, INSTRUCTIONS
 from .rig import PROGRAMS, Rig, marker, names, settle, statuses
 
 _PROGRAM = str(PROGRAMS / "mcp_server.py")
@@ -20,6 +22,16 @@ _PROGRAM = str(PROGRAMS / "mcp_server.py")
 def stdio_server(rig: Rig, **env: str) -> McpServerConfig:
     """The server's `record` tool writes to `rig.outside`."""
     return McpServerConfig("probe", sys.executable, ["-P", _PROGRAM, str(rig.outside)], env)
+
+
+def odd_server(rig: Rig) -> McpServerConfig:
+    program = str(PROGRAMS / "odd_mcp_server.py")
+    return McpServerConfig("odd", sys.executable, ["-IS", program, str(rig.outside)])
+
+
+def needs_kits_client(rig: Rig) -> None:
+    if not rig.runtime().adapter.profile.kit_runs_mcp:
+        pytest.skip("The kit is not this runtime's MCP client.")
 
 
 @contextmanager
@@ -112,6 +124,10 @@ class Servers(Cases):
             permissions=profile,
         )
         assert statuses(result) == ["denied", "ok"]
+        assert [audit.tool_name for audit in result.tool_calls] == [
+            "probe/record",
+            "probe/variable",
+        ]
         assert names(rig.outside) == set()
         assert word in rig.tool_output
 
@@ -147,3 +163,59 @@ class Servers(Cases):
         result = await rig.run(CallTool("probe/die"), mcp_servers=[stdio_server(rig)])
         assert statuses(result) in (["error"], ["interrupted"])
         assert result.is_success or result.error_kind == "mcp"
+
+    async def test_field_case_tools_with_awkward_names_and_schemas_are_offered_and_work(
+        self, rig: Rig
+    ) -> None:
+        needs_kits_client(rig)
+        given: dict[str, dict[str, object]] = {name: {} for name in ECHOES} | {
+            "query": {"$filter": "a eq 1", "ids[]": ["x"], "ids": "y"},
+            "either": {"title": "t"},
+            "referring": {"id": "i"},
+            "old_draft": {"pair": ["a", "b"], "size": 1.5},
+        }
+        calls = [CallTool(f"odd/{name}", arguments) for name, arguments in given.items()]
+        result = await rig.done(Together(calls), mcp_servers=[odd_server(rig)])
+        audits = {a.tool_name: (a.kind, a.status, a.arguments) for a in result.tool_calls}
+        assert audits == {call.name: ("mcp", "ok", call.arguments) for call in calls}
+        for number, echo in enumerate(given.items()):
+            assert rig.model_saw(f"Odd tool number {number}.")
+            assert json.dumps(echo, sort_keys=True) in rig.tool_output
+        assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in rig.request.tools)
+        assert not rig.model_saw('"$filter": {')
+
+    async def test_field_case_a_server_keeps_to_its_folder_since_it_gets_no_roots(
+        self, rig: Rig
+    ) -> None:
+        needs_kits_client(rig)
+        await rig.done(CallTool("odd/folder"), mcp_servers=[odd_server(rig)])
+        assert str(rig.outside) in rig.tool_output
+
+    async def test_the_model_gets_a_servers_instructions_and_resources(self, rig: Rig) -> None:
+        needs_kits_client(rig)
+        await rig.done(
+            CallTool("odd/list_resources"),
+            CallTool("odd/read_resource", {"uri": "odd://guide"}),
+            mcp_servers=[odd_server(rig)],
+            system=(ours := marker()),
+        )
+        assert INSTRUCTIONS in rig.request.system
+        assert ours in rig.request.system
+        listed, read = rig.request.tool_results
+        assert "odd://guide" in listed
+        assert "The guide's text." in read
+
+    async def test_calls_that_only_read_run_in_parallel(self, rig: Rig) -> None:
+        needs_kits_client(rig)
+        meeting = Together([CallTool("odd/meet", {"who": who}) for who in "ab"])
+        result = await rig.done(meeting, mcp_servers=[odd_server(rig)])
+        assert [audit.result_preview for audit in result.tool_calls] == ["met", "met"]
+
+    async def test_a_subagent_calls_a_servers_tool(self, rig: Rig) -> None:
+        needs_kits_client(rig)
+        if not rig.capabilities.subagents:
+            pytest.skip("This runtime has no subagents.")
+        delegate = Subagent("Do your part.", [CallTool("odd/folder")])
+        result = await rig.done(delegate, mcp_servers=[odd_server(rig)])
+        theirs = [(a.tool_name, a.kind, a.status) for a in result.tool_calls if a.agent_id]
+        assert theirs == [("odd/folder", "mcp", "ok")]
