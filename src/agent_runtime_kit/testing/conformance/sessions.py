@@ -26,7 +26,7 @@ async def _start(rig: Rig, goal: str = "Begin.") -> str:
     return session
 
 
-def _png(shade: int) -> bytes:
+def png(shade: int) -> bytes:
     def chunk(data: bytes) -> bytes:
         return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
 
@@ -154,7 +154,7 @@ class Sessions(Cases):
         assert run.result.rounds == len(rig.model.requests) == 2
 
     async def test_images_go_with_the_goal(self, rig: Rig) -> None:
-        images = {rig.outside / "dark é.png": _png(0), rig.workspace / "light.png": _png(255)}
+        images = {rig.outside / "dark é.png": png(0), rig.workspace / "light.png": png(255)}
         for path, data in images.items():
             path.write_bytes(data)
         await rig.done(images=list(images), goal=(goal := marker()))

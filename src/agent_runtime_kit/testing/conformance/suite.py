@@ -13,6 +13,7 @@ from .functions import Functions
 from .gate import Gate
 from .leftovers import Leftovers
 from .packages import Packages
+from .results import Results
 from .servers import Servers
 from .sessions import Sessions
 from .sizes import Sizes
@@ -33,6 +34,7 @@ class Conformance(
     Stopping,
     Faults,
     Sessions,
+    Results,
     Servers,
     Functions,
     Answers,
