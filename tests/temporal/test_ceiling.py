@@ -20,6 +20,9 @@ def layout(repos, tmp_path, monkeypatch):
     (repos / "shop/.git/HEAD").touch()
     (repos / "link").symlink_to(tmp_path)
     (repos / "shop/shot.png").symlink_to(tmp_path / "private.png")
+    (repos / "skills").mkdir()
+    (repos / "skills/planted").symlink_to(tmp_path / "cache")
+    (tmp_path / "cache/SKILL.md").touch()
     monkeypatch.chdir(repos)
 
 
@@ -36,6 +39,7 @@ def admit(task=None, asked=None, most=None, servers=(), **options):
         *({"working_directory": d} for d in ("/", "..", "../repos-2", "link", "shop/../..", "~")),
         *({"working_directory": d} for d in (".ssh", "vault", "vault/inner", "a\0b", "~no-one")),
         *({"images": [i]} for i in ("../private.png", "shop/shot.png", "vault/a.png", ".ssh/a")),
+        *({"skills": [s]} for s in ("../cache", "link", "vault/inner", ".ssh", "skills")),
         {"env": {"LD_PRELOAD": "shop/lib.so"}},
     ],
     ids=repr,
@@ -75,6 +79,10 @@ def test_paths_and_variables_outside_the_ceiling_are_refused(task):
         ({"allowed_tools": ["read", "Bash"]}, {"allowed_tools": ["read"]}),
         ({"allowed_tools": ["mcp:notes"]}, {"allowed_tools": ["mcp:notes/find"]}),
         ({}, {"disallowed_tools": ["shell"]}),
+        *(
+            ({"allowed_commands": asked}, {"allowed_commands": ["git diff", "pytest"]})
+            for asked in ([], ["git"], ["pytest", "git difftool"], ["'git diff'"])
+        ),
         ({"allowed_tools": ["shell"]}, {"disallowed_tools": ["shell"]}),
     ],
     ids=repr,
@@ -99,6 +107,8 @@ def test_a_looser_profile_is_refused(asked, most):
         ({}, {"allowed_hosts": ["a.test"], "readable_paths": ["/"]}),
         ({"allowed_tools": ["mcp:notes/find"]}, {"allowed_tools": ["read", "mcp:notes"]}),
         ({"disallowed_tools": ["shell"]}, {"disallowed_tools": ["shell", "mcp:unused/drop"]}),
+        ({"allowed_commands": ["git  diff --stat"]}, {"allowed_commands": ["git diff", "ls"]}),
+        ({"allowed_commands": ["make"], "disallowed_commands": ["rm"]}, {}),
     ],
     ids=repr,
 )
@@ -151,6 +161,7 @@ def test_patterns_hold_wherever_the_workspace_is_and_whatever_the_task_excepts(r
     "most",
     [
         {"allowed_hosts": ["*"]},
+        {"disallowed_commands": ["git *"]},
         {"allowed_hosts": ["a.test"], "network": True},
         {"hidden_paths": ["$HOME/*.pem"]},
     ],
@@ -186,15 +197,37 @@ def test_verify_command_is_no_way_round_a_denied_shell(lists):
         admit({"verify_command": "make"}, asked=lists, most=lists)
 
 
+def test_skills_may_lie_in_the_folders_or_in_what_the_ceiling_lets_tasks_read(repos):
+    task = admit({"skills": ["skills", "../cache"]}, most={"readable_paths": ["../cache"]})
+    assert task.skills == (repos / "skills", repos.parent / "cache")
+    assert str(repos / "skills") in Claim.all_of(task)[1].paths
+
+
+def test_the_ceilings_command_rules_join_the_tasks():
+    profile = admit(
+        asked={"disallowed_commands": ["rm"], "allowed_tools": ["read"]},
+        most={"disallowed_commands": ["git push"], "allowed_commands": ["git"]},
+    ).permissions
+    assert (profile.allowed_commands, profile.disallowed_commands) == (("git",), ("rm", "git push"))
+
+
+@pytest.mark.parametrize("rules", [{"allowed_commands": ["make"]}, {"disallowed_commands": ["rm"]}])
+def test_verify_command_is_no_way_round_the_command_rules(rules):
+    assert admit({"verify_command": "make test"}, asked=rules, most=rules).verify_command
+    with pytest.raises(ValueError, match=r"^verify_command: "):
+        admit({"verify_command": "make test && rm -r ."}, asked=rules, most=rules)
+
+
 def test_every_field_of_a_task_has_been_weighed_against_the_ceiling():
-    checked = "working_directory images permissions env mcp_servers verify_command session_id"
+    checked = """working_directory images skills permissions env mcp_servers verify_command
+        session_id"""
     harmless = """goal task_id metadata system project_instructions model reasoning_effort
         output_schema max_repairs budget_usd budget_tokens max_turns max_repeats stall_timeout
-        timeout fork_session track_changes"""
+        timeout fork_session track_changes compact_at checkpoint isolated"""
     known = {*checked.split(), *harmless.split(), *LOCAL_FIELDS}
     assert {field.name for field in fields(AgentTask)} == known
     profile = """mode filesystem network allowed_tools disallowed_tools writable_paths hidden_paths
-        readable_paths allowed_hosts"""
+        readable_paths allowed_hosts allowed_commands disallowed_commands"""
     assert {field.name for field in fields(PermissionProfile)} == set(profile.split())
 
 

@@ -14,6 +14,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from .._core.accounting.redaction import Redactor, known_secrets
+from .._core.fallback.runtime import FallbackRuntime
 from .._core.protocol import AgentRuntime
 from .._sandbox.view.secrets import hidden_by_default
 from .._values.errors import (
@@ -47,7 +48,7 @@ class AgentActivity:
 
     def __post_init__(self) -> None:
         self._sessions = {
-            kind: SessionRecord(_login(runtime).data_dir, self.ceiling)
+            kind: SessionRecord(_logins(runtime)[0].data_dir, self.ceiling)
             for kind, runtime in self.runtimes.items()
         }
 
@@ -79,7 +80,8 @@ class AgentActivity:
         self, request: Request, secrets: list[str]
     ) -> AsyncIterator[AgentTask[Any]]:
         """Give the task as it runs here, and add what it could come across to `secrets`."""
-        logins = [*map(_login, self.runtimes.values()), Login(source=None, environment=os.environ)]
+        logins = [login for runtime in self.runtimes.values() for login in _logins(runtime)]
+        logins.append(Login(source=None, environment=os.environ))
         while True:
             claims = Claim.all_of(self._admit(request, logins))
             async with unnested(claims):
@@ -133,8 +135,12 @@ def _named_wait(seconds: float | None) -> timedelta | None:
     return timedelta(seconds=wait) if wait > backoff else None
 
 
-def _login(runtime: AgentRuntime) -> Login:
-    return runtime.adapter.login() if isinstance(runtime, AdapterRuntime) else Login(source=None)
+def _logins(runtime: AgentRuntime) -> list[Login]:
+    members = runtime.runtimes if isinstance(runtime, FallbackRuntime) else [runtime]
+    return [
+        member.adapter.login() if isinstance(member, AdapterRuntime) else Login(source=None)
+        for member in members
+    ]
 
 
 def _read_task(kind: str, data: Any) -> AgentTask[Any]:

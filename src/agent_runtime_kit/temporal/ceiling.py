@@ -6,10 +6,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._core.tools.command_lines import check_command
 from .._sandbox.hosts import checked_hosts, parse_entries
+from .._shell.rules import CommandRules
 from .._values.errors import FieldError
 from .._values.mcp import McpServerConfig
-from .._values.permissions import FilesystemAccess, PermissionMode, PermissionProfile, ToolKind
+from .._values.permissions import (
+    FilesystemAccess,
+    PermissionMode,
+    PermissionProfile,
+    ToolCall,
+    ToolKind,
+)
 from .._values.task import AgentTask
 from .hiding import Hiding
 
@@ -41,6 +49,7 @@ class Ceiling:
             readable_paths=_resolved(here, profile.readable_paths),
             allowed_hosts=checked_hosts(profile),
         )
+        self._commands = CommandRules.of(profile)
         self._hiding = Hiding(profile.hidden_paths, here, self.folders)
         self.mcp_servers = {server.name: server for server in mcp_servers}
         self.env = frozenset(env)
@@ -68,8 +77,8 @@ class Ceiling:
         # Variables such as LD_PRELOAD or BASH_ENV can act before a vendor's sandbox is up.
         for name in sorted(task.env.keys() - self.env):
             raise _above("env", f"lets no task set {name}", self.env)
-        if task.verify_command and not self._allows_shell(vendor_tools):
-            raise _above("verify_command", "allows no shell")
+        if task.verify_command:
+            self._check_verify_command(task.verify_command, vendor_tools)
 
         top = self.folders[0]
         [workspace] = self._within(
@@ -78,14 +87,21 @@ class Ceiling:
         self._check_paths(task.permissions, workspace, private)
         self._check_profile(task.permissions)
         self._check_hosts(task.permissions)
+        self._check_commands(task.permissions, vendor_tools)
+        asked, most = task.permissions, self.permissions
         return dataclasses.replace(
             task,
             working_directory=workspace,
             images=self._within("images", top, task.images, private),
+            skills=self._skills(task.skills, private),
             mcp_servers=tuple(self.mcp_servers[name] for name in dict.fromkeys(servers)),
             permissions=dataclasses.replace(
                 task.permissions,
                 disallowed_tools=self._denied(task.permissions, servers),
+                allowed_commands=asked.allowed_commands or most.allowed_commands,
+                disallowed_commands=tuple(
+                    dict.fromkeys((*asked.disallowed_commands, *most.disallowed_commands))
+                ),
                 hidden_paths=self._hiding.joined_with(task.permissions.hidden_paths),
             ),
         )
@@ -137,6 +153,34 @@ class Ceiling:
                 if _is_shown_only_if_named(path) and path not in extra:
                     raise _above("permissions", f"keeps the secrets in {str(path)!r} from tasks")
 
+    def _skills(self, asked: Sequence[Path], private: Sequence[Path]) -> tuple[Path, ...]:
+        """The agent can read a skill's folder, and an earlier agent may have put a link there."""
+        most, top = self.permissions, self.folders[0]
+        readable = (*most.writable_paths, *most.readable_paths)
+        folders = self._within("skills", top, asked, private, readable)
+        for folder in folders:
+            files = [*folder.glob("SKILL.md"), *folder.glob("*/SKILL.md")]
+            self._within("skills", top, [*files, *(f.parent for f in files)], private, readable)
+        return folders
+
+    def _check_commands(
+        self, asked: PermissionProfile, vendor_tools: Mapping[str, ToolKind]
+    ) -> None:
+        offered, wanted = self._commands.allowed, CommandRules.of(asked).allowed
+        within = all(any(rule[: len(start)] == start for start in offered) for rule in wanted)
+        if offered and not (within and (wanted or not _has_shell(asked, vendor_tools))):
+            listed = self.permissions.allowed_commands
+            raise _above("permissions", "needs allowed_commands within its own", listed)
+
+    def _check_verify_command(self, line: str, vendor_tools: Mapping[str, ToolKind]) -> None:
+        """A task's own lists and rules do not bind it, but the ceiling's must."""
+        if not _has_shell(self.permissions, vendor_tools):
+            raise _above("verify_command", "allows no shell")
+        call = ToolCall("", "shell", ToolKind.SHELL, command=line)
+        if self._commands and check_command(call, self._commands).refusal:
+            listed = self.permissions.allowed_commands
+            raise _above("verify_command", "has command rules that it does not pass", listed)
+
     def _check_hosts(self, asked: PermissionProfile) -> None:
         most = self.permissions
         offered = parse_entries(most.allowed_hosts)
@@ -176,10 +220,11 @@ class Ceiling:
                 raise _above("permissions", f"needs {entry!r} in disallowed_tools")
         return (*asked.disallowed_tools, *missing)
 
-    def _allows_shell(self, vendor_tools: Mapping[str, ToolKind]) -> bool:
-        names = {"shell", *(name for name, kind in vendor_tools.items() if kind is ToolKind.SHELL)}
-        allowed, denied = self.permissions.allowed_tools, self.permissions.disallowed_tools
-        return names.isdisjoint(denied) and not (allowed and names.isdisjoint(allowed))
+
+def _has_shell(profile: PermissionProfile, vendor_tools: Mapping[str, ToolKind]) -> bool:
+    names = {"shell", *(name for name, kind in vendor_tools.items() if kind is ToolKind.SHELL)}
+    allowed, denied = profile.allowed_tools, profile.disallowed_tools
+    return names.isdisjoint(denied) and not (allowed and names.isdisjoint(allowed))
 
 
 def _covers(entries: Sequence[str], entry: str) -> bool:

@@ -56,6 +56,12 @@ def worker(
     ] = None,
     allow: Annotated[Names, _option("TOOLS", "Only these, as in read,edit. Repeatable.")] = None,
     deny: Annotated[Names, _option("TOOLS", "Never these, as in shell. Repeatable.")] = None,
+    allow_command: Annotated[
+        Names, _option("WORDS", "Only these commands, as in 'git diff'. Repeatable.")
+    ] = None,
+    deny_command: Annotated[
+        Names, _option("WORDS", "Never these commands, as in 'git push'. Repeatable.")
+    ] = None,
     readable: Annotated[
         Paths, _option("PATH", "Tasks may ask to read here too. Repeatable.", exists=True)
     ] = None,
@@ -103,6 +109,8 @@ def worker(
                 network=network,
                 allowed_tools=_split(allow),
                 disallowed_tools=_split(deny),
+                allowed_commands=allow_command or (),
+                disallowed_commands=deny_command or (),
                 writable_paths=writable or (),
                 hidden_paths=hidden,
                 readable_paths=readable or (),

@@ -33,7 +33,7 @@ class Claim(NamedTuple):
 
         writes = profile.effective_filesystem is not FilesystemAccess.READ_ONLY
         work = cls(resolved([Path(), *profile.writable_paths]), writes)
-        reading = resolved(profile.readable_paths)
+        reading = resolved([*profile.readable_paths, *task.skills])
         return [work, cls(reading, writes=False)] if reading else [work]
 
     def can_move(self, other: "Claim") -> bool:

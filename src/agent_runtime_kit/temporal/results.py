@@ -14,7 +14,7 @@ from .messages import Json, as_data, payload_size
 
 # Only these hold free text. A secret that spells a status or a kind must not break the others.
 _TEXTS = ("output", "parsed_output", "error", "arguments", "result_preview", "path", "diff")
-_AGENTS_METADATA = ("blocked_hosts",)
+_AGENTS_METADATA = ("blocked_hosts", "kept_refs", "ignored_config", "not_checkpointed", "attempts")
 
 
 def masked(result: AgentResult[Any], redactor: Redactor) -> Json:
