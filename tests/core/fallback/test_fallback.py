@@ -273,6 +273,15 @@ async def test_a_runtime_with_the_bare_protocol_takes_part():
     assert steps_in(second.tasks[0].goal)[0]["input"] == "make"
 
 
+async def test_a_runtime_that_sends_no_events_still_leaves_a_note():
+    first, second = Bare(fake(Shell("make"), QUOTA)), fake()
+    first.capabilities = kit.AgentCapabilities()
+    runtime = FallbackRuntime([first, second])
+    assert [refusal.kind for refusal in runtime.validate(AgentTask("goal", system="x"))] == ["bare"]
+    assert len((await runtime.run(AgentTask("goal"))).tool_calls) == 1
+    assert "make" in steps_in(second.tasks[0].goal)[0]["input"]
+
+
 async def test_a_later_runtime_that_breaks_does_not_hide_the_work():
     async def broken(task):
         raise RuntimeError("A bug.")

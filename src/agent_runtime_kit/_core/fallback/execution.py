@@ -140,6 +140,7 @@ class FallbackExecution:
                 record.skip_attempt("refused" if refused else "failed", cause or "")
             else:
                 record.end_attempt(result)
+                self._note.end_attempt(result.tool_calls)
                 if result.is_success or result.error_kind not in _HANDED_ON:
                     break
         if not record.has_results:

@@ -2,6 +2,7 @@
 
 import json
 from collections import deque
+from collections.abc import Sequence
 
 from ..._values import events
 from ..._values.permissions import ToolCall
@@ -23,6 +24,7 @@ class Note:
         self._steps: deque[str] = deque(maxlen=_MOST_STEPS)
         self._count = 0
         self._calls: dict[str, ToolCall] = {}
+        self._heard: set[str] = set()
         self._said = ""
 
     def add(self, event: events.AgentEvent) -> None:
@@ -35,13 +37,20 @@ class Note:
                 self._end_text()
                 self._calls[call.call_id] = call
             case events.ToolCompleted(audit=audit):
+                self._heard.add(audit.call_id)
                 self._add_call(self._calls.pop(audit.call_id, None), audit)
             case events.Verified(passed=passed, output=output):
                 self._end_text()
                 result = output[-_LONGEST_RESULT:]
                 self._add(check="passed" if passed else "failed", result=result)
-            case events.TaskCompleted() | events.TaskFailed():
-                self._end_text()
+
+    def end_attempt(self, audits: Sequence[ToolCallAudit]) -> None:
+        """A runtime that sends no events has its calls only in its result."""
+        heard, self._heard = self._heard, set()
+        for audit in audits:
+            if audit.call_id not in heard:
+                self._add_call(None, audit)
+        self._end_text()
 
     def text(self, room: int) -> str:
         """Return the latest steps that fit in this many bytes, or nothing if none were taken."""
