@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind, StatusCode
 
-from agent_runtime_kit import AgentTask, FakeAgentRuntime, OpenTelemetrySink, Usage
+from agent_runtime_kit import AgentTask, FakeAgentRuntime, FallbackRuntime, OpenTelemetrySink, Usage
 from agent_runtime_kit.testing import (
     CallTool,
     Fail,
@@ -177,3 +177,11 @@ def test_without_the_extra_the_import_works_and_use_names_the_fix():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout == "imported\n"
     assert "pip install 'opentelemetry-api" in done.stderr.splitlines()[-1]
+
+
+async def test_a_fallback_is_one_span_with_an_event_for_the_change(exporter):
+    runtime = FallbackRuntime([FakeAgentRuntime(script=[Fail("quota")]), FakeAgentRuntime()])
+    await runtime.run(AgentTask("goal", event_sink=OpenTelemetrySink(exporter.provider)))
+    [span] = exporter.get_finished_spans()
+    [change] = span.events
+    assert (change.name, change.attributes["reason"]) == ("agent.fallback", "quota")

@@ -113,6 +113,10 @@ class OpenTelemetrySink:
                 )
             case events.Verified(passed=passed):
                 run.span.add_event(event.name, {"passed": passed}, _nanoseconds(event))
+            case events.VendorTurn(notice="fallback", payload=payload):
+                change = {name: payload.get(name) for name in ("from", "to", "reason")}
+                run.span.add_event("agent.fallback", _known(change), _nanoseconds(event))
+                run.set(_runtime(event.runtime_kind))
             case events.ToolRequested(call=call):
                 run.tools[call.call_id] = self._start_tool(event, call, run)
             case events.ToolCompleted(audit=audit) if audit.call_id in run.tools:
@@ -124,9 +128,8 @@ class OpenTelemetrySink:
     def _start_run(self, event: events.TaskStarted) -> _Operation:
         name = self._agent_name or event.runtime_kind
         attributes = {
-            "gen_ai.provider.name": _PROVIDERS.get(event.runtime_kind, event.runtime_kind),
+            **_runtime(event.runtime_kind),
             "gen_ai.agent.name": name,
-            "agent_runtime.kind": event.runtime_kind,
             "agent_runtime.task.id": event.task_id,
             "agent_runtime.run.id": event.run_id,
         }
@@ -213,6 +216,10 @@ class OpenTelemetrySink:
     async def _end(self, operation: _Operation, event: events.AgentEvent, why: str | None) -> None:
         # A simple span processor exports there and then, over the network.
         await offload(partial(operation.end, _nanoseconds(event), why))
+
+
+def _runtime(kind: str) -> dict[str, Any]:
+    return {"gen_ai.provider.name": _PROVIDERS.get(kind, kind), "agent_runtime.kind": kind}
 
 
 def _usage(usage: Usage) -> dict[str, Any]:
