@@ -38,6 +38,7 @@ def test_variables_are_filled_in_and_disabled_servers_left_out(load):
     "address",
     [
         {"url": URL},
+        {"type": "sse", "url": URL},
         {"httpUrl": URL},
         {"serverUrl": URL},
         {"type": "streamable-http", "url": URL},
@@ -82,8 +83,7 @@ def test_a_server_starts_in_its_cwd(load, tmp_path):
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ({"type": "sse", "url": URL}, "key 'type': SSE is not supported"),
-        ({"url": "https://wiki.invalid/sse"}, "key 'url': SSE"),
+        ({"type": "ws", "url": URL}, "key 'type': use stdio, http or sse"),
         ({"url": URL, "enabledTools": []}, "key 'enabledTools'.*allowed_tools"),
         ({"url": URL, "excludeTools": ["rm"]}, "key 'excludeTools'.*mcp:s/rm.*disallowed_tools"),
         ({"url": URL, "blockedTools": ["rm"]}, "key 'blockedTools': this key is not supported"),

@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 20_000_000
 
 _SECTIONS = ("mcpServers", "servers", "mcp_servers")
 _ADDRESSES = ("url", "httpUrl", "serverUrl")
-_TRANSPORTS = {"stdio": "stdio", "http": "http", "streamablehttp": "http"}
+_TRANSPORTS = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "http"}
 _ALLOW_LISTS = ("enabledTools", "enabled_tools", "includeTools", "allowedTools", "tools")
 _DENY_LISTS = ("disabledTools", "disabled_tools", "excludeTools")
 _READ = {"type", "transport", "transportType", "command", "args", "env", "env_vars", "cwd"}
@@ -187,18 +187,14 @@ class _Entry:
         if len({self._fields[key] for key in keys}) > 1:
             raise self._fault(keys[1], f"{keys[0]} gives another address. Keep one")
         url = self._text(keys[0], self._fields[keys[0]]).strip() if keys else None
-        declared = [key for key in ("type", "transport", "transportType") if key in self._fields]
-        old = "SSE is not supported. Use the server's streamable HTTP address, often /mcp"
-        for key in declared:
+        for key in filter(self._fields.__contains__, ("type", "transport", "transportType")):
             written = self._get(key, str, "")
             transport = _TRANSPORTS.get(re.sub(r"[-_]", "", written.lower()))
             if transport is None:
-                raise self._fault(key, old if written.lower() == "sse" else "use stdio or http")
+                raise self._fault(key, "use stdio, http or sse")
             if (transport == "http") != bool(url):
                 needed = "a url" if transport == "http" else "a command and no url"
                 raise self._fault(key, f"{written} needs {needed}. Correct one of them")
-        if url and not declared and keys != ["httpUrl"] and re.search(r"/sse/?(\?|$)", url):
-            raise self._fault(keys[0], f'{old}, or state "type": "http" if this is one')
         return url
 
     def _env(self) -> dict[str, str]:

@@ -27,7 +27,7 @@ Environment = Annotated[Strings, AfterValidator(_check_environment)]
 
 @dataclass(frozen=True, config=INPUT)
 class McpServerConfig:
-    """A server that is started with `command`, or reached at `url` over streamable HTTP."""
+    """A server that is started with `command`, or reached at `url` over HTTP or SSE."""
 
     name: str
     command: str | None = None

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 import pytest
 from pydantic import Field
 
+from agent_runtime_kit import ToolImage
 from agent_runtime_kit._core.tools.functions import FunctionTool, render_result
 from agent_runtime_kit._values.errors import FieldError
+from agent_runtime_kit.adapter import ToolOutput
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -193,3 +195,22 @@ def test_any_result_becomes_text():
         r"\udcff",
         "[[...]]",
     ]
+
+
+def test_images_are_found_anywhere_in_a_result(tmp_path):
+    (tmp_path / "shot").write_bytes(b"\xff\xd8\xff...")
+    first, second = ToolImage(b"\x89PNG\r\n\x1a\n..."), ToolImage.from_file(tmp_path / "shot")
+    assert render_result(first) == ToolOutput("[Image 1]", images=(first,))
+    both = render_result({"before": first, "after": ["now", second]})
+    assert both.text == '{"before":"[Image 1]","after":["now","[Image 2]"]}'
+    assert [image.media_type for image in both.images] == ["image/png", "image/jpeg"]
+
+
+@pytest.mark.parametrize(
+    ("data", "way_out"),
+    [("shot.png", "from_file"), (b"GIF89a", "Convert"), (b"\xff\xd8\xff" * 2_000_000, "Scale")],
+    ids=["a path", "a GIF", "too large"],
+)
+def test_an_unusable_image_is_refused_with_the_way_out(data, way_out):
+    with pytest.raises((TypeError, ValueError), match=way_out):
+        ToolImage(data)

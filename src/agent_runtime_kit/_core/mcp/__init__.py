@@ -1,1 +1,1 @@
-"""The kit as the client of a task's MCP servers. Only `names` and `schemas` load without `mcp`."""
+"""The kit as the client of a task's MCP servers. The `mcp` package is optional and slow to load."""

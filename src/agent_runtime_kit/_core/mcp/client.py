@@ -3,9 +3,8 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx2
@@ -13,7 +12,7 @@ from mcp import Client, MCPError, StdioServerParameters, types
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError
 
 from ..._concurrency.blocking import in_thread
 from ..._concurrency.tasks import TaskOwner
@@ -33,6 +32,7 @@ _LOG_TAIL = 1000
 _MAX_PAGES = 10_000
 # How a server that has only the older HTTP transport answers a POST to its address.
 _ONLY_SSE = (400, 404, 405)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 @dataclass(frozen=True)
@@ -43,36 +43,14 @@ class ConnectedServer:
     tools: Sequence[types.Tool]
     instructions: str | None
     client: Client
-    _log: Path = field(repr=False)
-    _holder: asyncio.Task[Any] = field(repr=False)
-
-    @property
-    def alive(self) -> bool:
-        """False once the connection is known to be lost."""
-        return not (self._holder.done() or self._holder.cancelling())
+    connection: "Connection" = field(repr=False)
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> types.CallToolResult:
         """Call a tool, with no time limit. A failure of the server is a result with `is_error`."""
-        return await self.ask(lambda client: client.call_tool(tool, dict(arguments)))
-
-    async def ask(
-        self, request: Callable[[Client], Awaitable[types.CallToolResult]]
-    ) -> types.CallToolResult:
-        """Like `call`, for any request."""
         try:
-            return await request(self.client)
+            return await self.client.call_tool(tool, dict(arguments))
         except Exception as error:
-            last_words = ""
-            if _lost_connection(error):
-                self._holder.cancel()
-                last_words = await in_thread(_tail, self._log)
-            return failed(f"The MCP server failed: {_describe(error)}\n{last_words}".strip())
-
-    async def close(self) -> None:
-        """End the connection, and a server that the kit started."""
-        if self.alive:
-            self._holder.cancel()
-        await asyncio.wait([self._holder], timeout=_CLOSING)
+            return failed(f"The MCP server failed: {describe(error)}")
 
 
 def failed(text: str) -> types.CallToolResult:
@@ -90,14 +68,11 @@ async def connect_servers(
 
     Raises `VendorError` of kind `MCP`, with the server's last output, when one does not start.
     """
-    # A client that fails cancels the task that holds it, so each has a task of its own. The
-    # failure shows as a start error, or in the server's next call.
-    owner = TaskOwner(on_failure=lambda error: None)
     network = network or Network.of(os.environ)
-    connections = [_Connection(config, scratch, temp, network) for config in configs]
+    connections = [Connection(config, scratch, temp, network) for config in configs]
     try:
         for connection in connections:
-            owner.start(connection.hold())
+            connection.start()
         starting = {connection.started for connection in connections}
         deadline = asyncio.get_running_loop().time() + _START_TIMEOUT
         while starting:
@@ -112,8 +87,14 @@ async def connect_servers(
             connection.server()
         yield [connection.server() for connection in connections]
     finally:
-        owner.cancel()
-        await owner.wait(_CLOSING)
+        for connection in connections:
+            connection.cancel()
+        for connection in connections:
+            await connection.close()
+
+
+async def list_tools(client: Client) -> list[types.Tool]:
+    return [tool for page in await pages(client.list_tools) for tool in page.tools]
 
 
 async def pages(fetch: Callable[..., Awaitable[Page]]) -> list[Page]:
@@ -131,7 +112,9 @@ async def pages(fetch: Callable[..., Awaitable[Page]]) -> list[Page]:
     return found
 
 
-class _Connection:
+class Connection:
+    """A client that fails cancels the task that holds it, so each has a task of its own."""
+
     def __init__(
         self, config: McpServerConfig, scratch: Scratch, temp: Scratch, network: Network
     ) -> None:
@@ -139,25 +122,59 @@ class _Connection:
         self._network = network
         self._command = stdio_command(config, scratch, temp) if config.command else []
         self._log = scratch.path / f"mcp-{config.name}.log"
-        self._status: int | None = None  # That of the last HTTP response.
+        self._owner = TaskOwner()
+        self._status: int | None = None  # That of the last answer to a POST.
+        self._has_one_stream = True
+        self._tools_changed = False
         self.started: asyncio.Future[ConnectedServer | Exception] = asyncio.Future()
 
-    async def hold(self) -> None:
-        try:
-            await (self._hold_http() if self._config.url else self._hold_stdio())
-        except Exception as error:
-            if not self.started.done():
-                self.started.set_result(error)
+    def start(self) -> None:
+        self._holder = self._owner.start(self._live())
+
+    def cancel(self) -> None:
+        if self.alive:  # A second time would cut its clean-up short.
+            self._holder.cancel()
+
+    async def close(self) -> None:
+        self.cancel()
+        await self._owner.wait(_CLOSING)
+
+    @property
+    def alive(self) -> bool:
+        return not (self._holder.done() or self._holder.cancelling())
+
+    def is_lost_by(self, error: Exception) -> bool:
+        """Over streamable HTTP, a broken stream is the failure of only one call."""
+        return self._has_one_stream and isinstance(error, ConnectionClosedError)
+
+    def take_tools_changed(self) -> bool:
+        """Tell whether the server has announced a change of its tools since the last time."""
+        changed, self._tools_changed = self._tools_changed, False
+        return changed
+
+    def last_output(self) -> str:
+        if not self._log.exists():
+            return ""
+        with self._log.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_TAIL))
+            return file.read().decode(errors="replace")
 
     def server(self) -> ConnectedServer:
         outcome = self.started.result() if self.started.done() else None
         if isinstance(outcome, ConnectedServer):
             return outcome
-        cause = _describe(outcome) if outcome else f"no answer in {_START_TIMEOUT} seconds"
+        cause = describe(outcome) if outcome else f"no answer in {_START_TIMEOUT} seconds"
         if self._status and self._status >= 400:
             cause += f" (HTTP {self._status})"
-        message = f"The MCP server {self._config.name!r} did not start: {cause}\n{_tail(self._log)}"
-        raise VendorError(ErrorKind.MCP, message.strip())
+        message = f"The MCP server {self._config.name!r} did not start: {cause}"
+        raise VendorError(ErrorKind.MCP, f"{message}\n{self.last_output()}".strip())
+
+    async def _live(self) -> None:
+        try:
+            await (self._hold_http() if self._config.url else self._hold_stdio())
+        except Exception as error:  # Once it has started, the next call shows a failure.
+            if not self.started.done():
+                self.started.set_result(error)
 
     async def _hold_stdio(self) -> None:
         command, *args = self._command
@@ -174,54 +191,56 @@ class _Connection:
                 await self._hold(stdio_client(program, log), "auto")
 
     async def _hold_http(self) -> None:
-        url = self._config.url or ""
+        url, self._has_one_stream = self._config.url or "", False
         try:
-            async with await in_thread(self._http_client) as http:
-                transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
+            async with await in_thread(self._http_client, url) as http:
+                transport = streamable_http_client(
+                    url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+                )
                 await self._hold(transport, "auto")
         except Exception:
-            if self.started.done() or self._status not in _ONLY_SSE:
-                raise
-            older = await in_thread(self._http_client)
-            transport = sse_client(
-                url, httpx_client_factory=lambda *_, **__: older, max_sse_event_size=None
-            )
-            await self._hold(transport, "legacy")
+            if not self.started.done() and self._status in _ONLY_SSE:
+                with suppress(Exception):  # The first error says more.
+                    await self._hold_sse(url)
+            raise
 
-    def _http_client(self) -> httpx2.AsyncClient:
-        url = self._config.url or ""
+    async def _hold_sse(self, url: str) -> None:
+        http, self._has_one_stream = await in_thread(self._http_client, url), True
+        transport = sse_client(
+            url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=None
+        )
+        await self._hold(transport, "legacy")
 
+    def _http_client(self, url: str) -> httpx2.AsyncClient:
         async def note_status(response: httpx2.Response) -> None:
-            self._status = response.status_code
+            if response.request.method == "POST":
+                self._status = response.status_code
 
+        is_local = httpx2.URL(url).host in _LOOPBACK
         return httpx2.AsyncClient(
             headers=dict(self._config.headers),
             timeout=httpx2.Timeout(_START_TIMEOUT, read=None),
-            proxy=self._network.proxy_for(url),
+            proxy=None if is_local else self._network.proxy_for(url),
             verify=self._network.ssl_context(),
             trust_env=False,
             event_hooks={"response": [note_status]},
         )
 
     async def _hold(self, transport: Any, mode: str) -> None:
-        async with Client(transport, mode=mode, validate_tool_results=False, cache=None) as client:
-            tools = [tool for page in await pages(client.list_tools) for tool in page.tools]
-            holder = asyncio.current_task()
-            assert holder
-            self.started.set_result(
-                ConnectedServer(
-                    self._config.name, tools, client.instructions, client, self._log, holder
-                )
-            )
+        async with Client(
+            transport,
+            mode=mode,
+            validate_tool_results=False,
+            cache=None,
+            message_handler=self._hear,
+        ) as client:
+            name, tools = self._config.name, await list_tools(client)
+            self.started.set_result(ConnectedServer(name, tools, client.instructions, client, self))
             await asyncio.Event().wait()
 
-
-def _tail(log: Path) -> str:
-    if not log.exists():
-        return ""
-    with log.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_TAIL))
-        return file.read().decode(errors="replace")
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._tools_changed = True
 
 
 def _refused_handshake(error: BaseException) -> bool:
@@ -230,12 +249,11 @@ def _refused_handshake(error: BaseException) -> bool:
     return isinstance(cause, MCPError) and cause.code in refusals
 
 
-def _lost_connection(error: BaseException) -> bool:
-    return isinstance(_cause(error), ConnectionClosedError | SessionNotFoundError)
-
-
-def _describe(error: BaseException) -> str:
-    return str(_cause(error)) or type(_cause(error)).__name__
+def describe(error: BaseException) -> str:
+    cause = _cause(error)
+    text = str(cause) or type(cause).__name__
+    # The package names only the type of a network error, which is its cause.
+    return f"{text} ({cause.__cause__})" if str(cause.__cause__ or "") not in text else text
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -23,6 +23,13 @@ def parameter_names(names: Collection[str]) -> dict[str, str]:
     return _distinct(odd, names, _plain_parameter, _MAX_PARAMETER)
 
 
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """Return a name for one of the kit's own functions, which gives way to the caller's."""
+    while name in taken:
+        name += "_"
+    return name
+
+
 def find_tool(tool: str, offered: Iterable[str]) -> str:
     """Return the wire name of `server/tool`, given the tools of a model's request."""
     plain = _plain_tool(tool)

@@ -1,14 +1,20 @@
 """One MCP server for the length of a task: its tools, its resources, and a new start if it dies."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from typing import Any
 
 from mcp import Client, types
+from mcp.shared.exceptions import SessionNotFoundError
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
-from .client import ConnectedServer, failed, pages
+from ..._concurrency.blocking import in_thread
+from .client import ConnectedServer, describe, failed, list_tools, pages
+
+logger = logging.getLogger("agent_runtime_kit")
 
 Request = Callable[[Client, Mapping[str, Any]], Awaitable[types.CallToolResult]]
 Restart = Callable[[], AbstractAsyncContextManager[list[ConnectedServer]]]
@@ -16,26 +22,65 @@ Restart = Callable[[], AbstractAsyncContextManager[list[ConnectedServer]]]
 
 class Server:
     def __init__(self, connected: ConnectedServer, restart: Restart, held: AsyncExitStack) -> None:
+        capabilities = connected.client.server_capabilities
         self.name = connected.name
         self.instructions = connected.instructions
+        self.may_add_tools = bool(capabilities.tools and capabilities.tools.list_changed)
         self.tools = {tool.name: tool for tool in connected.tools}
-        self._requests: dict[str, Request] = {n: partial(_call_tool, n) for n in self.tools}
-        if connected.client.server_capabilities.resources:
-            for tool, request in _RESOURCE_TOOLS:
-                self.tools.setdefault(tool.name, tool)
-                self._requests.setdefault(tool.name, request)
+        self._requests: dict[str, Request] = {}
+        for tool, request in _RESOURCE_TOOLS if capabilities.resources else ():
+            if tool.name not in self.tools:
+                self.tools[tool.name], self._requests[tool.name] = tool, request
         self._connected = connected
         self._restart = restart
         self._restarting = asyncio.Lock()
         self._held = held
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> types.CallToolResult:
-        """A call that the server's death cut short is not sent again, since it may have run."""
+        """A call that a failure cut short is not sent again, since it may have run."""
+        request = self._requests.get(tool) or partial(_call_tool, tool)
+        server = await self._running()
+        try:
+            try:
+                return await request(server.client, arguments)
+            except SessionNotFoundError:  # It has forgotten us, and has run nothing.
+                server.connection.cancel()
+                server = await self._running()
+                return await request(server.client, arguments)
+        except Exception as error:
+            text = f"The MCP server failed: {describe(error)}"
+            if server.connection.is_lost_by(error):
+                server.connection.cancel()
+                output = await in_thread(server.connection.last_output)
+                text += f"\nThe next call connects to it anew.\n{output}"
+            return failed(text.strip())
+
+    async def added_tools(self) -> list[types.Tool]:
+        """Return the tools that it has begun to list since the last time."""
+        server = self._connected
+        if not server.connection.alive:
+            return []
+        # The newest protocol announces a change only on a stream that the client must hold open.
+        is_silent = (
+            self.may_add_tools and server.client.protocol_version in MODERN_PROTOCOL_VERSIONS
+        )
+        if not (is_silent or server.connection.take_tools_changed()):
+            return []
+        try:
+            listed = await list_tools(server.client)
+        except Exception:  # The call that came before this must not lose its result.
+            logger.warning("The MCP server %r did not list its tools again.", self.name)
+            return []
+        added = [tool for tool in listed if tool.name not in self.tools]
+        self.tools |= {tool.name: tool for tool in added}
+        return added
+
+    async def _running(self) -> ConnectedServer:
         async with self._restarting:
-            if not self._connected.alive:
-                await self._connected.close()
+            if not self._connected.connection.alive:
+                await self._connected.connection.close()
                 (self._connected,) = await self._held.enter_async_context(self._restart())
-        return await self._connected.ask(lambda client: self._requests[tool](client, arguments))
+            return self._connected
 
 
 async def _call_tool(

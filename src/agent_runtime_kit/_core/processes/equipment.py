@@ -12,6 +12,7 @@ from ..._interface.protocols import Adapter
 from ..._interface.tools import SHELL_TOOL
 from ..._sandbox.boundary import Access
 from ..._sandbox.scratch import Scratch
+from ..mcp.names import unused_name
 from ..result_files import READER, ResultFiles
 
 if TYPE_CHECKING:
@@ -53,13 +54,11 @@ async def equip(
 
 
 def _reader_name(job: Job) -> str | None:
-    """Without a shell the model needs the kit's reader: vendors' read tools cut long lines."""
-    if job.lists.permits(SHELL_TOOL.name, SHELL_TOOL.kind) or not job.functions:
+    """Without a free shell the model needs the kit's reader: other read tools cut long lines."""
+    has_shell = job.lists.permits(SHELL_TOOL.name, SHELL_TOOL.kind) and not job.lists.commands
+    if has_shell or not job.functions:
         return None
-    name = READER.name
-    while any(spec.name == name for spec in job.functions) or name in job.lists.denied:
-        name += "_"
-    return name
+    return unused_name(READER.name, {*(spec.name for spec in job.functions), *job.lists.denied})
 
 
 def _with_files(job: Job, files: ResultFiles) -> Job:
