@@ -1,55 +1,35 @@
 import os
 import random
 import shutil
-import subprocess
 import tempfile
-import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_runtime_kit import PermissionProfile
-from agent_runtime_kit._sandbox.view.draw import draw_boundary
-from agent_runtime_kit._workspace.changes import Snapshot, snapshot
+from agent_runtime_kit._workspace.changes import artifacts
 from agent_runtime_kit._workspace.changes.diff import header, hunks
+from tests.workspace.support import begin, git, repository, write
 
 quick = settings(max_examples=60, derandomize=True, deadline=None)
 
 
-def git(folder, *arguments, given=None):
-    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
-    command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments]
-    return subprocess.check_output(command, cwd=folder, env=env, input=given)
-
-
-def write(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder
-
-
-def repository(folder, files, *options):
-    git(write(folder, files), "init", "-q", *options)
-    time.sleep(0.03)  # Only a file that is older than the index is taken from git.
-    git(folder, "add", "-Af")
-    git(folder, "commit", "-qm", "start")
-    return folder
-
-
-def take(workspace, private, **profile):
-    boundary = draw_boundary(PermissionProfile(**profile), workspace, ())
-    return Snapshot.take(boundary, Path(tempfile.mkdtemp(dir=private)))
+@pytest.fixture
+def take():
+    with ExitStack() as stack:
+        yield lambda *a, **k: stack.enter_context(closing(begin(*a, **k)))
 
 
 def listed(before):
-    return {artifact.path: artifact.change.value for artifact in before.changes()}
+    before.end()
+    return {artifact.path: artifact.change.value for artifact in before.artifacts()}
 
 
 def diffs(before):
-    return {artifact.path: artifact.diff for artifact in before.changes()}
+    before.end()
+    return {artifact.path: artifact.diff for artifact in before.artifacts()}
 
 
 @pytest.fixture
@@ -81,10 +61,10 @@ def workspace(request, work, tmp_path):
     return work
 
 
-def test_only_what_the_run_did_is_reported_and_the_diffs_apply(workspace, tmp_path):
+def test_only_what_the_run_did_is_reported_and_the_diffs_apply(workspace, take, tmp_path):
     write(workspace, {"dirty.txt": "mine\n", "early.txt": "mine\n", "untracked.txt": "mine\n"})
     copy = shutil.copytree(workspace, tmp_path / "copy", ignore=shutil.ignore_patterns(".git"))
-    before = take(workspace, tmp_path)
+    before = take(workspace)
     write(workspace, {"a.txt": "two\n", "dirty.txt": "mine\nits", 'n/é "x"\n': "hi\r\n", "e f": ""})
     write(workspace, {"early.txt": "mine\n"})
     (workspace / "sub/gone.txt").unlink()
@@ -104,28 +84,27 @@ def test_only_what_the_run_did_is_reported_and_the_diffs_apply(workspace, tmp_pa
     assert os.access(copy / "untracked.txt", os.X_OK)
 
 
-def test_clean_files_are_not_copied_and_a_commit_hides_nothing(work, tmp_path):
+def test_clean_files_are_not_copied_and_a_commit_hides_nothing(work, take):
     repository(work, {"a.txt": "line\n" * 100_000})
-    (private := tmp_path / "private").mkdir()
-    before = take(work, private)
-    assert sum(path.stat().st_size for path in private.rglob("*") if path.is_file()) < 10_000
+    before = take(work)
+    assert sum(path.stat().st_size for path in before.folder.glob("*.*")) < 10_000
     write(work, {"a.txt": "line\n" * 100_000 + "end\n"})
     git(work, "commit", "-qam", "agent")
     assert diffs(before)["a.txt"].endswith(" line\n+end\n")
 
 
-def test_gits_own_files_are_left_alone(work, tmp_path):
+def test_gits_own_files_are_left_alone(work, take):
     def state():
-        return {p: (p.lstat().st_ctime_ns, p.lstat().st_size) for p in (work / ".git").rglob("*")}
+        return {p: (p.lstat().st_mtime_ns, p.lstat().st_size) for p in (work / ".git").rglob("*")}
 
     repository(work, FILES)
-    untouched, before = state(), take(work, tmp_path)
+    untouched, before = state(), take(work)
     write(work, {"a.txt": "two\n", "new.txt": "new\n"})
-    assert len(before.changes()) == 2
+    assert len(listed(before)) == 2
     assert state() == untouched
 
 
-def test_nothing_in_the_workspace_gets_to_run(work, tmp_path, monkeypatch):
+def test_nothing_in_the_workspace_gets_to_run(work, take, tmp_path, monkeypatch):
     repository(work, FILES)
     repository(work / "inner", FILES)
     write(work, {"bin/git": f"#!/bin/sh\ntouch {tmp_path}/ran\n"})
@@ -135,34 +114,34 @@ def test_nothing_in_the_workspace_gets_to_run(work, tmp_path, monkeypatch):
     for top in (work, work / "inner"):
         write(top, {".git/config": config, ".gitattributes": "* diff=x\n"})
     monkeypatch.setenv("PATH", f"{script.parent}:{os.environ['PATH']}")
-    before = take(work, tmp_path)
+    before = take(work)
     write(work, {".gitattributes": "* filter=x diff=x\n", "a.txt": "2\n", "inner/a.txt": "2\n"})
     found = diffs(before)
     assert found["a.txt"].endswith("-one\n+2\n") and found["inner/a.txt"].endswith("-one\n+2\n")
     assert not (tmp_path / "ran").exists()
 
 
-def test_ignore_rules_are_those_from_before_the_run(work, tmp_path):
+def test_ignore_rules_are_those_from_before_the_run(work, take):
     repository(work, {".gitignore": "*.log\nbuild/\n", "build/kept": "1\n", "a.txt": "1\n"})
     write(work, {"old.log": "", "build/junk": ""})
-    before = take(work, tmp_path)
+    before = take(work)
     write(work, {".gitignore": "*.txt\n", ".git/info/exclude": "*\n", "d/.gitignore": "*\n"})
     write(work, {"a.txt": "2\n", "b.txt": "", "new.log": "", "build/kept": "2\n", "build/x": ""})
     git(work / "d", "init", "-q")
     assert list(listed(before)) == [".gitignore", "a.txt", "b.txt", "build/kept", "d/.gitignore"]
 
 
-def test_a_workspace_that_the_repository_ignores_is_still_tracked(work, tmp_path):
+def test_a_workspace_that_the_repository_ignores_is_still_tracked(work, take):
     repository(work, {".gitignore": "*\n"})
-    before = take(write(work / "scratch", {"a": ""}), tmp_path)
+    before = take(write(work / "scratch", {"a": ""}))
     write(work / "scratch", {"b": ""})
     assert listed(before) == {"b": "added"}
 
 
-def test_hidden_paths_are_not_read_and_links_not_followed(work, tmp_path):
+def test_hidden_paths_are_not_read_and_links_not_followed(work, take, tmp_path):
     outside = write(tmp_path / "outside", {"gone.txt": "SECRET\n"})
     repository(work, {**FILES, ".env": "SECRET\n", "keys/k": "SECRET\n"})
-    before = take(work, tmp_path, hidden_paths=[".env", "keys"])
+    before = take(work, hidden_paths=[".env", "keys"])
     write(work, {".env": "SECRET 2\n", "keys/new": "SECRET\n"})
     shutil.rmtree(work / "sub")
     (work / "sub").symlink_to(outside)
@@ -173,45 +152,45 @@ def test_hidden_paths_are_not_read_and_links_not_followed(work, tmp_path):
     assert "SECRET" not in "".join(diffs(before).values())
 
 
-def test_an_edit_that_keeps_size_and_time_is_seen(work, tmp_path):
+def test_an_edit_that_keeps_size_and_time_is_seen(work, take):
     status = (repository(work, FILES) / "a.txt").stat()
-    before = take(work, tmp_path)
+    before = take(work)
     write(work, {"a.txt": "two\n"})
     os.utime(work / "a.txt", ns=(status.st_atime_ns, status.st_mtime_ns))
     assert listed(before) == {"a.txt": "modified"}
 
 
 @pytest.mark.parametrize("attributes", ["*.txt text eol=crlf\n", "*.txt filter=upper\n"])
-def test_a_file_that_git_converts_is_compared_as_it_lay(work, tmp_path, attributes):
+def test_a_file_that_git_converts_is_compared_as_it_lay(work, take, attributes):
     git(write(work, {".gitattributes": attributes}), "init", "-q")
     git(work, "config", "filter.upper.clean", "tr a-z A-Z")
-    before = take(repository(work, {"a.txt": "one\r\n"}), tmp_path)
+    before = take(repository(work, {"a.txt": "one\r\n"}))
     write(work, {"a.txt": "one\r\ntwo\r\n"})
     assert diffs(before)["a.txt"].endswith(" one\r\n+two\r\n")
 
 
-def test_a_missing_diff_says_why(work, tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshot, "MAX_DIFFED_TOTAL", 100)
+def test_a_missing_diff_says_why(work, take, monkeypatch):
+    monkeypatch.setattr(artifacts, "MAX_DIFFED_TOTAL", 100)
     repository(work, {"lost": "1\n"})
-    write(work, {"image": b"\0a", "same": b"\0a", "big": "x" * 3_000_000, "z": "1\n"})
-    before = take(work, tmp_path)
-    shutil.rmtree(work / ".git")
-    write(work, {"image": b"\0b", "same": b"\0a", "big": "y" * 3_000_000, "lost": "2\n"})
+    write(work, {"same": b"\0a", "big": "x" * 3_000_000, "z": "1\n"})
+    before = take(work)
+    for objects in (work / ".git", *before.folder.glob("spare-*")):
+        shutil.rmtree(objects)
+    write(work, {"same": b"\0a", "big": "y" * 3_000_000, "lost": "2\n"})
     write(work, {"more": "x" * 99, "z": "2\n", "d/" * 210 + "f": "", os.fsdecode(b"\xff"): ""})
     assert {path[:4]: diff.splitlines()[-1] for path, diff in diffs(before).items()} == {
         r"\xff": "new file mode 100644",
         "big": "No diff: the file is larger than 2,000,000 bytes "
         "(3,000,000 bytes -> 3,000,000 bytes).",
         "d/d/": "No diff: this folder cannot be read, or lies too deep (none -> 0 bytes).",
-        "imag": "No diff: binary file (2 bytes -> 2 bytes).",
         "lost": "No diff: the content is not available (2 bytes -> 2 bytes).",
         "more": "No diff: the changed files are larger than 100 bytes in all (none -> 99 bytes).",
         "z": "+2",
     }
 
 
-def test_a_removed_workspace_is_all_deleted(work, tmp_path):
-    before = take(write(work, FILES), tmp_path)
+def test_a_removed_workspace_is_all_deleted(work, take):
+    before = take(write(work, FILES))
     shutil.rmtree(work)
     assert listed(before) == dict.fromkeys(FILES, "deleted")
 
@@ -233,7 +212,8 @@ def test_ignore_rules_mean_what_they_mean_to_git(outer, inner):
         work = Path(name).resolve() / "work"
         write(work, {".gitignore": "\n".join(outer), "a/.gitignore": "\n".join(inner)})
         git(work, "init", "-q", "--template=")
-        before = take(work, name)
+        before = begin(work)
+        before.close()
         write(work, dict.fromkeys(TREE, ""))
         seen = git(work, "ls-files", "--others", "--exclude-standard").decode().split()
         assert set(listed(before)) == set(seen) & set(TREE)

@@ -1,57 +1,190 @@
-"""What a run did to its workspace, looked at once its processes have ended."""
+"""A run's checkpoint: taken before the first change, and ended once the run's processes have."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
-from functools import partial
-from typing import Any
+import dataclasses
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from .._concurrency.blocking import in_thread
+from .._concurrency.tasks import TaskOwner
+from .._interface.machine import Machine
 from .._sandbox.boundary import Boundary
+from .._sandbox.checkpoint_store import VARIABLE, new_checkpoint_id, store_root
 from .._sandbox.scratch import private_folder
+from .._values.base import EMPTY
 from .._values.ending import Ending, failure
-from .._values.result import ArtifactRef, ErrorKind, FinishReason
+from .._values.permissions import FilesystemAccess, ToolKind
+from .._values.result import AgentResult, ErrorKind, FinishReason
 from .._values.task import AgentTask
+from .stopping import Ended
 from .tools.gate import sprung_tripwires
 
+if TYPE_CHECKING:
+    from .._workspace.checkpoints.recording import Recording
+
+__all__ = [
+    "Aftermath",
+    "new_checkpoint_id",
+    "release_checkpoint",
+    "shared_checkpoint_id",
+    "sharing_checkpoint",
+]
+
+logger = logging.getLogger("agent_runtime_kit")
+
 _PATIENCE = 600.0  # Seconds for listing the changes. The run's timeout has ended by then.
+_MAX_NAMED = 1000
+_shared: ContextVar[Mapping[str, str]] = ContextVar("shared_checkpoints", default=EMPTY)
+
+
+@contextmanager
+def sharing_checkpoint(task_id: str, checkpoint_id: str) -> Iterator[str]:
+    """Make the task's runs that start in this block continue one checkpoint, and one isolated copy.
+
+    It yields the id in effect, which an outer block may have chosen.
+    """
+    token = _shared.set({task_id: checkpoint_id, **_shared.get()})
+    try:
+        yield _shared.get()[task_id]
+    finally:
+        _shared.reset(token)
+
+
+def shared_checkpoint_id(task_id: str) -> str | None:
+    return _shared.get().get(task_id)
+
+
+def release_checkpoint(checkpoint_id: str) -> None:
+    """Call this, on a thread, once no further run will share a checkpoint."""
+    if (folder := store_root() / checkpoint_id).exists():
+        from .._workspace.checkpoints.checkpoint import release
+
+        release(folder)
 
 
 class Aftermath(AsyncExitStack):
-    def __init__(self, task: AgentTask[Any]) -> None:
+    def __init__(self, task: AgentTask[Any], machine: Machine, shared_id: str | None) -> None:
         super().__init__()
+        writes = task.permissions.effective_filesystem is not FilesystemAccess.READ_ONLY
         self._task = task
+        self._machine = machine
+        self._isolates = task.isolated and writes
+        self._stores = self._isolates or (task.checkpoint and writes and machine.stores_checkpoints)
+        self._is_shared = shared_id is not None
+        self._id = shared_id or new_checkpoint_id()
         self._boundary: Boundary | None = None
-        self._list_changes: Callable[[], Sequence[ArtifactRef]] | None = None
+        self._tasks = TaskOwner()
+        self._taking: asyncio.Task[Recording | Ending] | None = None
+        self._is_needed = False
+        self._unwanted = threading.Event()
+        self._fields: dict[str, Any] = {"untouched": self._stores or task.isolated}
+        self._left_out: list[str] = []
+        self.push_async_callback(self._let_go)
 
-    async def remember(self, boundary: Boundary) -> None:
-        """Call this just before the agent starts."""
+    def place_for_copy(self) -> Path | None:
+        """Where an isolated task works. Called on a thread."""
+        return store_root() / self._id / "copy" if self._isolates else None
+
+    def watch(self, boundary: Boundary) -> None:
         self._boundary = boundary
-        if self._task.track_changes:
-            folder = await self.enter_async_context(private_folder())
 
-            def take() -> Callable[[], Sequence[ArtifactRef]]:
-                from .._workspace.changes import Snapshot
+    async def before_process(self) -> None:
+        if self._isolates:
+            await self._require()
 
-                snapshot = Snapshot.take(boundary, folder.path, env=folder.mark)
-                return partial(snapshot.changes, env=folder.mark)
+    async def before_agent(self, *, asks_first: bool) -> None:
+        """`asks_first` tells that the agent puts each tool call to the gate before it runs."""
+        if self._task.track_changes or (self._stores and not asks_first):
+            await self._require()
+        elif self._stores and (delay := self._machine.checkpoint_delay) is not None:
+            timer = asyncio.get_running_loop().call_later(delay, self._take)
+            self.callback(timer.cancel)
 
-            self._list_changes = await in_thread(take)
+    async def before_tool(self, kind: ToolKind) -> None:
+        """Wait for the checkpoint, if this tool needs one. Raise `Ended` if there can be none."""
+        if self._stores and self._machine.may_write(kind):
+            await self._require()
 
-    async def inspect(
-        self, ending: Ending, ran_commands: bool
-    ) -> tuple[Ending, Sequence[ArtifactRef]]:
-        """Return the changed files, and the ending, which is a failure if something is wrong."""
-        artifacts: Sequence[ArtifactRef] = ()
+    async def inspect(self, ending: Ending, ran_commands: bool) -> Ending:
+        """Record what changed. The ending becomes a failure if that is needed, and cannot be."""
         problem = None
         if self._boundary and ran_commands:
             problem = sprung_tripwires(self._boundary)
-        if self._list_changes:
+        self._unwanted.set()
+        if self._is_shared and self._stores and self._boundary and not self._taking:
+            self._take(only_existing=True)  # The result speaks for the earlier runs too.
+        if recording := await self._recording():
             try:
-                artifacts = await asyncio.wait_for(in_thread(self._list_changes), _PATIENCE)
+                await asyncio.wait_for(in_thread(self._end, recording), _PATIENCE)
             except Exception as error:
-                cause = str(error) or type(error).__name__
-                problem = problem or f"The changed files could not be listed: {cause}"
+                cause = f"The changed files could not be listed: {str(error) or repr(error)}"
+                logger.warning("%s", cause)
+                if self._task.track_changes or self._isolates:
+                    problem = problem or cause
         if problem and ending.reason is FinishReason.DONE:
-            ending = failure(ErrorKind.UNKNOWN, problem, ending.output)
-        return ending, artifacts
+            return failure(ErrorKind.UNKNOWN, problem, ending.output)
+        return ending
+
+    def complete(self, result: AgentResult[Any]) -> AgentResult[Any]:
+        named = {"not_checkpointed": self._left_out[:_MAX_NAMED]} if self._left_out else {}
+        return dataclasses.replace(result, **self._fields, metadata={**result.metadata, **named})
+
+    async def _require(self) -> None:
+        self._is_needed = True
+        if isinstance(outcome := await asyncio.shield(self._take()), Ending):
+            raise Ended(outcome)
+
+    def _take(self, *, only_existing: bool = False) -> "asyncio.Task[Recording | Ending]":
+        if self._taking is None:
+            self._taking = self._tasks.start(self._begin(only_existing))
+        return self._taking
+
+    async def _begin(self, only_existing: bool) -> "Recording | Ending":
+        temporary = None if self._stores else await self.enter_async_context(private_folder())
+
+        def begin() -> "Recording":
+            folder = (temporary.path if temporary else store_root()) / self._id
+            if only_existing and not folder.exists():
+                raise FileNotFoundError(folder)
+            from .._workspace.checkpoints.recording import Recording
+
+            assert self._boundary
+            return Recording(folder, self._boundary, self._task.task_id, self._unwanted)
+
+        try:
+            return await in_thread(begin)
+        except Exception as error:
+            logger.debug("A checkpoint was not taken.", exc_info=True)
+            way_out = "drop isolated" if self._isolates else "set checkpoint=False"
+            advice = f"Make room for it, name another folder in {VARIABLE}, or {way_out}."
+            message = f"The workspace's state could not be saved, so no tool has run: {error}."
+            return failure(ErrorKind.UNKNOWN, f"{message} {advice}" if self._stores else message)
+
+    async def _recording(self) -> "Recording | None":
+        outcome = await asyncio.shield(self._taking) if self._taking else None
+        return None if isinstance(outcome, Ending) else outcome
+
+    def _end(self, recording: "Recording") -> None:
+        if not (self._is_needed or recording.is_continued):
+            recording.discard()
+            return
+        if self._stores:
+            self._fields = {"checkpoint_id": self._id}
+            self._left_out = [] if self._isolates else recording.left_out
+        recording.end()
+        if self._task.track_changes or self._isolates:
+            self._fields = {**self._fields, "artifacts": recording.artifacts()}
+        if self._stores and not self._is_shared:
+            recording.release()
+
+    async def _let_go(self) -> None:
+        """Also after a refusal, which leaves no result to name the checkpoint."""
+        self._unwanted.set()
+        if recording := await self._recording():
+            is_known = "checkpoint_id" in self._fields or self._is_shared or not self._stores
+            await in_thread(recording.close if is_known else recording.discard)

@@ -17,7 +17,7 @@ from .accounting.meter import Meter
 from .accounting.redaction import Redactor, known_secrets
 from .active import cancel_and_wait
 from .admission.admit import Admitted
-from .aftermath import Aftermath
+from .aftermath import Aftermath, shared_checkpoint_id
 from .bridge.caller import Caller
 from .conversation import Conversation
 from .processes.pool import Lease, Outcome
@@ -39,6 +39,7 @@ class Execution:
         caller: Caller,
         listeners: Sequence[Listener],
         depth: int,
+        checkpoint_id: str | None = None,
     ) -> None:
         self.depth = depth
         """How many runs enclose this one, through their tools, callbacks or sinks."""
@@ -47,6 +48,8 @@ class Execution:
         self._task = task
         self._caller = caller
         self._listeners = listeners
+        shared = checkpoint_id or shared_checkpoint_id(task.task_id)
+        self._aftermath = Aftermath(task, resources.machine, shared)
         self._stop = Stop()
         self._watchdog: Watchdog | None = None
         self._conversation: Conversation | None = None
@@ -66,18 +69,22 @@ class Execution:
                 run = await self._admit()
             except Ended as cancelled:
                 ledger = self._ledger(Redactor(known_secrets(self._task, None)), {})
-                return await _report(ledger, ledger.close(cancelled.ending))
-            async with Aftermath(self._task) as aftermath:
-                ending = await self._to_ending(run, aftermath)
-                ending, artifacts = await aftermath.inspect(ending, run.may_have_run_commands)
-            return await _report(run.ledger, run.ledger.close(ending, artifacts))
+                return await _report(
+                    ledger, self._aftermath.complete(ledger.close(cancelled.ending))
+                )
+            async with self._aftermath as aftermath:
+                aftermath.watch(run.admitted.plan.job.boundary)
+                ending = await self._to_ending(run)
+                ending = await aftermath.inspect(ending, run.may_have_run_commands)
+            return await _report(run.ledger, aftermath.complete(run.ledger.close(ending)))
 
     async def _admit(self) -> RunState:
         """Refuse the task or map it: on a thread, as that reads files and runs user code."""
         admitted: Admitted | None = None
+        admit, copy = self._resources.admission.admit, self._aftermath.place_for_copy
         try:
             async with self._stop.interruptible():
-                admitted = await in_thread(self._resources.admission.admit, self._task)
+                admitted = await in_thread(lambda: admit(self._task, copy()))
         finally:
             self.admitted.set_result(admitted is not None)
         ledger = self._ledger(admitted.redactor, admitted.safe_metadata)
@@ -92,12 +99,13 @@ class Execution:
             answered=self._resources.answered,
             watchdog=self._watchdog,
             stop=self._stop,
+            aftermath=self._aftermath,
         )
 
-    async def _to_ending(self, run: RunState, aftermath: Aftermath) -> Ending:
+    async def _to_ending(self, run: RunState) -> Ending:
         """Before the agent starts, a refusal raises. All else becomes the run's ending."""
         try:
-            return await self._with_process(run, aftermath)
+            return await self._with_process(run)
         except Ended as ended:
             ending = ended.ending
         except VendorError as error:
@@ -113,7 +121,7 @@ class Execution:
             ending = unexpected(error)
         return self._stop.settle(ending)
 
-    async def _with_process(self, run: RunState, aftermath: Aftermath) -> Ending:
+    async def _with_process(self, run: RunState) -> Ending:
         """Lock the session, wait in the queue, lease a process, and give it all back."""
         task, plan, pool = self._task, run.admitted.plan, self._resources.pool
         lock = SessionLock(plan.job.login.data_dir)
@@ -125,6 +133,7 @@ class Execution:
                 if task.session_id:
                     await lock.take(task.session_id, to_fork=task.fork_session)
                 await held.enter_async_context(pool.queue(self.depth))
+                await run.aftermath.before_process()
             run.check_limits()  # Others may have spent a shared budget meanwhile.
             lease = await held.enter_async_context(pool.lease(plan))
             # The vendor writes to the session until it has closed the context.
@@ -134,7 +143,8 @@ class Execution:
             with run.watchdog.timing():
                 async with self._stop.interruptible():
                     await connect(self._resources, run.admitted, lease)
-                    await aftermath.remember(plan.job.boundary)
+                    asks_first = "approve" in self._resources.profile.fields
+                    await run.aftermath.before_agent(asks_first=asks_first)
                 return await self._converse(run, lease, lock)
 
     async def _converse(self, run: RunState, lease: Lease, lock: SessionLock) -> Ending:

@@ -2,20 +2,32 @@
 
 import sys
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
-from .._sandbox.boundary import Boundary
+from .._sandbox.boundary import Access, Boundary
+from .._sandbox.checkpoint_store import store_root
 from .._sandbox.commands import CommandResult
 from .._sandbox.proof import proven_backend
 from .._sandbox.sandbox import Sandbox
 from .._sandbox.scratch import Scratch, private_folder
 from .._sandbox.view.draw import draw_boundary
-from .._values.permissions import PermissionProfile
+from .._values.errors import FieldError
+from .._values.permissions import FilesystemAccess, PermissionProfile, ToolKind
 
 
 class Machine:
     """The default suits every agent that runs here. One that starts nothing can override it."""
+
+    stores_checkpoints = sys.platform != "win32"
+    needs_mounts = True
+    """The agent reaches an isolated copy only through a sandbox's mounts."""
+    checkpoint_delay: float | None = 0.08
+    """Seconds after which a checkpoint starts unasked. A quick reply with no tool needs none."""
+
+    def may_write(self, kind: ToolKind) -> bool:
+        """Tell whether a tool has to wait for the checkpoint."""
+        return kind not in (ToolKind.READ, ToolKind.WEB, ToolKind.SUBAGENT)
 
     def obstacle(self) -> str | None:
         """Return why no task can run on this computer, with the way out."""
@@ -30,7 +42,23 @@ class Machine:
 
         `workspace` is absolute, and may lead through links.
         """
-        return draw_boundary(permissions, workspace, private_paths)
+        store = store_root()
+        boundary = draw_boundary(permissions, workspace, (*private_paths, store))
+        if store in boundary.paths(Access.NONE) and not store.exists():
+            with suppress(OSError):  # A sandbox can cover only what is there when it starts.
+                store.mkdir(mode=0o700, parents=True)
+            return draw_boundary(permissions, workspace, (*private_paths, store))
+        return boundary
+
+    def isolate(self, boundary: Boundary, copy: Path | None) -> Boundary:
+        """Show the workspace from a copy, or raise why not. Without a copy, it only checks."""
+        if boundary.filesystem is FilesystemAccess.FULL_ACCESS:
+            raise FieldError(
+                "isolated", "a full-access task can reach the real folder. Use workspace-write."
+            )
+        if self.needs_mounts and sys.platform != "linux":
+            raise FieldError("isolated", "it needs Linux. Give each task a git worktree instead.")
+        return boundary.isolate(copy) if copy else boundary
 
     def scratch(self) -> AbstractAsyncContextManager[Scratch]:
         """Make the private folder of one vendor process."""

@@ -4,6 +4,8 @@ AgentRuntimeError
 ├── UnsupportedTaskInputError      this runtime cannot keep a field of the task
 ├── AgentRuntimeUnavailableError   the SDK, the login or the sandbox is missing
 ├── RuntimeNotRegisteredError      no runtime has this name
+├── CheckpointError                an undo or an apply cannot be done, and has changed nothing
+│   └── WorkspaceConflictError     it would overwrite a later change
 └── AgentRunError                  raised on request, for a result that is no success
 """
 
@@ -14,6 +16,8 @@ from .availability import AvailabilityReason
 
 if TYPE_CHECKING:
     from .result import AgentResult
+
+_MAX_NAMED = 20
 
 
 class AgentRuntimeError(Exception):
@@ -63,6 +67,27 @@ class AgentRunError(AgentRuntimeError):
     def __str__(self) -> str:
         cause = f" ({self.result.error_kind})" if self.result.error_kind else ""
         return f"The run ended as {self.result.finish_reason}{cause}: {self.result.error}"
+
+
+class CheckpointError(AgentRuntimeError):
+    """An undo or an apply cannot be done. It has changed nothing."""
+
+
+class WorkspaceConflictError(CheckpointError):
+    """An undo or an apply would overwrite what someone else has changed."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        super().__init__(paths)
+        self.paths = tuple(paths)
+        """Files relative to the working directory, refs by name, and `index: FILE`."""
+
+    def __str__(self) -> str:
+        named, more = ", ".join(self.paths[:_MAX_NAMED]), len(self.paths) - _MAX_NAMED
+        rest = f" and {more:,} more" if more > 0 else ""
+        return (
+            f"Nothing was done, because these have changed meanwhile: {named}{rest}. "
+            "Put them back, or overwrite them with force."
+        )
 
 
 class FieldError(ValueError):

@@ -2,15 +2,20 @@
 
 import dataclasses
 from enum import StrEnum
-from typing import Any, Generic, Self, cast
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, Self, cast
 
 from pydantic.dataclasses import dataclass
 from typing_extensions import TypeVar
 
 from .base import EMPTY, OUTPUT, Data, dump_json, load_json, type_adapter
-from .errors import AgentRunError
+from .errors import AgentRunError, CheckpointError
 from .permissions import ToolKind
 from .usage import Usage
+
+if TYPE_CHECKING:
+    from .._workspace.checkpoints.checkpoint import Checkpoint
 
 OutputT = TypeVar("OutputT", default=Any)
 
@@ -85,6 +90,19 @@ class ArtifactRef:
 
 
 @dataclass(frozen=True, config=OUTPUT)
+class Restored:
+    """What an undo or an apply did. Paths are relative to the working directory."""
+
+    files: tuple[str, ...] = ()
+    refs: tuple[str, ...] = ()
+    """Full names, `HEAD` and `index`."""
+    not_restored: tuple[str, ...] = ()
+    """What the run changed and the checkpoint does not hold. It is as the run left it."""
+    replaced: Path | None = None
+    """A folder with all that was overwritten or removed. It expires with the checkpoint."""
+
+
+@dataclass(frozen=True, config=OUTPUT)
 class AgentResult(Generic[OutputT]):
     output: str = ""
     """The final answer. Never an error's text."""
@@ -108,6 +126,9 @@ class AgentResult(Generic[OutputT]):
     metadata: Data = EMPTY
     retry_after: float | None = None
     """The seconds after which the API said to try again, if it named any."""
+    checkpoint_id: str | None = None
+    untouched: bool = False
+    """There is no checkpoint because nothing ran that could change the workspace."""
 
     @property
     def is_success(self) -> bool:
@@ -127,6 +148,27 @@ class AgentResult(Generic[OutputT]):
         self.raise_for_failure()
         typed = self.has_parsed_output or self.parsed_output is not None
         return cast(OutputT, self.parsed_output if typed else self.output)
+
+    def undo(self, force: bool = False) -> Restored:
+        """Put the files, the index and the refs that the run changed back as they were.
+
+        If one of them has changed since, nothing is done and `WorkspaceConflictError` names it.
+        `force` overwrites such changes.
+        """
+        advice = "The task was read-only, or had checkpoint=False."
+        return Restored() if self.untouched else self._checkpoint("undo", advice).undo(force)
+
+    def apply(self, force: bool = False) -> Restored:
+        """Bring an isolated run's changes to the real folder, under the same rule as `undo`."""
+        advice = "Only a task with isolated=True leaves changes to apply."
+        return Restored() if self.untouched else self._checkpoint("apply", advice).apply(force)
+
+    def _checkpoint(self, verb: str, advice: str) -> "Checkpoint":
+        if self.checkpoint_id is None:
+            raise CheckpointError(f"This result has no checkpoint to {verb}. {advice}")
+        # By its public name, since values depend on no other layer.
+        found: Checkpoint = import_module("agent_runtime_kit").Checkpoint.open(self.checkpoint_id)
+        return found
 
     def to_json(self) -> str:
         return dump_json(self)

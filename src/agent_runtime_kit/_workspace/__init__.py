@@ -1,1 +1,1 @@
-"""The folder that an agent works in: its instructions, and what a run changed."""
+"""The folder that an agent works in: its instructions, what a run changed, and checkpoints."""

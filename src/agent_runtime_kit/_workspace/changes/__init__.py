@@ -1,5 +1,1 @@
-"""The files that a run added, changed or deleted, from a look at the workspace before and after."""
-
-from .snapshot import Snapshot
-
-__all__ = ["Snapshot"]
+"""A look at a workspace before a run, and what differs from it afterwards."""

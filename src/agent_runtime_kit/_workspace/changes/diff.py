@@ -1,16 +1,47 @@
 """Diffs in git's format, in time that grows with the file and not with its square."""
 
 import os
+import stat
+import zlib
+from base64 import b85encode
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from difflib import Match, SequenceMatcher
 from io import BytesIO
+from string import ascii_lowercase, ascii_uppercase
+
+from .entries import blob_id
 
 Lines = list[bytes]
+File = tuple[int, bytes]
+"""Its mode, as git writes it, and its bytes."""
 
 _MAX_PAIRS = 10_000  # Of lines, in a stretch that difflib gets to search.
 _MAX_ROUNDS = 4
+_LENGTHS = ascii_uppercase + ascii_lowercase  # A line of a binary patch starts with its length.
+
+
+def patch(path: str, old: File | None, new: File | None, algorithm: str = "sha1") -> str:
+    """Return the change in a form that `git apply` takes. None stands for no file."""
+    if old and new and stat.S_IFMT(old[0]) != stat.S_IFMT(new[0]):
+        # Git spells a file that became a link, or the reverse, as two changes.
+        return patch(path, old, None, algorithm) + patch(path, None, new, algorithm)
+    (old_mode, before), (new_mode, after) = old or (None, None), new or (None, None)
+    start = header(path, old_mode, new_mode)
+    if before == after or (_is_text(before) and _is_text(after)):
+        return start + hunks(path, before, after)
+    nothing = "0" * len(blob_id([], 0, algorithm))
+    ids = (nothing if d is None else blob_id([d], len(d), algorithm) for d in (before, after))
+    return f"{start}index {'..'.join(ids)}\nGIT binary patch\n{_literal(after)}{_literal(before)}"
+
+
+def no_patch(path: str, old_mode: int | None, new_mode: int | None, reason: str) -> str:
+    """Return a diff at which `git apply` fails. A header alone would pass for an empty file."""
+    old = "/dev/null" if old_mode is None else _quote(f"a/{path}")
+    new = "/dev/null" if new_mode is None else _quote(f"b/{path}")
+    start = header(path, old_mode, new_mode)
+    return f"{start}Binary files {old} and {new} differ\nNo diff: {reason}.\n"
 
 
 def header(path: str, old_mode: int | None, new_mode: int | None) -> str:
@@ -40,7 +71,21 @@ def hunks(path: str, old: bytes | None, new: bytes | None) -> str:
         for tag, i, i_end, j, j_end in group:
             parts += _marked(b" " if tag == "equal" else b"-", before[i:i_end])
             parts += _marked(b"+", [] if tag == "equal" else after[j:j_end])
-    return b"".join(parts).decode(errors="backslashreplace")
+    return b"".join(parts).decode()
+
+
+def _is_text(data: bytes | None) -> bool:
+    try:
+        return data is None or "\0" not in data.decode()
+    except UnicodeDecodeError:
+        return False
+
+
+def _literal(data: bytes | None) -> str:
+    packed, step = zlib.compress(data or b""), len(_LENGTHS)
+    pieces = (packed[at : at + step] for at in range(0, len(packed), step))
+    lines = (f"{_LENGTHS[len(p) - 1]}{b85encode(p, pad=True).decode()}\n" for p in pieces)
+    return f"literal {len(data or b'')}\n{''.join(lines)}\n"
 
 
 class _Matcher(SequenceMatcher):  # type: ignore[type-arg]

@@ -1,69 +1,39 @@
-"""What a repository's index knows, which spares copying the files that git already holds.
+"""A repository in or around a workspace, and the files that it spares us from copying."""
 
-Git never sees the repository itself. It runs in an empty one of ours, with a copy of the index and
-the objects on loan, and no work tree, config or hook: nothing that an agent wrote can make it run
-a program, and it has nothing of the user's to change.
-"""
-
-import hashlib
 import os
 import re
-import shutil
-import subprocess
-from collections.abc import Iterable, Mapping
+import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from ..._sandbox.boundary import Access, Boundary
 from ..._sandbox.git import find_git_layout
-from ..._values.permissions import FilesystemAccess
+from ..._sandbox.ignore import IgnoreFile
 from .files import read_file, read_visible
+from .private_git import PrivateGit
 
+MAX_INDEX_BYTES = 2**30
 _ENTRY = re.compile(
-    r"\d+ (\w+) \d\t([^\0]*)\0"
+    r"(\d+) (\w+) (\d)\t([^\0]*)\0"
     r"(?:  ctime: (\d+):(\d+)\n  mtime: .*\n  dev: .*\n  uid: .*\n  size: (\d+)\t.*\n)?"
 )
-_MAX_INDEX_BYTES = 2**30
-_MAX_CONFIG_BYTES = 1_000_000
-_TIMEOUT = 60
+# Git's other conversions, and those of LFS, change a file's size.
+_KEEPS_SIZE = re.compile(rb"\s(filter=(?!lfs\b)|working-tree-encoding=|ident\b)")
+_SUBMODULE = "160000"
 
 
-def blob_id(data: bytes, algorithm: str = "sha1") -> str:
-    digest = hashlib.new(algorithm, b"blob %d\0" % len(data), usedforsecurity=False)
-    digest.update(data)
-    return digest.hexdigest()
-
-
-def find_git(boundary: Boundary) -> str | None:
-    """Return a git that the agent cannot replace. An active virtual environment is one it can."""
-    unlimited = boundary.filesystem is FilesystemAccess.FULL_ACCESS
-    for folder in os.get_exec_path():
-        if found := shutil.which("git", path=folder):
-            path = Path(found).resolve()
-            if path.is_relative_to(boundary.workspace):
-                continue
-            if unlimited or boundary.access(path) is not Access.WRITE:
-                return str(path)
-    return None
-
-
+@dataclass(frozen=True)
 class Repository:
-    def __init__(self, boundary: Boundary, common: Path, own: Path, home: Path) -> None:
-        self._boundary = boundary
-        self._common = common
-        self._own = own
-        self._home = home
-        self._git: str | None = None
-        self._blobs: dict[str, tuple[str, int, int]] = {}
-        self.tracked: set[str] = set()
-        """Files, and the folders above them, relative to the workspace."""
-        self.excludes = read_visible(boundary, common / "info/exclude")
-        # A config with a token is hidden from the task, but only this one setting is taken from it.
-        config = read_file(common / "config", _MAX_CONFIG_BYTES) or b""
-        self.algorithm = "sha256" if re.search(rb"(?i)objectformat *= *sha256", config) else "sha1"
+    top: str
+    common: str
+    """The folder with the objects and refs."""
+    own: str
+    """The folder with this checkout's `HEAD` and index."""
+    algorithm: str
 
     @classmethod
-    def at(cls, top: Path, boundary: Boundary, home: Path) -> Self | None:
+    def at(cls, top: Path, boundary: Boundary) -> Self | None:
         """Return the repository whose top this folder is, if it is one."""
         entry = top / ".git"
         if not os.path.lexists(entry) or boundary.access(entry) is Access.NONE:
@@ -71,98 +41,103 @@ class Repository:
         layout = find_git_layout(top)
         if not layout or not layout.folders or (entry.is_dir() and layout.folders != (entry,)):
             return None
-        return cls(boundary, layout.folders[0], layout.folders[-1], home)
+        # A config with a token is hidden from the task, but only this one setting is taken from it.
+        config = read_file(layout.folders[0] / "config") or b""
+        algorithm = "sha256" if re.search(rb"(?i)objectformat *= *sha256", config) else "sha1"
+        return cls(str(top), str(layout.folders[0]), str(layout.folders[-1]), algorithm)
 
-    def load(self, git: str | None, top: Path, env: Mapping[str, str]) -> None:
-        """Read the index. Without it every file is copied, which is only slower."""
-        index = self._own / "index"
-        self._git = git
-        if not git or not (data := read_visible(self._boundary, index, _MAX_INDEX_BYTES)):
+    def copy_index(self, git: PrivateGit) -> int | None:
+        """Give our git the index, in one piece. Return when it was written, if there is one."""
+        index, copy = Path(self.own, "index"), git.home / "index"
+        copy.unlink(missing_ok=True)
+        try:
+            written = index.lstat().st_mtime_ns
+        except OSError:
+            return None
+        if not (data := read_file(index, MAX_INDEX_BYTES)):
+            return None
+        copy.write_bytes(data)
+        if parts := list(Path(self.own).glob("sharedindex.*")):
+            for part in parts:
+                (git.home / part.name).write_bytes(read_file(part, MAX_INDEX_BYTES) or b"")
+            git.run("update-index", "--no-split-index")
+            for part in parts:
+                (git.home / part.name).unlink(missing_ok=True)
+        return written
+
+
+class Lender:
+    """What a repository's index says of the workspace's files."""
+
+    def __init__(self, repository: Repository, git: PrivateGit, boundary: Boundary) -> None:
+        self.repository = repository
+        self.git = git
+        self.blobs: set[str] = set()
+        self.unmerged: set[str] = set()
+        self.sizes: dict[str, int] = {}
+        """Of the blobs that can be borrowed."""
+        self._boundary = boundary
+        self._files: dict[str, tuple[str, int, int]] = {}
+        self._converted: list[tuple[tuple[str, ...], IgnoreFile]] = []
+        git.create(repository.algorithm)
+        visible = boundary.access(Path(repository.own, "index")) is not Access.NONE
+        self.index_written = repository.copy_index(git) if visible else None
+
+    def list_files(self, tracked: set[str]) -> None:
+        """Add its files, and the folders above them, by their paths in the workspace."""
+        if (written := self.index_written) is None:
             return
-        written = index.lstat().st_mtime_ns
-        self._prepare(data)
-        listing = os.fsdecode(self._run(["ls-files", "-z", "--stage", "--debug"], b"", env))
-        workspace = self._boundary.workspace
+        listing = self.git.run("ls-files", "-z", "--stage", "--debug")
+        text = listing.decode(sys.getfilesystemencoding(), "surrogateescape")
+        top, workspace = Path(self.repository.top), self._boundary.workspace
         inner = top.is_relative_to(workspace)
         strip, add = ("", _prefix(top, workspace)) if inner else (_prefix(workspace, top), "")
-        for blob, path, seconds, nanoseconds, size in _ENTRY.findall(listing):
+        for mode, blob, stage, path, seconds, nanoseconds, size in _ENTRY.findall(text):
+            if mode != _SUBMODULE:
+                self.blobs.add(blob)
+                if stage != "0":
+                    self.unmerged.add(blob)
             if path.startswith(strip):
                 path = add + path[len(strip) :]
                 changed = int(seconds) * 10**9 + int(nanoseconds) if size else written
                 if changed < written:  # Else it may have changed again within the same tick.
-                    self._blobs[path] = (blob, changed, int(size))
-                while path and path not in self.tracked:
-                    self.tracked.add(path)
+                    self._files[path] = (blob, changed, int(size))
+                while path and path not in tracked:
+                    tracked.add(path)
                     path = path.rpartition("/")[0]
-        self.heed_attributes(read_visible(self._boundary, self._common / "info/attributes"))
-        sizes = self._sizes({blob for blob, _, _ in self._blobs.values()}, env)
-        # A blob of another size went through a conversion, such as of line endings or by LFS.
-        self._blobs = {path: b for path, b in self._blobs.items() if sizes.get(b[0]) == b[2]}
+        info = read_visible(self._boundary, Path(self.repository.common, "info/attributes"))
+        self.heed_attributes(info + b"\n" + _users_attributes(self.repository), top)
 
-    def heed_attributes(self, attributes: bytes) -> None:
-        """A filter can rewrite a file and keep its size, so with one no blob is trusted."""
-        if re.search(rb"\bfilter=(?!lfs\b)", attributes):
-            self._blobs = {}
+    def heed_attributes(self, attributes: bytes, folder: Path) -> None:
+        """A filter can rewrite a file and keep its size, so no such file is borrowed."""
+        lines = (line for line in attributes.splitlines() if _KEEPS_SIZE.search(line))
+        patterns = [line.removeprefix(b"\xef\xbb\xbf").split()[0] for line in lines]
+        if patterns:
+            is_plain = not any(pattern.startswith((b"[attr]", b'"')) for pattern in patterns)
+            rules = b"\n".join(patterns).lower() if is_plain else b"*"
+            self._converted.append((folder.parts, IgnoreFile(rules, len(folder.parts))))
 
     def blob_of(self, path: str, status: os.stat_result) -> str | None:
         """Return the id of the blob that holds this file's bytes as they are now."""
-        found = self._blobs.get(path)
-        if found and found[1] == status.st_ctime_ns and found[2] == status.st_size:
-            return found[0]
-        return None
+        blob, changed, size = self._files.get(path) or ("", None, None)
+        # A blob of another size went through a conversion, such as of line endings.
+        if changed != status.st_ctime_ns or not size == status.st_size == self.sizes.get(blob):
+            return None
+        for folder, rules in self._converted:
+            steps = (*self._boundary.workspace.parts, *path.split("/"))
+            if steps[: len(folder)] == folder and rules.verdict((*map(str.lower, steps),), False):
+                return None
+        return blob
 
-    def read(self, blobs: Mapping[str, int], env: Mapping[str, str]) -> dict[str, bytes]:
-        """Return the blobs that still have their size and content. The agent could write there."""
-        intact = [blob for blob, size in self._sizes(blobs, env).items() if blobs.get(blob) == size]
-        output = self._run(["cat-file", "--batch"], "\n".join(intact).encode(), env)
-        found, at = {}, 0
-        while (end := output.find(b"\n", at)) >= 0:
-            header, at = output[at:end].split(), end + 1
-            if len(header) == 3 and header[2].isdigit():
-                data = output[at : at + int(header[2])]
-                found[blob_id(data, self.algorithm)] = data
-                at += len(data) + 1
-        return found
 
-    def _sizes(self, blobs: Iterable[str], env: Mapping[str, str]) -> dict[str, int]:
-        command = ["cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)"]
-        output = self._run(command, "\n".join(blobs).encode(), env).decode()
-        return {blob: int(size) for blob, size in re.findall(r"(\w+) (\d+)\n", output)}
-
-    def _prepare(self, index: bytes) -> None:
-        # Never the parents: after a stop, the private folder may be gone, and must stay so.
-        for name in ("", "refs", "objects", "objects/info"):
-            (self._home / name).mkdir()
-        objects = self._common / "objects"
-        lent = objects.is_dir() and not self._boundary.hides_below(objects)
-        lent = lent and self._boundary.access(objects) is not Access.NONE
-        files = {
-            "HEAD": b"ref: refs/heads/main\n",
-            "config": b"[core]\nrepositoryformatversion = 1\nbare = true\n"
-            b"[extensions]\nobjectformat = %b\n" % self.algorithm.encode(),
-            "objects/info/alternates": os.fsencode(objects) if lent else b"",
-            "index": index,
-        }
-        for shared in self._own.glob("sharedindex.*"):
-            files[shared.name] = read_visible(self._boundary, shared, _MAX_INDEX_BYTES)
-        for name, data in files.items():
-            (self._home / name).write_bytes(data)
-
-    def _run(self, arguments: list[str], given: bytes, env: Mapping[str, str]) -> bytes:
-        assert self._git
-        isolated = {"GIT_DIR": str(self._home), "HOME": str(self._home), "GIT_CONFIG_NOSYSTEM": "1"}
-        try:
-            return subprocess.run(
-                [self._git, *arguments],
-                input=given,
-                capture_output=True,
-                cwd=self._home,
-                env={**env, **isolated},
-                timeout=_TIMEOUT,
-                check=False,
-            ).stdout
-        except subprocess.TimeoutExpired:
-            return b""
+def _users_attributes(repository: Repository) -> bytes:
+    home = Path("~").expanduser()
+    settings = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "git")
+    configs = (Path(repository.common, "config"), home / ".gitconfig", settings / "config")
+    text = b"\n".join(read_file(os.path.realpath(config)) or b"" for config in configs)
+    named = re.findall(r'(?im)^\s*attributesfile\s*=\s*"?([^"\r\n]+)', os.fsdecode(text))
+    files = (settings / "attributes", Path("/etc/gitattributes"), *map(os.path.expanduser, named))
+    return b"\n".join(read_file(os.path.realpath(file)) or b"" for file in files)
 
 
 def _prefix(inner: Path, outer: Path) -> str:

@@ -1,215 +1,192 @@
-"""Note the state of each file before a run, and compare afterwards."""
+"""A workspace before a run: every path, and a copy of the bytes that git does not hold."""
 
 import os
 import stat
 import time
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 from ..._sandbox.boundary import Boundary
-from ..._values.base import EMPTY
-from ..._values.result import ArtifactRef, FileChange
-from .diff import header, hunks
-from .files import read_file
-from .repository import Repository, blob_id
-from .walk import Found, Walker
+from ..._sandbox.ignore import IgnoreFile, is_ignored
+from .contents import add_copy
+from .entries import LISTED, Entry, is_before
+from .files import Tree, read_visible
+from .private_git import PrivateGit, find_git
+from .repository import Lender, Repository
+from .walk import Extent, Found, Seen, Walk
 
-MAX_DIFFED_FILE = 2_000_000
-MAX_DIFFED_TOTAL = 50_000_000
-"""Of the files, old and new, that one run's diffs are made from."""
+MAX_COPIED_FILE = 100_000_000
+MAX_IGNORED_FILE = 10_000_000
 MAX_COPIED_TOTAL = 1_000_000_000
-MAX_HASHED_FILE = 50_000_000
-MAX_HASHED_TOTAL = 1_000_000_000
+_SMALL = 100_000
+_TELLING = frozenset({".git", ".gitignore", ".gitattributes"})
 
 
-@dataclass(slots=True)
-class _File:
-    mode: int
-    """As git writes it."""
-    size: int
-    stamp: tuple[int, int] | None
-    """Inode and change time, which no program can set back. None if too recent to go by."""
-    copy: int | None = None
-    """Where its bytes start in our file of copies."""
-    blob: str | None = None
-    """The hash of its bytes, where there is no copy."""
-    repository: Repository | None = None
-    """Where that blob is stored, if anywhere."""
-    binary: bool = False
-
-
-_Pair = tuple[str, _File | None, _File | None]
-
-
+@dataclass
 class Snapshot:
-    """Both methods block, and add `env` to any process that they start."""
+    extent: Extent
+    began: int = field(default_factory=time.time_ns)
+    entries: dict[str, Entry] = field(default_factory=dict)
+    absent: list[str] = field(default_factory=list)
+    """Paths that git tracks and that were not there."""
 
-    def __init__(self, boundary: Boundary, folder: Path) -> None:
-        self._walker = Walker(boundary, folder)
-        self._copies = folder / "copies"
-        self._files: dict[str, _File] = {}
+    @property
+    def left_out(self) -> list[str]:
+        """The files, and unreadable folders, that could not be made again."""
+        return sorted(
+            path
+            for path, entry in self.entries.items()
+            if entry.digest is None and not (entry.ignored and entry.is_folder)
+        )
 
-    @classmethod
-    def take(cls, boundary: Boundary, folder: Path, *, env: Mapping[str, str] = EMPTY) -> Self:
-        """Look at the workspace. `folder` is empty, private, and out of the agent's reach."""
-        self = cls(boundary, folder)
-        with self._copies.open("wb", buffering=2**20) as copies:
-            recorder = _Recorder(copies)
-            for found in self._walker.walk(env):
-                path, status, _, repository = found
-                file = self._files[path] = recorder.note(status)
-                if repository and (blob := repository.blob_of(path, status)):
-                    file.blob, file.repository = blob, repository
-                else:
-                    recorder.keep(file, found)
-        return self
 
-    def changes(self, *, env: Mapping[str, str] = EMPTY) -> tuple[ArtifactRef, ...]:
-        """Return what differs from the snapshot now, in order of path."""
-        with self._copies.open("a+b") as copies:
-            pairs = self._compare(copies, env)
-            # A build can add thousands of files, which must not use up the diffs of the edits.
-            pairs.sort(key=lambda pair: (pair[1] is None, pair[2] is None, pair[0]))
-            reasons = _reasons_for_no_diff(pairs)
-            blobs = _read_blobs([old for path, old, _ in pairs if old and path not in reasons], env)
-            artifacts = [_artifact(pair, reasons.get(pair[0]), copies, blobs) for pair in pairs]
-        return tuple(sorted(artifacts, key=lambda artifact: artifact.path))
+def entry_of(status: os.stat_result, seen: Seen) -> Entry:
+    """Describe a path without reading it."""
+    mode, ignored = status.st_mode, seen is Seen.IGNORED
+    if stat.S_ISDIR(mode):
+        return Entry(mode, digest=LISTED if seen is Seen.PLAIN else None, ignored=ignored)
+    return Entry(mode, status.st_size, status.st_ino, status.st_ctime_ns, ignored=ignored)
 
-    def _compare(self, copies: BinaryIO, env: Mapping[str, str]) -> list[_Pair]:
-        recorder, unseen = _Recorder(copies), dict(self._files)
-        pairs: list[_Pair] = []
-        closed = []
-        for found in self._walker.walk(env):
-            path, status, _, _ = found
-            old = unseen.pop(path, None)
-            if is_folder := stat.S_ISDIR(status.st_mode):
-                closed.append(f"{path}/")
-            stamp = (status.st_ino, status.st_ctime_ns)
-            if old and old.stamp == stamp and (old.size == status.st_size or is_folder):
+
+def settled(entry: Entry, now: int) -> Entry:
+    """A second change within one tick of the file system's clock would leave the same time."""
+    is_safe = entry.digest is None or is_before(entry.changed, now)
+    return entry if is_safe else entry._replace(changed=0)
+
+
+class Survey:
+    """Takes one snapshot. `folder` is private, and out of the agent's reach.
+
+    `secure` gets each repository, on a thread, and has to give it the objects that can be borrowed.
+    `proceed` raises if the snapshot is no longer wanted.
+    """
+
+    def __init__(
+        self,
+        boundary: Boundary,
+        folder: Path,
+        secure: Callable[[Lender], None],
+        proceed: Callable[[], None],
+    ) -> None:
+        self.git = find_git(boundary)
+        self.lenders: list[Lender] = []
+        self._boundary = boundary
+        self._folder = folder
+        self._secure = secure
+        self._proceed = proceed
+        self._snapshot = Snapshot(Extent.of(boundary))
+        self._tracked: set[str] = set()
+        self._lender_at: dict[str, int] = {}
+        self._securing: list[Future[None]] = []
+
+    def take(self, copies: BinaryIO) -> Snapshot:
+        snapshot, workspace = self._snapshot, self._boundary.workspace
+        with closing(Tree(self._boundary.on_host(workspace))) as tree:
+            with ThreadPoolExecutor(1) as self._beside:
+                self._learn_from_above()
+                found = list(Walk(tree, snapshot.extent, self._tracked, self._learn))
+            for securing in self._securing:
+                securing.result()
+            self._proceed()
+            self._copy(tree, self._borrow(found), copies)
+        snapshot.absent = [*self._tracked.difference(snapshot.entries)]
+        return snapshot
+
+    def _borrow(self, found: list[Found]) -> list[Found]:
+        """Note every path, and return the files that git does not hold."""
+        entries, now, rest = self._snapshot.entries, self._snapshot.began, []
+        real = Tree(self._boundary.workspace) if self._boundary.isolated else None
+        lender_at = self._lender_at
+        for item in found:
+            path, status, seen = item
+            number, blob = lender_at.get(path.rpartition("/")[0]), None
+            if stat.S_ISDIR(status.st_mode):
+                if number is not None:
+                    lender_at.setdefault(path, number)
+                entries[path] = entry_of(status, seen)
                 continue
-            new = recorder.note(status)
-            data = recorder.keep(new, found)
-            if old is None or not _same(old, new, data, copies):
-                pairs.append((path, old, new))
-        unknown = tuple(closed)
-        return pairs + [(p, old, None) for p, old in unseen.items() if not p.startswith(unknown)]
+            # The index speaks of the real file. One that has not changed equals its copy.
+            original = real.status(path) if real else status
+            if number is not None and original and not (real and _differs(original, status)):
+                blob = self.lenders[number].blob_of(path, original)
+            if blob:
+                changed = status.st_ctime_ns if is_before(status.st_ctime_ns, now) else 0
+                size = status.st_size
+                entries[path] = Entry(status.st_mode, size, status.st_ino, changed, blob, number)
+            else:
+                rest.append(item)
+        if real:
+            real.close()
+        return rest
+
+    def _copy(self, tree: Tree, files: list[Found], copies: BinaryIO) -> None:
+        """If there is no room for all, ignored files and large ones are left out."""
+        now = self._snapshot.began
+        files.sort(key=lambda found: (found[2] is Seen.IGNORED, max(found[1].st_size, _SMALL)))
+        for path, status, seen in files:
+            self._proceed()
+            entry = entry_of(status, seen)
+            limit = MAX_IGNORED_FILE if entry.ignored else MAX_COPIED_FILE
+            if entry.size <= min(limit, MAX_COPIED_TOTAL - copies.tell()):
+                entry = add_copy(copies, entry, tree.content(path, status), "sha1")
+            self._snapshot.entries[path] = settled(entry, now)
+
+    def _learn_from_above(self) -> None:
+        """Take up the repository around the workspace, and its rules that reach down here."""
+        workspace = self._boundary.workspace
+        line = [workspace, *workspace.parents]
+        top = next((at for at, path in enumerate(line) if os.path.lexists(path / ".git")), 0)
+        if not top or Path("~").expanduser().resolve().is_relative_to(line[top]):
+            return
+        if not (repository := Repository.at(line[top], self._boundary)):
+            return
+        rules = self._excludes(repository)
+        for at in range(top, 0, -1):
+            rules = self._ignore_file(line[at]) + rules
+            files = tuple(IgnoreFile(os.fsencode(text), depth) for text, depth in rules)
+            if is_ignored(files, line[at - 1].parts, True):
+                return  # The caller chose to work here, so this is no part of that repository.
+        self._snapshot.extent.rules[""] = rules
+        lender = self._add_lender("", repository)
+        for folder in line[1 : top + 1]:
+            lender.heed_attributes(read_visible(self._boundary, folder / ".gitattributes"), folder)
+
+    def _learn(self, path: str, names: list[str]) -> None:
+        self._proceed()
+        if not self._boundary.isolated and _TELLING.isdisjoint(names):  # A copy has no .git.
+            return
+        extent, folder = self._snapshot.extent, self._boundary.workspace / path
+        rules = extent.rules.get(path, [])
+        if repository := Repository.at(folder, self._boundary):
+            self._add_lender(path, repository)
+            extent.tops.append(path)
+            rules = self._excludes(repository)
+        if attributes := read_visible(self._boundary, folder / ".gitattributes"):
+            for lender in self.lenders:
+                lender.heed_attributes(attributes, folder)
+        if rules := self._ignore_file(folder) + rules:
+            extent.rules[path] = rules
+
+    def _add_lender(self, path: str, repository: Repository) -> Lender:
+        number = self._lender_at[path] = len(self.lenders)
+        git = PrivateGit(self.git, self._folder / f"git-{number}")
+        self.lenders.append(lender := Lender(repository, git, self._boundary))
+        lender.list_files(self._tracked)
+        self._securing.append(self._beside.submit(self._secure, lender))
+        return lender
+
+    def _excludes(self, repository: Repository) -> list[tuple[str, int]]:
+        rules = read_visible(self._boundary, Path(repository.common, "info/exclude"))
+        return [(os.fsdecode(rules), len(Path(repository.top).parts))]
+
+    def _ignore_file(self, folder: Path) -> list[tuple[str, int]]:
+        rules = read_visible(self._boundary, folder / ".gitignore")
+        return [(os.fsdecode(rules), len(folder.parts))] if rules else []
 
 
-class _Recorder:
-    def __init__(self, copies: BinaryIO) -> None:
-        self._copies = copies
-        self._start = self._end = copies.tell()
-        self._hashed = 0
-        self._now = time.time_ns()
-
-    def note(self, status: os.stat_result) -> _File:
-        mode = stat.S_IFMT(status.st_mode)
-        if mode == stat.S_IFREG:
-            mode |= 0o755 if status.st_mode & stat.S_IXUSR else 0o644
-        changed = status.st_ctime_ns
-        # A second change within one tick of the file system's clock would leave the same stamp.
-        tick = 20_000_000 if changed % 10**9 else 2 * 10**9
-        settled = changed + tick < self._now
-        size = 0 if mode == stat.S_IFDIR else status.st_size
-        return _File(mode, size, (status.st_ino, changed) if settled else None)
-
-    def keep(self, file: _File, found: Found) -> bytes | None:
-        """Copy the bytes if a diff may need them, else hash them, as far as the limits allow."""
-        path, status, folder, _ = found
-        room = self._end - self._start + file.size <= MAX_COPIED_TOTAL
-        wanted = room and file.size <= MAX_DIFFED_FILE
-        hashable = file.size <= min(MAX_HASHED_FILE, MAX_HASHED_TOTAL - self._hashed)
-        data = _content(path.rpartition("/")[2], file, folder) if wanted or hashable else None
-        if data is None:
-            file.stamp = (status.st_ino, status.st_ctime_ns)  # There is nothing else to go by.
-            return None
-        file.size, file.binary = len(data), b"\0" in data
-        if wanted and not file.binary:
-            file.copy = self._end
-            self._end += self._copies.write(data)
-        else:
-            file.blob = blob_id(data)
-            self._hashed += file.size
-        return data
-
-
-def _content(name: str, file: _File, folder: int) -> bytes | None:
-    if file.mode != stat.S_IFLNK:
-        return read_file(name, file.size, folder)
-    try:
-        return os.fsencode(os.readlink(name, dir_fd=folder))
-    except OSError:
-        return None
-
-
-def _copy_of(file: _File, copies: BinaryIO) -> bytes | None:
-    if file.copy is None:
-        return None
-    copies.flush()
-    return os.pread(copies.fileno(), file.size, file.copy)
-
-
-def _same(old: _File, new: _File, data: bytes | None, copies: BinaryIO) -> bool:
-    if data is None or (old.mode, old.size) != (new.mode, new.size):
-        return False
-    if old.blob:
-        return old.blob == blob_id(data, old.repository.algorithm if old.repository else "sha1")
-    return _copy_of(old, copies) == data
-
-
-def _reasons_for_no_diff(pairs: list[_Pair]) -> dict[str, str]:
-    reasons, room = {}, MAX_DIFFED_TOTAL
-    for path, old, new in pairs:
-        files = [file for file in (old, new) if file]
-        size = sum(file.size for file in files)
-        if any(file.mode == stat.S_IFDIR for file in files):
-            reasons[path] = "this folder cannot be read, or lies too deep"
-        elif any(file.binary for file in files):
-            reasons[path] = "binary file"
-        elif any(file.size > MAX_DIFFED_FILE for file in files):
-            reasons[path] = f"the file is larger than {MAX_DIFFED_FILE:,} bytes"
-        elif size > room:
-            reasons[path] = f"the changed files are larger than {MAX_DIFFED_TOTAL:,} bytes in all"
-        else:
-            room -= size
-    return reasons
-
-
-def _read_blobs(files: list[_File], env: Mapping[str, str]) -> dict[str, bytes]:
-    wanted: defaultdict[Repository, dict[str, int]] = defaultdict(dict)
-    for file in files:
-        if file.repository and file.blob:
-            wanted[file.repository][file.blob] = file.size
-    blobs: dict[str, bytes] = {}
-    for repository, sizes in wanted.items():
-        blobs |= repository.read(sizes, env)
-    return blobs
-
-
-def _artifact(
-    pair: _Pair, reason: str | None, copies: BinaryIO, blobs: Mapping[str, bytes]
-) -> ArtifactRef:
-    path, old, new = pair
-    diff = header(path, old.mode if old else None, new.mode if new else None)
-    if reason is None:
-        before = blobs.get(old.blob or "", _copy_of(old, copies)) if old else None
-        after = _copy_of(new, copies) if new else None
-        if (old and before is None) or (new and after is None):
-            reason = "the content is not available"
-        elif before and b"\0" in before:
-            reason = "binary file"
-        elif old and new and stat.S_IFMT(old.mode) != stat.S_IFMT(new.mode):
-            # Git spells a file that became a link, or the reverse, as two changes.
-            diff = header(path, old.mode, None) + hunks(path, before, None)
-            diff += header(path, None, new.mode) + hunks(path, None, after)
-        else:
-            diff += hunks(path, before, after)
-    if reason:
-        sizes = " -> ".join(f"{file.size:,} bytes" if file else "none" for file in (old, new))
-        diff += f"No diff: {reason} ({sizes}).\n"
-    change = FileChange.MODIFIED if old and new else FileChange.ADDED if new else FileChange.DELETED
-    # A name that is not UTF-8 could not be written as JSON.
-    return ArtifactRef(os.fsencode(path).decode(errors="backslashreplace"), change, diff)
+def _differs(original: os.stat_result, copy: os.stat_result) -> bool:
+    return (original.st_size, original.st_mtime_ns) != (copy.st_size, copy.st_mtime_ns)

@@ -1,147 +1,150 @@
-"""Visit the workspace's files, apart from hidden and ignored ones and git's own."""
+"""Visit a workspace's paths, apart from hidden ones and those inside ignored folders."""
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from ..._sandbox.boundary import Access, Boundary
-from ..._sandbox.ignore import IgnoreFile, is_ignored
-from .files import read_visible
-from .repository import Repository, find_git
+from ..._sandbox.ignore import IgnoreFile, first_match, is_ignored
+from .files import FOLDER, Tree
 
 MAX_DEPTH = 200
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+STAGING = ".agent-runtime-restore-"
+"""The start of the name of the folder that an undo works in."""
 
-Found = tuple[str, os.stat_result, int, Repository | None]
-"""A path, its status, the open folder that it is in, and its repository."""
+Rules = tuple[IgnoreFile, ...]
+
+
+class Seen(Enum):
+    PLAIN = auto()
+    IGNORED = auto()
+    """By git's rules, or as git's own. Such a folder is not looked into."""
+    CLOSED = auto()
+    """A folder that cannot be read, or lies too deep."""
+
+
+Found = tuple[str, os.stat_result, Seen]
+
+
+@dataclass
+class Extent:
+    """Which paths count. It is settled before a run, so that the agent cannot change it."""
+
+    workspace: str
+    visible: dict[str, bool]
+    """By path below the workspace, which itself is the empty one. The nearest above decides."""
+    hidden_patterns: list[str]
+    rules: dict[str, list[tuple[str, int]]] = field(default_factory=dict)
+    """For a folder, its further ignore files and their depths, the nearest first."""
+    tops: list[str] = field(default_factory=list)
+    """The folders with a repository of their own, where the rules from above end."""
+
+    @classmethod
+    def of(cls, boundary: Boundary) -> Self:
+        top = boundary.workspace
+        # A copy has only what the task can change.
+        shown = {Access.WRITE} if boundary.isolated else {Access.WRITE, Access.READ}
+        visible = {
+            path.relative_to(top).as_posix(): access in shown
+            for path, access in boundary.rules
+            if top in path.parents
+        }
+        visible[""] = boundary.access(top) in shown
+        return cls(str(top), visible, list(boundary.hidden_patterns))
+
+    @cached_property
+    def ways(self) -> set[str]:
+        """A hidden folder is passed through where something below it is visible again."""
+        shown = (path for path, visible in self.visible.items() if visible)
+        return {parent.as_posix() for path in shown for parent in Path(path).parents}
+
+    def hides_by_pattern(self, path: str) -> bool:
+        full = f"{self.workspace}/{path}"
+        return bool(first_match(tuple(self.hidden_patterns), full, full.count("/")))
 
 
 @dataclass(frozen=True)
-class _Scope:
-    repository: Repository | None = None
-    rules: tuple[IgnoreFile, ...] = ()
+class Walk:
+    tree: Tree
+    extent: Extent
+    tracked: Container[str]
+    """Files that no rule leaves out, and the folders above them."""
+    learn: Callable[[str, list[str]], None] | None = None
+    """Gets each folder with its names before they are judged, and may add to the extent."""
 
-
-class Walker:
-    """The first walk learns the repositories and ignore rules, and later ones go by the same."""
-
-    def __init__(self, boundary: Boundary, private: Path) -> None:
-        self._boundary = boundary
-        self._private = private
-        self._git = find_git(boundary)
-        self._scopes: dict[str, _Scope] = {}
-        self._learning = True
-        self._repositories = 0
-        self._env: Mapping[str, str] = {}
-        top = boundary.workspace
-        self._visible = {
-            path.relative_to(top).as_posix(): access is not Access.NONE
-            for path, access in (*boundary.rules, (private.resolve(), Access.NONE))
-            if path.is_relative_to(top)
-        }
-        # A hidden folder is passed through where something below it is visible again.
-        self._ways = {
-            parent.as_posix()
-            for path, visible in self._visible.items()
-            for parent in Path(path).parents
-            if visible
-        }
-
-    def walk(self, env: Mapping[str, str]) -> Iterator[Found]:
-        """Yield each file and link, and each folder that cannot be looked into."""
-        self._env = env
-        top = self._boundary.workspace
-        if self._learning:
-            self._scopes[".."] = self._outer_scope()
-        try:
-            handle = os.open(top, _FOLDER)
-        except (FileNotFoundError, NotADirectoryError):
+    def __iter__(self) -> Iterator[Found]:
+        """Yield each file, link and folder, a folder before what it holds."""
+        status = self.tree.status("")
+        if status is None or not stat.S_ISDIR(status.st_mode):
             return
-        visible = self._boundary.access(top) is not Access.NONE
-        yield from self._folder(handle, "", top.parts, self._scopes[".."], visible, False)
-        self._learning = False
+        handle = self._open("", str(self.tree.root), None)
+        yield "", status, Seen.CLOSED if handle is None else Seen.PLAIN
+        if handle is not None:
+            steps = Path(self.extent.workspace).parts
+            yield from self._folder(handle, "", steps, (), self.extent.visible[""], False)
 
     def _folder(
         self,
         handle: int,
-        prefix: str,
+        folder: str,
         steps: tuple[str, ...],
-        scope: _Scope,
+        rules: Rules,
         visible: bool,
         ignored: bool,
     ) -> Iterator[Found]:
+        extent, tracked, prefix = self.extent, self.tracked, folder and f"{folder}/"
         try:
             names = os.listdir(handle)
-            if self._learning and visible and {".git", ".gitignore", ".gitattributes"} & {*names}:
-                self._scopes[prefix] = self._learn(Path(*steps), scope)
-            outer, scope = scope, self._scopes.get(prefix, scope)
-            repository, rules = scope.repository, scope.rules
-            ignored = ignored and repository is outer.repository
-            tracked = repository.tracked if repository else ()
+            if self.learn and visible:
+                self.learn(folder, names)
+            if folder in extent.tops:
+                rules, ignored = (), False
+            own = (IgnoreFile(os.fsencode(text), at) for text, at in extent.rules.get(folder, ()))
+            rules = (*own, *rules)
             for name in names:
                 path = prefix + name
-                shown = self._visible.get(path, visible)
-                if name == ".git" or not (shown or path in self._ways):
+                shown, is_tracked = extent.visible.get(path, visible), path in tracked
+                if not (shown or path in extent.ways):
                     continue
-                if ignored and path not in tracked:
+                if not is_tracked and (ignored or name.startswith(STAGING)):
                     continue
+                if extent.hidden_patterns and shown and extent.hides_by_pattern(path):
+                    shown = path in extent.visible
                 try:
                     status = os.lstat(name, dir_fd=handle)
                 except FileNotFoundError:
                     continue
-                if stat.S_ISDIR(status.st_mode):
-                    left_out = ignored or is_ignored(rules, (*steps, name), True)
-                    if left_out and path not in tracked:
+                kind = stat.S_IFMT(status.st_mode)
+                if kind == stat.S_IFDIR:
+                    below = (*steps, name)
+                    left_out = ignored or is_ignored(rules, below, True)
+                    if name == ".git" or (left_out and not is_tracked):
+                        yield from [(path, status, Seen.IGNORED)] if shown else ()
                         continue
-                    if (inner := _open_folder(name, handle, path.count("/"))) is not None:
-                        below = (*steps, name)
-                        yield from self._folder(inner, f"{path}/", below, scope, shown, left_out)
-                    elif shown:
-                        yield path, status, handle, repository
-                elif (
-                    shown
-                    and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode))
-                    and (
-                        not rules or path in tracked or not is_ignored(rules, (*steps, name), False)
-                    )
-                ):
-                    yield path, status, handle, repository
+                    inner = self._open(path, name, handle)
+                    if shown:
+                        yield path, status, Seen.CLOSED if inner is None else Seen.PLAIN
+                    if inner is not None:
+                        yield from self._folder(inner, path, below, rules, shown, left_out)
+                elif shown and kind in (stat.S_IFREG, stat.S_IFLNK):
+                    left_out = not is_tracked and is_ignored(rules, (*steps, name), False)
+                    yield path, status, Seen.IGNORED if left_out or name == ".git" else Seen.PLAIN
         finally:
             os.close(handle)
 
-    def _outer_scope(self) -> _Scope:
-        """Return the repository and rules that reach the workspace from the folders above it."""
-        workspace, scope = self._boundary.workspace, _Scope()
-        line = [workspace, *workspace.parents]
-        top = next((at for at, path in enumerate(line) if os.path.lexists(path / ".git")), 0)
-        for at in range(top, 0, -1):
-            scope = self._learn(line[at], scope)
-            if is_ignored(scope.rules, line[at - 1].parts, True):
-                # The caller chose to work here, so these rules cannot mean to leave all of it out.
-                return replace(scope, rules=())
-        return scope
-
-    def _learn(self, folder: Path, scope: _Scope) -> _Scope:
-        depth = len(folder.parts)
-        home = self._private / f"git-{self._repositories}"
-        if repository := Repository.at(folder, self._boundary, home):
-            self._repositories += 1
-            repository.load(self._git, folder, self._env)
-            scope = _Scope(repository, (IgnoreFile(repository.excludes, depth),))
-        if scope.repository:
-            attributes = read_visible(self._boundary, folder / ".gitattributes")
-            scope.repository.heed_attributes(attributes)
-        if rules := read_visible(self._boundary, folder / ".gitignore"):
-            scope = replace(scope, rules=(IgnoreFile(rules, depth), *scope.rules))
-        return scope
-
-
-def _open_folder(name: str, parent: int, depth: int) -> int | None:
-    if depth >= MAX_DEPTH or not os.access(name, os.R_OK | os.X_OK, dir_fd=parent):
-        return None
-    try:
-        return os.open(name, _FOLDER, dir_fd=parent)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    def _open(self, path: str, name: str, parent: int | None) -> int | None:
+        if path.count("/") < MAX_DEPTH:
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                if not os.access(name, os.R_OK | os.X_OK, dir_fd=parent) and (
+                    path in self.tracked or not path
+                ):
+                    self.tree.unlock(path, name, parent)
+                if os.access(name, os.R_OK | os.X_OK, dir_fd=parent):
+                    return os.open(name, FOLDER, dir_fd=parent)
         return None

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 
-from agent_runtime_kit import PermissionProfile
+from agent_runtime_kit import PermissionProfile, ToolKind
 from agent_runtime_kit.adapter import Boundary, CommandResult, Machine, Sandbox, Scratch
 
 
@@ -23,6 +23,13 @@ class _NoFolder(Scratch):
 
 
 class IdleMachine(Machine):
+    needs_mounts = False
+    checkpoint_delay = None
+
+    def may_write(self, kind: ToolKind) -> bool:
+        # Most tests run in their project's folder, and must not pay for a look at all of it.
+        return kind is ToolKind.EDIT
+
     def obstacle(self) -> None:
         return None
 
@@ -33,7 +40,8 @@ class IdleMachine(Machine):
         if permissions.hidden_paths or permissions.writable_paths or permissions.readable_paths:
             return _boundary.__wrapped__(permissions, workspace, None)
         status = workspace.stat()  # With the home, this is what a refusal depends on.
-        state = (os.environ.get("HOME"), status.st_ino, status.st_ctime_ns)
+        places = map(os.environ.get, ("HOME", "AGENT_RUNTIME_CHECKPOINTS"))
+        state = (*places, status.st_ino, status.st_ctime_ns)
         return _boundary(permissions, workspace, state)
 
     def scratch(self) -> AbstractAsyncContextManager[Scratch]:

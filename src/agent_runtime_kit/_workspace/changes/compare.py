@@ -1,0 +1,60 @@
+"""What differs between a snapshot and its folder now."""
+
+import os
+import time
+from contextlib import suppress
+from typing import BinaryIO
+
+from .contents import add_copy
+from .entries import Change, Entry, algorithm_of, blob_id
+from .files import Tree
+from .snapshot import MAX_COPIED_FILE, Snapshot, entry_of, settled
+from .walk import Seen, Walk
+
+MAX_HASHED_TOTAL = 2_000_000_000
+
+
+def compare(snapshot: Snapshot, tree: Tree) -> dict[str, Change]:
+    """Return the changes in order of path. It reads only the files whose change time moved."""
+    now, room = time.time_ns(), MAX_HASHED_TOTAL
+    unseen, changes, closed = dict(snapshot.entries), {}, []
+    tracked = {path for path, entry in unseen.items() if not entry.ignored}
+    tracked.update(snapshot.absent)
+    for path, status, seen in Walk(tree, snapshot.extent, tracked):
+        old = unseen.pop(path, None)
+        if old and old.is_untouched(status):
+            continue
+        new = entry_of(status, seen)
+        if seen is Seen.CLOSED or (old and old.is_folder and not old.is_held and new.is_held):
+            closed.append(path and f"{path}/")
+        if not new.is_folder and new.size <= min(MAX_COPIED_FILE, room):
+            room -= new.size
+            new = settled(new._replace(digest=digest_of(tree, path, status, old)), now)
+        if not (old and _same(old, new)):
+            changes[path] = Change(old, new)
+    changes |= {path: Change(old, None) for path, old in unseen.items()}
+    # Of what lies in a folder that was closed at either time, nothing is known.
+    unknown = tuple(closed)
+    return {
+        path: changes[path] for path in sorted(changes) if not (path and path.startswith(unknown))
+    }
+
+
+def digest_of(tree: Tree, path: str, status: os.stat_result, like: Entry | None) -> str | None:
+    with suppress(OSError):
+        return blob_id(tree.content(path, status), status.st_size, algorithm_of(like))
+    return None
+
+
+def with_copy(tree: Tree, path: str, entry: Entry, copies: BinaryIO) -> Entry:
+    """Return the entry with a copy of its bytes, if the file is still as it says."""
+    status = tree.status(path)
+    if status is None or (status.st_mode, status.st_size) != entry[:2]:
+        return entry
+    return add_copy(copies, entry, tree.content(path, status), algorithm_of(entry))
+
+
+def _same(old: Entry, new: Entry) -> bool:
+    if old.is_folder and new.is_folder:
+        return old.ignored or old.mode == new.mode
+    return old.digest is not None and (old.mode, old.digest) == (new.mode, new.digest)

@@ -1,0 +1,89 @@
+"""Carries out an undo or an apply: finds the conflicts, stages everything, and commits it."""
+
+import os
+import time
+from contextlib import ExitStack
+from enum import Enum, auto
+from pathlib import Path
+
+from ..._values.errors import WorkspaceConflictError
+from ..._values.result import Restored
+from ..changes.artifacts import printable
+from ..changes.entries import Change
+from . import records, store
+from .edits import Edits, commit
+from .file_plan import FilePlan
+from .git_plan import GitPlan
+from .records import About, End
+
+
+class Direction(Enum):
+    BACK = auto()
+    FORWARD = auto()
+
+
+def restore(folder: Path, about: About, direction: Direction, force: bool) -> Restored:
+    workspace, end = Path(about.workspace), End.read(folder)
+    if workspace.resolve() != workspace:
+        raise OSError(f"{workspace} has become a link")
+    workspace.mkdir(exist_ok=True)
+    replaced = folder / "replaced" / str(time.time_ns())
+    saved: list[Path | None] = []
+    all_edits: dict[Path, Edits] = {}
+
+    def edits_in(root: Path) -> Edits:
+        if root not in all_edits:
+            edits = all_edits[root] = Edits(root)
+            inner = os.path.relpath(root, workspace).replace("..", "up")
+            held.callback(lambda: saved.append(edits.finish(replaced / inner)))
+        return all_edits[root]
+
+    with ExitStack() as held:
+        if os.access(workspace, os.R_OK):  # Two attempts may be applied at once.
+            held.enter_context(store.locked(workspace, patience=None))
+        changes = _changes(end, workspace, about, direction)
+        files = FilePlan(edits_in(workspace), changes, set(end.disputed), (end.began, end.ended))
+        gits = _git_plans(folder, about, end)
+        conflicts = [*files.conflicts, *(name for git in gits for name in git.conflicts)]
+        if conflicts and not force:
+            raise WorkspaceConflictError([printable(name) for name in conflicts])
+        if direction is Direction.FORWARD and files.impossible and not force:
+            raise OSError(f"the run left {printable(files.impossible[0])} unreadable")
+        files.stage(records.contents(folder, about, end))
+        for git in gits:
+            git.stage(edits_in)
+        commit(all_edits.values())
+        for git in gits:
+            git.log_moves()
+    places = [place for place in saved if place]
+    unsaved = (place for place in places if not place.is_relative_to(replaced))
+    return Restored(
+        files=tuple(map(printable, files.files)),
+        refs=tuple(printable(name) for git in gits for name in git.refs),
+        not_restored=tuple(map(printable, sorted({*files.impossible, *end.moved}))),
+        replaced=next(unsaved, replaced) if places else None,
+    )
+
+
+def _changes(end: End, workspace: Path, about: About, direction: Direction) -> dict[str, Change]:
+    spared = {git.repository.common for git in end.repositories if git.spare}
+    left = {*end.moved, *(os.path.relpath(common, workspace) for common in spared)}
+    changes = {}
+    for path, (old, new) in end.changes.items():
+        if about.isolated and new and not new.is_folder:
+            new = new._replace(mode=new.mode & ~0o7000)  # No agent makes a setuid program.
+        if about.isolated and new and new.ignored and new.is_folder:
+            new = None
+        if path not in left:
+            changes[path] = Change(new, old) if direction is Direction.BACK else Change(old, new)
+    return changes
+
+
+def _git_plans(folder: Path, about: About, end: End) -> list[GitPlan]:
+    spared = {Path(git.repository.common) for git in end.repositories if git.spare}
+    return [
+        GitPlan(git, records.private_git(folder, about, number), Path(about.workspace), folder)
+        for number, git in enumerate(end.repositories)
+        # A submodule's git folder comes back with the one around it.
+        if (git.state or git.index) and spared.isdisjoint(Path(git.repository.common).parents)
+    ]
