@@ -15,8 +15,10 @@ if TYPE_CHECKING:
         AgentRunError,
         AgentRuntimeError,
         AgentRuntimeUnavailableError,
+        CheckpointError,
         RuntimeNotRegisteredError,
         UnsupportedTaskInputError,
+        WorkspaceConflictError,
     )
     from ._values.events import (
         AgentEvent,
@@ -52,11 +54,14 @@ if TYPE_CHECKING:
         ErrorKind,
         FileChange,
         FinishReason,
+        Restored,
         ToolCallAudit,
         ToolStatus,
     )
     from ._values.task import AgentTask
     from ._values.usage import ModelPrice, SharedBudget, Usage
+    from ._workspace.checkpoints.checkpoint import Checkpoint
+    from ._workspace.checkpoints.records import CheckpointState
     from .adapters.fake import FakeAgentRuntime
     from .sinks.journal import JournalSink, read_journal
     from .sinks.otel import OpenTelemetrySink
@@ -71,7 +76,8 @@ else:
             "._registry": "RuntimeRegistry create_default_registry get_runtime",
             "._values.availability": "AgentCapabilities AvailabilityReason RuntimeAvailability",
             "._values.errors": "AgentRunError AgentRuntimeError AgentRuntimeUnavailableError "
-            "RuntimeNotRegisteredError UnsupportedTaskInputError",
+            "CheckpointError RuntimeNotRegisteredError UnsupportedTaskInputError "
+            "WorkspaceConflictError",
             "._values.events": "AgentEvent Compacted EventSink OutputDelta ReasoningDelta Retrying "
             "SessionOpened TaskCompleted TaskFailed TaskStarted "
             "ToolCompleted ToolRequested UsageUpdated VendorTurn "
@@ -82,9 +88,11 @@ else:
             "._values.permissions": "FilesystemAccess PermissionMode PermissionProfile ToolCall "
             "ToolKind",
             "._values.result": "AgentResult ArtifactRef ErrorKind FileChange FinishReason "
-            "ToolCallAudit ToolStatus",
+            "Restored ToolCallAudit ToolStatus",
             "._values.task": "AgentTask",
             "._values.usage": "ModelPrice SharedBudget Usage",
+            "._workspace.checkpoints.checkpoint": "Checkpoint",
+            "._workspace.checkpoints.records": "CheckpointState",
             ".adapters.fake": "FakeAgentRuntime",
             ".sinks.journal": "JournalSink read_journal",
             ".sinks.otel": "OpenTelemetrySink",
@@ -104,6 +112,9 @@ __all__ = [
     "AgentTask",
     "ArtifactRef",
     "AvailabilityReason",
+    "Checkpoint",
+    "CheckpointError",
+    "CheckpointState",
     "Compacted",
     "ErrorKind",
     "EventSink",
@@ -120,6 +131,7 @@ __all__ = [
     "PermissionMode",
     "PermissionProfile",
     "ReasoningDelta",
+    "Restored",
     "Retrying",
     "RuntimeAvailability",
     "RuntimeNotRegisteredError",
@@ -141,6 +153,7 @@ __all__ = [
     "UsageUpdated",
     "VendorTurn",
     "Verified",
+    "WorkspaceConflictError",
     "create_default_registry",
     "event_from_json",
     "get_runtime",

@@ -6,6 +6,7 @@ from pydantic_core import to_json
 
 from .._schema import InvalidAnswer, OutputContract
 from .._values.ending import Ending, failure
+from .._values.permissions import ToolKind
 from .._values.result import ErrorKind, FinishReason
 from .._values.task import Verifier
 from .run_state import RunState
@@ -36,6 +37,7 @@ def _parsed(contract: OutputContract, text: str) -> Ending:
 
 
 async def _run_command(command: str, run: RunState, toolbox: Toolbox, answer: Ending) -> str | None:
+    await run.aftermath.before_tool(ToolKind.SHELL)
     silence = run.task.stall_timeout
     result = await toolbox.shell(command, silence=silence)
     run.ledger.add_check(command, result.exit_code == 0, result.output)

@@ -16,6 +16,7 @@ from .._values.updates import VendorError
 from .model_calls import ModelCalls
 from .processes.sessions import SessionLock
 from .run_state import RunState
+from .stopping import Ended
 from .tools.calls import OpenCall, OpenCalls, Stage
 from .tools.gate import Gate, sprung_tripwires
 from .tools.toolbox import Toolbox
@@ -146,12 +147,20 @@ class RunHost:
     async def _verdict(self, opened: OpenCall) -> str | None:
         stop = self._run.stop
         if opened.verdict is None and not stop.ending:
-            opened.await_verdict(self._start(self._gate.judge(opened.call)))
+            opened.await_verdict(self._start(self._judge(opened.call)))
         refusal = await _outcome(opened.verdict) if opened.verdict else None
         if refusal and not stop.ending:
             self._close(opened, ToolStatus.DENIED, refusal)
         # A verdict that broke or was cancelled must not pass for a yes.
         return _STOPPED if await stop.holds_back() or opened.stage is Stage.UNDECIDED else refusal
+
+    async def _judge(self, call: ToolCall) -> str | None:
+        try:
+            await self._run.aftermath.before_tool(call.kind)
+        except Ended as ended:
+            self._run.stop.request(ended.ending)
+            return _STOPPED
+        return await self._gate.judge(call)
 
     def _end_vendor_call(self, opened: OpenCall, output: str, is_error: bool) -> None:
         call, stop = opened.call, self._run.stop

@@ -10,6 +10,7 @@ from .accounting.ledger import Ledger
 from .accounting.loops import LoopGuard
 from .accounting.meter import Meter
 from .admission.admit import Admitted
+from .aftermath import Aftermath
 from .bridge.caller import Caller
 from .options import Settings
 from .stopping import Stop
@@ -27,6 +28,7 @@ class RunState:
     answered: set[str]
     watchdog: Watchdog
     stop: Stop
+    aftermath: Aftermath
 
     @property
     def task(self) -> AgentTask[Any]:

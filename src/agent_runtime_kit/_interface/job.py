@@ -58,7 +58,7 @@ class Job:
     compact_at: int | None = None
     """Compact the history once it has about this many tokens. By default, near the window."""
     runs_commands: bool = True
-    """The lists permit a shell, or there is a `verify_command`. Without, no sandbox is needed."""
+    """There is a shell, a `verify_command` or an isolated copy. Without, no sandbox is needed."""
 
     @property
     def workspace(self) -> Path:

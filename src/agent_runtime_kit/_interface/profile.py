@@ -13,6 +13,7 @@ CORE_FIELDS = frozenset(
     {
         *("goal", "task_id", "metadata", "project_instructions", "event_sink", "track_changes"),
         *("verify", "verify_command", "max_repairs", "timeout", "stall_timeout", "max_repeats"),
+        "checkpoint",
     }
 )
 # These need the adapter's help, so it must claim them.
@@ -30,7 +31,7 @@ ADAPTER_FIELDS = frozenset(
 class AdapterProfile:
     kind: str
     fields: frozenset[str]
-    """The claimed `ADAPTER_FIELDS`, and perhaps `compact_at`. A task that sets another is refused.
+    """The claimed `ADAPTER_FIELDS`, perhaps with `compact_at` and `isolated`. Others are refused.
 
     An adapter that does not claim `permissions` still has to keep the default profile.
     """

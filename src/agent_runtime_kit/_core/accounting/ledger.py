@@ -18,7 +18,6 @@ from ..._values.permissions import ToolCall
 from ..._values.result import (
     RETRYABLE,
     AgentResult,
-    ArtifactRef,
     ErrorKind,
     ToolCallAudit,
     ToolStatus,
@@ -176,7 +175,7 @@ class Ledger:
             )
             self._emit(events.ToolCompleted, audit=audit)
 
-    def result(self, ending: Ending, artifacts: Sequence[ArtifactRef] = ()) -> AgentResult[Any]:
+    def result(self, ending: Ending) -> AgentResult[Any]:
         return AgentResult(
             output=ending.output,
             finish_reason=ending.reason,
@@ -188,7 +187,6 @@ class Ledger:
             has_parsed_output=ending.parsed is not None,
             usage=self.usage or Usage(),
             tool_calls=tuple(self._audits.values()),
-            artifacts=tuple(artifacts),
             task_id=self._task.task_id,
             session_id=self._session_id,
             model=self.model,
@@ -197,14 +195,14 @@ class Ledger:
             metadata=self._metadata,
         )
 
-    def close(self, ending: Ending, artifacts: Sequence[ArtifactRef] = ()) -> AgentResult[Any]:
+    def close(self, ending: Ending) -> AgentResult[Any]:
         """Return the result, and take no further update. `announce` sends the last event."""
         self.start()
         self.end_text()
         for call_id in list(self._open_calls):
             self.close_call(call_id, ToolStatus.INTERRUPTED, "")
         self._ended = True
-        return self.result(ending, artifacts)
+        return self.result(ending)
 
     def announce(self, redacted: AgentResult[Any]) -> None:
         event = events.TaskCompleted if redacted.is_success else events.TaskFailed

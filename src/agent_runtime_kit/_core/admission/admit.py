@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ..._interface.machine import Machine
@@ -34,10 +35,13 @@ class Admission:
         self._settings = settings
         self._machine = machine
 
-    def admit(self, task: AgentTask[Any]) -> Admitted:
-        """Raise the first refusal, or why the runtime is unavailable."""
+    def admit(self, task: AgentTask[Any], copy: Path | None = None) -> Admitted:
+        """Raise the first refusal, or why the runtime is unavailable.
+
+        `copy` is where an isolated task will work.
+        """
         login = self._login()
-        mapped = self._map(task, login)
+        mapped = self._map(task, login, copy)
         if isinstance(mapped, list) and mapped:
             raise mapped[0]
         state = self._diagnose(login)
@@ -92,8 +96,10 @@ class Admission:
         except LoginProblem as problem:
             return UnreadableLogin(source=None, fix=str(problem))
 
-    def _map(self, task: AgentTask[Any], login: Login) -> Mapped | list[UnsupportedTaskInputError]:
-        return map_task(task, self._adapter, self._settings, login, self._machine)
+    def _map(
+        self, task: AgentTask[Any], login: Login, copy: Path | None = None
+    ) -> Mapped | list[UnsupportedTaskInputError]:
+        return map_task(task, self._adapter, self._settings, login, self._machine, copy)
 
     def _diagnose(self, login: Login) -> RuntimeAvailability:
         return diagnose(self._profile, self._version, login, self._machine)

@@ -43,7 +43,12 @@ class Mapped:
 
 
 def map_task(
-    task: AgentTask[Any], adapter: Adapter[Any], settings: Settings, login: Login, machine: Machine
+    task: AgentTask[Any],
+    adapter: Adapter[Any],
+    settings: Settings,
+    login: Login,
+    machine: Machine,
+    copy: Path | None,
 ) -> Mapped | list[UnsupportedTaskInputError]:
     profile = adapter.profile
     refusals = [problem.for_runtime(profile.kind) for problem in _conflicts(task, profile)]
@@ -68,6 +73,8 @@ def map_task(
     private = (*login.private_paths, *([login.data_dir] if login.data_dir else []))
     boundary = attempt(task_boundary, task, private, machine)
     prompt = boundary and attempt(first_prompt, task, boundary)
+    if boundary and task.isolated:
+        boundary = attempt(machine.isolate, boundary, copy)
     if not (lists and boundary) or isinstance(login, UnreadableLogin):
         return refusals
 
@@ -96,7 +103,9 @@ def map_task(
         fork_session=task.fork_session,
         environment=command_environment(task, boundary),
         compact_at=task.compact_at,
-        runs_commands=lists.permits(SHELL_TOOL.name, ToolKind.SHELL) or bool(task.verify_command),
+        runs_commands=lists.permits(SHELL_TOOL.name, ToolKind.SHELL)
+        or bool(task.verify_command)
+        or boundary.isolated,
     )
     plan = attempt(adapter.plan, job)
     if refusals or not (plan and prompt):

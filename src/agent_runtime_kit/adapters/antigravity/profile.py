@@ -35,7 +35,7 @@ NO_MINIMAL_LEVEL = re.compile(r"(.*/)?gemini-3\.([78]-flash|1-pro)(-preview.*|-\
 
 PROFILE = AdapterProfile(
     kind=KIND,
-    fields=ADAPTER_FIELDS,
+    fields=ADAPTER_FIELDS | {"isolated"},
     package="google-antigravity",
     versions=">=0.1.22,<0.2",
     provider="google",

@@ -20,7 +20,7 @@ MAX_SCHEMA_BYTES = 130_000
 
 PROFILE = AdapterProfile(
     kind=KIND,
-    fields=ADAPTER_FIELDS,
+    fields=ADAPTER_FIELDS | {"isolated"},
     package="claude-agent-sdk",
     versions=">=0.2.205,<0.3",
     provider="anthropic",

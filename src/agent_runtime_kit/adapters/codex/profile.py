@@ -7,7 +7,7 @@ KIND = AgentRuntimeKind.CODEX_AGENT_SDK
 
 PROFILE = AdapterProfile(
     kind=KIND,
-    fields=ADAPTER_FIELDS,
+    fields=ADAPTER_FIELDS | {"isolated"},
     package="openai-codex",
     versions=">=0.173.0,<0.174",
     provider="openai",

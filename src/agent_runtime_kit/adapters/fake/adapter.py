@@ -18,6 +18,7 @@ from agent_runtime_kit.adapter import (
     Adapter,
     AdapterProfile,
     Answer,
+    Boundary,
     Compaction,
     Host,
     Job,
@@ -42,7 +43,7 @@ from .playhead import Playhead
 
 _PROFILE = AdapterProfile(
     kind=AgentRuntimeKind.FAKE.value,
-    fields=ADAPTER_FIELDS | {"compact_at"},
+    fields=ADAPTER_FIELDS | {"compact_at", "isolated"},
     steering=True,
     subagents=True,
     reports_cost=True,
@@ -234,7 +235,9 @@ class _Conversation:
             return await self._delegate(step, call, host)
         try:
             output, failed = (
-                await in_thread(_edit, call.paths[0], step) if call.paths else "",
+                await in_thread(_edit, self._job.boundary, call.paths[0], step)
+                if call.paths
+                else "",
                 False,
             )
         except (OSError, ValueError) as error:
@@ -277,12 +280,13 @@ class _Conversation:
                 assert_never(step)
 
 
-def _edit(path: Path, step: steps.ToolStep) -> str:
+def _edit(boundary: Boundary, named: Path, step: steps.ToolStep) -> str:
+    path = boundary.on_host(boundary.resolve(named) or named)
     if isinstance(step, steps.Write):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(step.content.encode())
     elif isinstance(step, steps.Edit):
         if step.old.encode() not in (content := path.read_bytes()):
-            raise ValueError(f"{path} does not hold the text to replace.")
+            raise ValueError(f"{named} does not hold the text to replace.")
         path.write_bytes(content.replace(step.old.encode(), step.new.encode(), 1))
-    return f"Wrote {path}."
+    return f"Wrote {named}."

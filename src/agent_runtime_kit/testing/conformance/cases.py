@@ -54,6 +54,7 @@ class Cases:
             if name.startswith(("XDG_", "GIT_")) or name.lower().endswith("_proxy"):
                 monkeypatch.delenv(name)
         monkeypatch.setenv("HOME", str(rig.home))
+        monkeypatch.setenv("AGENT_RUNTIME_CHECKPOINTS", str(rig.root / "checkpoints"))
         monkeypatch.setenv("TMPDIR", str(rig.temp))
         monkeypatch.setattr(tempfile, "tempdir", None)
         elsewhere = rig.capabilities.supports("working_directory")

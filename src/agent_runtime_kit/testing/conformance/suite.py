@@ -19,6 +19,7 @@ from .sessions import Sessions
 from .sizes import Sizes
 from .stopping import Stopping
 from .subagents import Subagents
+from .undo import Undo
 from .view import View
 from .warm import Warm
 from .work import Work
@@ -27,6 +28,7 @@ from .work import Work
 class Conformance(
     Subagents,
     Compaction,
+    Undo,
     Changes,
     Warm,
     Sizes,
