@@ -20,6 +20,9 @@ class ToolLists:
     """Kinds that the profile itself rules out, each with the reason."""
     commands: CommandRules = field(default_factory=CommandRules)
     """The gate applies these to each shell call, so it must be asked about every one."""
+    unreadable: tuple[str, ...] = ()
+    unwritable: tuple[str, ...] = ()
+    """A project's patterns for file tools. The boundary covers what they matched at the start."""
 
     @classmethod
     def of(
@@ -70,7 +73,7 @@ class ToolLists:
         else:
             entries = {name, str(kind)}
         if entries & self.denied:
-            return "disallowed_tools names it"
+            return "disallowed_tools or a rule of the project names it"
         if self.allowed is not None and not entries & self.allowed:
             return "allowed_tools does not name it"
         return self.closed_kinds.get(kind)

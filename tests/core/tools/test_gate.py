@@ -132,3 +132,45 @@ def test_allowed_hosts_is_refused_where_the_shell_is_not_in_the_kits_sandbox():
     with pytest.raises(UnsupportedTaskInputError, match="allowed_hosts needs the kit's sandbox"):
         AdapterRuntime(adapter).run_sync(task)
     assert FakeAgentRuntime(like="claude").run_sync(task).is_success
+
+
+RULED = PermissionProfile(disallowed_commands=["git push"])
+
+
+def test_a_command_that_runs_unasked_fails_a_run_with_rules():
+    async def work(host):
+        host.report(ToolStarted(ToolCall("1", "terminal", "shell", command="ls")))
+        host.report(ToolEnded("1", "a b"))
+
+    runtime = AdapterRuntime(Scripted(work))
+    assert runtime.run_sync(AgentTask("g")).is_success
+    result = runtime.run_sync(AgentTask("g", permissions=RULED))
+    assert "without passing the permission gate" in result.error
+
+
+def test_rules_are_refused_by_an_adapter_that_does_not_promise_to_ask():
+    adapter = Scripted(None)
+    adapter.profile = replace(adapter.profile, fields=ADAPTER_FIELDS - {"approve"})
+    with pytest.raises(UnsupportedTaskInputError, match="does not ask before it runs a command"):
+        AdapterRuntime(adapter).run_sync(AgentTask("g", permissions=RULED))
+
+
+def test_pieces_that_are_typed_at_once_are_joined_for_each_terminal():
+    pieces = [("a", "git pu"), ("b", "sh\n"), ("a", "sh\n"), ("a", "ll\n")]
+    asked = []
+
+    async def approve(call):
+        await asyncio.sleep(0.01)
+        asked.append((call.command, call.commands))
+        return True
+
+    async def work(host):
+        calls = (ToolCall("1", "stdin", "shell", command=text, typed_into=t) for t, text in pieces)
+        await asyncio.gather(*map(host.permit, calls))
+
+    AdapterRuntime(Scripted(work)).run_sync(AgentTask("g", permissions=RULED, approve=approve))
+    assert asked == [
+        ("git pu", (("git", "pu"),)),
+        ("sh\n", (("sh",),)),
+        ("git pull\n", (("git", "pull"),)),
+    ]

@@ -1,11 +1,9 @@
 """From a task to a plan, or to every refusal that needs no process."""
 
 import dataclasses
-import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ..._interface.job import Job, Limits, Plan, Prompt
@@ -16,7 +14,6 @@ from ..._interface.protocols import Adapter
 from ..._interface.tools import KIT_TOOLS, SHELL_TOOL
 from ..._sandbox.boundary import Boundary
 from ..._sandbox.environment import shell_environment
-from ..._sandbox.hosts import checked_hosts
 from ..._schema import OutputContract, contract_for
 from ..._shell.syntax import load_grammar
 from ..._values.errors import FieldError, UnsupportedTaskInputError
@@ -26,6 +23,7 @@ from ..._values.task import AgentTask
 from ..options import Settings
 from ..tools.functions import FunctionTool
 from .prompt import check_text, first_prompt
+from .surroundings import survey
 
 T = TypeVar("T")
 
@@ -40,6 +38,8 @@ class Mapped:
     prompt: Prompt
     functions: Mapping[str, FunctionTool]
     contract: OutputContract | None
+    preface: str
+    ignored_config: Mapping[str, str] | None
 
 
 def map_task(
@@ -71,12 +71,14 @@ def map_task(
         ToolLists.of, task.permissions, profile.tools, list(functions), servers, profile.subagents
     )
     private = (*login.private_paths, *([login.data_dir] if login.data_dir else []))
-    boundary = attempt(task_boundary, task, private, machine)
-    prompt = boundary and attempt(first_prompt, task, boundary)
+    around = attempt(survey, task, private, machine, profile.tools)
+    prompt = attempt(first_prompt, task)
+    boundary = around.boundary if around else None
     if boundary and task.isolated:
         boundary = attempt(machine.isolate, boundary, copy)
-    if not (lists and boundary) or isinstance(login, UnreadableLogin):
+    if not (lists and around and boundary) or isinstance(login, UnreadableLogin):
         return refusals
+    lists = around.tighten(lists)
 
     job = Job(
         login=login,
@@ -110,12 +112,29 @@ def map_task(
     plan = attempt(adapter.plan, job)
     if refusals or not (plan and prompt):
         return refusals
-    if lists.commands and not _asks_before_commands(plan, profile):
-        problem = "this runtime does not ask before it runs a command. Remove the command rules."
-        return [UnsupportedTaskInputError(profile.kind, "permissions", problem)]
+    if problem := _unkept(task, plan, profile):
+        return [problem.for_runtime(profile.kind)]
     if lists.commands or task.approve:
         load_grammar()  # Not later: the agent may be able to change the installed packages.
-    return Mapped(plan, prompt, functions, contract)
+    return Mapped(plan, prompt, functions, contract, around.preface, around.ignored_config)
+
+
+def _unkept(task: AgentTask[Any], plan: Plan, profile: AdapterProfile) -> FieldError | None:
+    """Return a refusal that depends on the tools that the model gets."""
+    lists, own = plan.job.lists, task.permissions
+    if lists.commands and not _asks_before_commands(plan, profile):
+        problem = "this runtime does not ask before it runs a command"
+        if own.allowed_commands or own.disallowed_commands:
+            return FieldError("permissions", f"{problem}. Remove the command rules.")
+        way_out = "Use another runtime, or set project_instructions=False."
+        return FieldError(
+            "project_instructions", f"{problem}, and the project denies some. {way_out}"
+        )
+    tools = {**profile.tools, **{tool.name: tool.kind for tool in KIT_TOOLS}}
+    readers = [(n, kind) for n, kind in tools.items() if kind in (ToolKind.READ, ToolKind.SHELL)]
+    if task.skills and not any(lists.permits(*reader) for reader in readers):
+        return FieldError("skills", "the tool lists leave no way to read one. Allow 'read'.")
+    return None
 
 
 def _asks_before_commands(plan: Plan, profile: AdapterProfile) -> bool:
@@ -168,16 +187,3 @@ def command_environment(task: AgentTask[Any], boundary: Boundary) -> dict[str, s
     return shell_environment(
         boundary.workspace, boundary.network, {**boundary.variables, **task.env}
     )
-
-
-def task_boundary(task: AgentTask[Any], private: tuple[Path, ...], machine: Machine) -> Boundary:
-    try:
-        folder = (task.working_directory or Path()).expanduser().absolute()
-        os.scandir(folder).close()
-    except (OSError, ValueError, RuntimeError) as error:
-        given = str(task.working_directory or ".")
-        raise FieldError(
-            "working_directory", f"{given!r} is no usable folder ({error}). Create it first."
-        ) from None
-    boundary = machine.boundary(task.permissions, folder, private)
-    return dataclasses.replace(boundary, allowed_hosts=checked_hosts(task.permissions))

@@ -5,13 +5,16 @@ It fails closed.
 
 import asyncio
 import logging
+import os
 from functools import partial
+from pathlib import Path
 
 from ..._concurrency.blocking import in_thread
 from ..._interface.lists import ToolLists
 from ..._sandbox.boundary import ROOT, Access, Boundary
 from ..._values.permissions import ToolCall, ToolKind
 from ..._values.task import Approver
+from ..._workspace.project.search import matches
 from ..bridge.caller import Caller
 from .command_lines import Checked, check_command, check_typing
 from .toolbox import Toolbox
@@ -85,6 +88,8 @@ class Gate:
         boundary = self._toolbox.boundary_for(call)
         for path in call.paths:
             access = boundary.access(path)
+            if self._is_ruled_out(call, boundary, path):
+                return f"Denied: a rule of the project closes {path} to this tool."
             if access is Access.NONE:
                 return f"Denied: {path} is hidden from this task."
             if call.kind is ToolKind.EDIT and access is not Access.WRITE:
@@ -92,6 +97,14 @@ class Gate:
             if call.kind is ToolKind.READ and (boundary.workspace / path).resolve() == ROOT:
                 return "Denied: / holds other processes' memory. Name a folder below it."
         return None
+
+    def _is_ruled_out(self, call: ToolCall, boundary: Boundary, path: Path) -> bool:
+        lists = self._lists
+        lines = lists.unreadable + (lists.unwritable if call.kind is ToolKind.EDIT else ())
+        if not lines:
+            return False
+        ways = (os.path.normpath(boundary.workspace / path), boundary.resolve(path))
+        return any(matches(lines, str(way)) for way in ways if way)
 
 
 def sprung_tripwires(boundary: Boundary) -> str | None:

@@ -1,0 +1,115 @@
+"""Reads a project's agent files, and notes those that have no effect."""
+
+import json
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..._sandbox.boundary import Access, Boundary
+from ..._sandbox.git import find_git_layout
+from ..._sandbox.view.disk import Disk
+from ..._sandbox.view.paths import upwards, within
+from ..._sandbox.view.repository import ignores
+
+MAX_FILE_BYTES = 500_000
+
+# What other programs read. `settings.json`, `CLAUDE.md`, `rules` and `skills` are looked into.
+_UNUSED = {
+    "hooks, commands and agents of a project are not loaded": (
+        *(".claude/agents", ".claude/commands", ".claude/hooks", ".claude/output-styles"),
+        *(".agents/rules", ".agents/workflows", ".agents/hooks.json", ".codex", ".gemini"),
+    ),
+    "only the task's mcp_servers are started": (".mcp.json",),
+    "it is not read. Import it from AGENTS.md with @": (
+        *("AGENTS.override.md", "CLAUDE.local.md", "GEMINI.md", ".cursorrules", ".cursor/rules"),
+        *(".github/copilot-instructions.md", ".windsurfrules", ".clinerules"),
+    ),
+    "it hides nothing. Use Read rules, or hidden_paths": (
+        *(".claudeignore", ".cursorignore", ".geminiignore", ".aiexclude"),
+    ),
+}
+
+
+class Unusable(Exception):
+    """A file is not used. The message says why."""
+
+
+class Project:
+    def __init__(self, boundary: Boundary, room: int) -> None:
+        self.workspace = str(boundary.workspace)
+        self.root = _root(boundary)
+        self.folders = [f for f in upwards(self.workspace) if within(f, self.root)][::-1]
+        """From the root down to the workspace."""
+        self.ignored: dict[str, str] = {}
+        """The reason for each file or rule, by its name."""
+        self.has_agent_files = False
+        self._room = room
+
+    def make_room(self, text: str) -> None:
+        """Count text for the model against the bytes that are left."""
+        if (size := len(text.encode()) + 2) > self._room:
+            raise Unusable("the goal and the other instructions leave no room for it")
+        self._room -= size
+
+    def find(self, *names: str) -> Iterator[str]:
+        """Yield the paths with these names in each of `folders`."""
+        for folder in self.folders:
+            for name in names:
+                if os.access(path := f"{folder}/{name}", os.F_OK, follow_symlinks=False):
+                    self.has_agent_files = True
+                    yield path
+
+    def name(self, path: str) -> str:
+        """Return a path as users know it: from the root, if it lies below."""
+        return printable(os.path.relpath(path, self.root) if within(path, self.root) else path)
+
+    def ignore(self, path: str, reason: object, part: str = "") -> None:
+        self.ignored[self.name(path) + (part and f": {printable(part)}")] = str(reason)
+
+    def note_unused_files(self) -> None:
+        for reason, names in _UNUSED.items():
+            for path in self.find(*names):
+                self.ignore(path, reason)
+
+    def resolve(self, path: str, boundary: Boundary | None) -> str:
+        """Follow a path's links, unless it is outside the repository or hidden by a boundary."""
+        if "\0" in path or not within(target := os.path.realpath(path), self.root):
+            raise Unusable("it leads out of the repository")
+        if boundary and boundary.access(target) is Access.NONE:
+            raise Unusable("it is hidden from the task")
+        return target
+
+    def read(self, file: str, *, quietly: bool = False) -> str:
+        """Return the text of a resolved path, with plain line ends."""
+        disk = Disk()
+        if (data := disk.read(file, MAX_FILE_BYTES + 1)) is None:
+            is_file = stat.S_ISREG(disk.mode(file))
+            raise Unusable("it cannot be read" if is_file else "it is missing, or is no file")
+        if len(data) > MAX_FILE_BYTES:
+            raise Unusable(f"it is over {MAX_FILE_BYTES:,} bytes")
+        text = data.decode(json.detect_encoding(data), errors="replace")
+        if "\0" in text:
+            raise Unusable("it is not text")
+        if not quietly and "\ufffd" in text and "\ufffd".encode() not in data:
+            self.ignore(file, "they are not UTF-8, and are replaced", "some characters")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def printable(text: str) -> str:
+    """A file's name may hold a line end, or bytes that are no UTF-8."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def is_around_home(folder: str) -> bool:
+    return within(os.path.realpath(os.path.expanduser("~")), folder)
+
+
+def _root(boundary: Boundary) -> str:
+    """Return the top of the repository that the workspace is a part of, or else the workspace."""
+    workspace = str(boundary.workspace)
+    top = next((f for f in upwards(workspace) if os.access(f"{f}/.git", os.F_OK)), workspace)
+    if top == workspace or is_around_home(top) or boundary.access(top) is Access.NONE:
+        return workspace
+    git = find_git_layout(Path(workspace))
+    return str(git.top) if git and git.folders and not ignores(git, workspace) else workspace
