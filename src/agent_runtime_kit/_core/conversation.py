@@ -69,11 +69,15 @@ class Conversation:
             lambda problem: stop.request(failure(ErrorKind.PROCESS, problem))
         )
         self._run.ledger.begin(session.model, session.permission_mode, session.dropped_options)
+        if (ignored := self._run.admitted.ignored_config) is not None:
+            self._run.ledger.add_metadata("ignored_config", ignored)
         if session.session_id:
             self._host.report(SessionKnown(session.session_id))
 
     async def _until_accepted(self) -> Ending:
         run, prompt, repairs = self._run, self._run.admitted.prompt, 0
+        if (preface := run.admitted.preface) and not self._model_calls:  # Else the gateway adds it.
+            prompt = dataclasses.replace(prompt, text=f"{preface}\n\n{prompt.text}")
         while True:
             text = await self._ask(prompt)
             if not text.strip() and run.admitted.contract is None:

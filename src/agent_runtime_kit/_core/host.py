@@ -167,7 +167,7 @@ class RunHost:
         ungated = opened.stage is not Stage.PERMITTED
         if not is_error:
             self._close(opened, ToolStatus.OK, output)
-            if ungated and (self._gate.needs_approval or self._gate.unlisted(call)):
+            if ungated and self._gate.must_be_asked(call):
                 message = f"The vendor ran {call.tool_name} without passing the permission gate."
                 stop.request(failure(ErrorKind.UNKNOWN, message))
         elif stop.ending:

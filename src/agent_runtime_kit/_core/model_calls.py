@@ -63,6 +63,10 @@ class ModelCalls:
 
     # What the gateway calls.
 
+    @property
+    def preface(self) -> str:
+        return self._run.admitted.preface
+
     async def unless_stopped(
         self, call: Callable[[], Awaitable[HttpResponse]]
     ) -> HttpResponse | None:

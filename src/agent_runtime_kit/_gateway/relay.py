@@ -18,6 +18,7 @@ from .._concurrency.tasks import TaskOwner, in_cancel_scope
 from .._values.result import TRANSIENT, ErrorKind
 from .._values.updates import Reasoning, Text, VendorError
 from .endpoint import Endpoint, HttpRequest, HttpResponse
+from .preface import with_preface
 from .retries import Retries
 from .wires import CallRequest, ModelReply, Reader, wire_for
 
@@ -29,6 +30,10 @@ _MENDING_ATTEMPTS = 5
 
 class RunLink(Protocol):
     """The run, as the gateway needs it."""
+
+    @property
+    def preface(self) -> str:
+        """User text that goes before the conversation, in each call of an agent."""
 
     async def unless_stopped(
         self, call: Callable[[], Awaitable[HttpResponse]]
@@ -110,6 +115,8 @@ class Relay:
         main = self._endpoint.is_main(request)
         if main and self._hooks.before_call and not await self._hooks.before_call():
             return NOT_NOW
+        if preface := self._run.preface:
+            request = with_preface(request, self._endpoint.wire, preface, main=main)
         response, reply = await self._with_retries(request, send, main)
         if reply.failure:
             self._let_vendor_handle(reply.failure, response, main)

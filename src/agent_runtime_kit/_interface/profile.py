@@ -13,7 +13,7 @@ CORE_FIELDS = frozenset(
     {
         *("goal", "task_id", "metadata", "project_instructions", "event_sink", "track_changes"),
         *("verify", "verify_command", "max_repairs", "timeout", "stall_timeout", "max_repeats"),
-        "checkpoint",
+        *("checkpoint", "skills"),
     }
 )
 # These need the adapter's help, so it must claim them.

@@ -107,7 +107,7 @@ def run(
         list[Path] | None, _flag("--image", "FILE", "Send an image. Repeatable.")
     ] = None,
     no_instructions: Annotated[
-        bool, _flag("--no-project-instructions", None, "Leave out AGENTS.md and CLAUDE.md.")
+        bool, _flag("--no-project-instructions", None, "Ignore the project's agent files.")
     ] = False,
     mode: Annotated[
         Mode,

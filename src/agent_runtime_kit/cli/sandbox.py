@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .._core.admission.mapping import command_environment, task_boundary
+from .._core.admission.mapping import command_environment
+from .._core.admission.surroundings import survey
 from .._interface.machine import Machine
 from .._sandbox.layout import SandboxError, find_bash
 from .._sandbox.proof import backend_for
@@ -34,7 +35,7 @@ def run_in_sandbox(task: AgentTask[Any], words: Sequence[str]) -> int:
 
 
 async def _run(task: AgentTask[Any], line: str) -> int:
-    boundary = task_boundary(task, (), Machine())
+    boundary = survey(task, (), Machine(), {}).boundary
     environment, backend = command_environment(task, boundary), partial(backend_for, boundary)
     argv = [find_bash(), "--noprofile", "--norc", "-c", line]
     async with (

@@ -13,7 +13,9 @@ from .functions import Functions
 from .gate import Gate
 from .leftovers import Leftovers
 from .packages import Packages
+from .project import Project
 from .results import Results
+from .rules import Rules
 from .servers import Servers
 from .sessions import Sessions
 from .sizes import Sizes
@@ -41,6 +43,8 @@ class Conformance(
     Functions,
     Answers,
     Budgets,
+    Project,
+    Rules,
     Gate,
     Environment,
     Packages,
