@@ -60,7 +60,17 @@ def test_an_allow_list_denies_and_names_what_it_allows(line):
         *("bash -c 'cd x; git push'", "sh -lc \"bash -c 'git push'\"", "eval 'git push'"),
         *("echo 'git push' | bash", "bash <<'E'\ngit push\nE", "trap 'git push' EXIT"),
         *("x=push; git $x", "git pu$(echo sh)", "g=curl; $g", "$GIT push", "$(which git) push"),
-        *("git {push,}", "git pu\\\nsh", "git push 'open", "rm -fr x", "rm -r x -f", "rm -rfv x"),
+        *(
+            "git {push,}",
+            "timeout -s KILL 5 env A=1 curl",
+            "for ((;;)); do curl; done",
+            "echo curl | sh",
+            "git pu\\\nsh",
+            "git push 'open",
+            "rm -fr x",
+            "rm -r x -f",
+            "rm -rfv x",
+        ),
         pytest.param("echo " + "x" * 500_000, id="long"),
     ],
 )
@@ -73,7 +83,18 @@ def test_a_deny_rule_denies(line):
     [
         *("git status", "git commit -m push", "git stash push", "git -C x log", "git pushed"),
         *("echo git push", "grep -r 'git push' .", "cat > f <<E\ngit push\nE", "which curl"),
-        *("rm x", "rm -f *.pyc $x", "$PYTHON -m pytest", "bash -c 'git log'", "echo $((i + 1))"),
+        *(
+            "rm x",
+            "rm -f *.pyc $x",
+            "$PYTHON -m pytest",
+            "bash -c 'git log'",
+            "npm run curl",
+            "uv run pip show curl",
+            "find . -name curl",
+            "bash x.sh && man curl",
+            "a $((i)); man curl",
+            "echo $((i + 1))",
+        ),
     ],
 )
 def test_a_deny_rule_leaves_other_work_alone(line):

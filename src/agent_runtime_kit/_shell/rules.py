@@ -12,26 +12,9 @@ from .._values.permissions import PermissionProfile
 from .commands import Command
 from .syntax import MAX_LINE, Unparsed
 from .words import Word
+from .wrappers import SEPARATORS, guessed, runs_text, with_wrapped
 
 Rule = tuple[str, ...]
-
-# These run a command that is among their arguments.
-_WRAPPERS = frozenset(
-    {
-        *("env", "sudo", "doas", "nice", "ionice", "nohup", "setsid", "stdbuf", "time", "timeout"),
-        *("xargs", "find", "flock", "chroot", "unshare", "taskset", "strace", "busybox"),
-        *("npx", "bunx", "uvx", "xvfb-run"),
-    }
-)
-_WRAPPING_SUBCOMMANDS = ("run", "exec", "dlx")
-_TOOL_RUNNERS = ("uv", "poetry", "pipenv", "pdm", "hatch", "conda", "npm", "pnpm", "yarn", "bundle")
-# These run text, which may be an argument or come from anywhere else in the line.
-_SHELLS = frozenset(
-    {"sh", "bash", "dash", "zsh", "ksh", "fish", "su", "watch", "parallel", "trap", "alias"}
-)
-_SEPARATORS = r"[;&|()`\n]"
-# How many words of a command are looked at, when any word may be its start.
-_WINDOW = 40
 
 
 @dataclass(frozen=True)
@@ -72,21 +55,28 @@ class CommandRules:
     def _broken_rules(self, line: str, commands: Sequence[Command] | Unparsed) -> Iterator[str]:
         if not (self.denied or self.denied_patterns):
             return
-        started = [] if isinstance(commands, Unparsed) else [*_with_wrapped(commands)]
-        texts = [line.strip()]
-        if isinstance(commands, Unparsed) or any(map(_runs_text, started)):
-            plain = re.sub(r"""\\\n|["'\\]""", "", line)
-            started += _from_each_word(_loose_words(plain))
-            texts += (part.strip() for part in re.split(_SEPARATORS, plain))
+        parsed = () if isinstance(commands, Unparsed) else commands
+        started = [wrapped for command in parsed for wrapped in with_wrapped(command)]
+        if isinstance(commands, Unparsed) or any(map(runs_text, started)):
+            # One word, such as `format`, is too common to be looked for everywhere.
+            anywhere = {Word(rule[0]).program for rule in self.denied if len(rule) > 1}
+            started += guessed(re.sub(r"""\\\n|["'\\]""", "", line), anywhere)
+        started = list(dict.fromkeys(started))
         for rule in self.denied:
             if any(_denies(rule, command) for command in started):
                 yield shlex.join(rule)
-        for command in started if self.denied_patterns else ():
-            arguments = [word.text for word in command[1:]]
-            texts += (" ".join([n, *arguments]) for n in {command[0].text, _program(command[0])})
+        texts = {
+            " ".join([name, *(word.text for word in command[1:])])
+            for command in (started if self.denied_patterns else ())
+            for name in (command[0].text, command[0].program)
+        }
+        if isinstance(commands, Unparsed):
+            texts.update(map(str.strip, re.split(SEPARATORS, line)))
         for pattern in self.denied_patterns:
             stars_only = re.sub(r"[?[]", r"[\g<0>]", pattern)
-            if any(fnmatchcase(text, stars_only) for text in texts):
+            # One with an operator or quotes, such as `curl * | sh`, is about the line as written.
+            whole = [line.strip()] if re.search(r"""[;&|<>()`"']""", pattern) else []
+            if any(fnmatchcase(text, stars_only) for text in (*whole, *texts)):
                 yield pattern
 
 
@@ -105,42 +95,10 @@ def leading_words(field: str, entry: str) -> Rule:
     return words
 
 
-def _program(name: Word) -> str:
-    return name.text.rpartition("/")[2]
-
-
-def _with_wrapped(commands: Sequence[Command]) -> Iterator[Command]:
-    for command in commands:
-        yield command
-        program, subcommand = _program(command[0]), [word.text for word in command[1:3]]
-        if program in _WRAPPERS or (
-            program in _TOOL_RUNNERS and set(subcommand).intersection(_WRAPPING_SUBCOMMANDS)
-        ):
-            yield from _from_each_word(command[1:])
-
-
-def _runs_text(command: Command) -> bool:
-    program, arguments = _program(command[0]), [word.text for word in command[1:]]
-    if program in ("source", "."):
-        return any(argument.startswith(("/dev/", "<(")) for argument in arguments)
-    return program in _SHELLS or (program == "env" and any(a[:2] == "-S" for a in arguments))
-
-
-def _from_each_word(words: Sequence[Word]) -> Iterator[Command]:
-    return (tuple(words[at : at + _WINDOW]) for at in range(len(words)))
-
-
-def _loose_words(text: str) -> list[Word]:
-    """Return all that looks like a word, for a line whose structure is not known."""
-    found = re.findall(r"[^\s;&|()<>`{},]+", text)
-    words = (re.sub(r"^\w+=", "", word) for word in found)
-    return [Word(word, word.partition("$")[0] if "$" in word else None) for word in words]
-
-
 def _denies(rule: Rule, command: Command) -> bool:
     """The program may have any path, and options may stand anywhere and in any order."""
     name, (program, *wanted) = command[0], rule
-    named = _program(name) == program.rpartition("/")[2]
+    named = name.program == program.rpartition("/")[2]
     if not named and (name.known is None or not wanted):
         return False
     # A computed name, as in `$GIT push`, counts only if the rest is spelled out.

@@ -48,6 +48,10 @@ class Word:
     known: str | None = None
     """If bash computes a part of the word, the text before that part."""
 
+    @property
+    def program(self) -> str:
+        return self.text.rpartition("/")[2]
+
     def could_be(self, text: str) -> bool:
         return text == self.text or (self.known is not None and text.startswith(self.known))
 

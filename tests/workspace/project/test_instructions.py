@@ -106,6 +106,13 @@ def test_deeper_files_are_named_and_a_new_one_is_seen(repo, told):
     assert named_in(told(root, permissions=profile)[0])[0] == "a/AGENTS.md"
 
 
+def test_long_rules_for_single_paths_are_named_with_their_paths(repo, told):
+    rule = "---\npaths:\n  - src/*.go\n---\n" + "x" * 15_000
+    text, ignored = told(repo({".claude/rules/a.md": rule, ".claude/rules/b.md": rule}))
+    assert (files_in(text), ignored) == ([".claude/rules/a.md"], {})
+    assert named_in(text) == [".claude/rules/b.md, for - src/*.go"]
+
+
 def test_the_model_is_told_when_the_search_was_cut_short(repo, told, monkeypatch):
     monkeypatch.setattr(instructions, "MAX_FOLDERS", 2)
     text, _ = told(repo({"a/AGENTS.md": "near", "a/b/AGENTS.md": "far"}))

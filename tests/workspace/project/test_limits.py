@@ -90,7 +90,7 @@ def test_file_tools_are_held_to_rules_that_the_sandbox_does_not_cover(repo, told
         ("git push *", "git push", "git pull"),
         ("python", "ls; python", "python x.py"),
         ("npm run deploy*", "env npm run deploy:prod", "npm run dev"),
-        ("git * main", "/usr/bin/git merge main", "git merge dev"),
+        ("git * main", "/usr/bin/git merge main", "git merge dev; echo main"),
         ("curl * | sh", "curl x | sh", "curl x"),
         ("rm -rf /:*", "rm -fr /", "rm -rf /tmp/x"),
     ],

@@ -14,6 +14,9 @@ from .search import literal, search
 MAX_FOLDERS = 10_000
 MAX_NAMED = 200
 MAX_IMPORT_DEPTH = 10
+MAX_RULE_FOLDERS = 200
+# Some projects have megabytes of rules for single paths, most of which no task needs.
+MAX_SCOPED_CHARACTERS = 20_000
 
 _NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 # Code and comments come first, so that an @ inside them is passed over.
@@ -24,10 +27,10 @@ _MENTION = re.compile(
 )
 # Unlike @alice or @types/node, such a mention was meant as an import.
 _LIKE_A_FILE = re.compile(r"[.~]*/.+|.+\.(md|mdc|txt|rst|json|ya?ml|toml)")
-_SCOPED = re.compile(r"---\n(?:(?!---\n).*\n)*?(paths|globs):")
+_SCOPE = re.compile(r"---\n(?:(?!---\n).*\n)*?(?:paths|globs):(.*(?:\n(?:[ \t]|- ).*)*)")
 _DEEPER = (
-    "These folders have instructions of their own. Before you work on files in one of them, read "
-    "its file. Paths start at the workspace."
+    "Each of these files has instructions for its own folder, or for the paths beside its name. "
+    "Read it before you work on such files. Its path starts at the workspace."
 )
 
 
@@ -38,6 +41,9 @@ class Instructions:
         self._blocks: list[str] = []
         self._added: dict[str, str] = {}
         """The text of each file, by its resolved path."""
+        self._scoped_room = MAX_SCOPED_CHARACTERS
+        self._named: dict[str, str] = {}
+        """A line for each file that the model is to read itself."""
 
     def gather(self) -> list[str]:
         found = list(self._project.find(*_NAMES))
@@ -52,9 +58,9 @@ class Instructions:
         for path in shadowed:
             if not self._adds_nothing(path):
                 self._project.ignore(path, "another file of this folder comes first")
-        return [*self._blocks, *self._deeper()]
+        return [*self._blocks, *self._list_of_more()]
 
-    def _add(self, path: str, depth: int = 0) -> bool:
+    def _add(self, path: str, depth: int = 0, *, is_rule: bool = False) -> bool:
         """Add a file and then its imports. Tell whether it has any text."""
         try:
             file = self._project.resolve(path, self._boundary)
@@ -64,7 +70,13 @@ class Instructions:
                 raise Unusable(f"it is more than {MAX_IMPORT_DEPTH} imports deep")
             if not (text := self._project.read(file).strip()):
                 return False
-            self._project.make_room(block := self._block(path, text))
+            scope = _SCOPE.match(text) if is_rule else None
+            if scope and len(text) > self._scoped_room:
+                paths = printable(" ".join(scope[1].split())[:500])
+                self._named[path] = f"- {self._from_workspace(path)}, for {paths}"
+                return True
+            self._scoped_room -= len(text) if scope else 0
+            self._project.make_room(block := self._block(path, text, scoped=bool(scope)))
         except Unusable as problem:
             self._project.ignore(path, problem)
             return False
@@ -74,12 +86,14 @@ class Instructions:
             self._add(imported, depth + 1)
         return True
 
-    def _block(self, path: str, text: str) -> str:
+    def _block(self, path: str, text: str, *, scoped: bool) -> str:
         name = json.dumps(self._from_workspace(path), ensure_ascii=False)
-        scope = ' applies="only to the paths in its front matter"' if _SCOPED.match(text) else ""
+        scope = ' applies="only to the paths in its front matter"' if scoped else ""
         return f"<project-instructions file={name}{scope}>\n{text}\n</project-instructions>"
 
     def _imports(self, path: str, text: str) -> Iterator[str]:
+        if "@" not in text:
+            return
         folders = (os.path.dirname(os.path.realpath(path)), os.path.dirname(path))
         for mention in dict.fromkeys(m["path"] for m in _MENTION.finditer(text) if m["path"]):
             name = mention.replace("\\ ", " ").partition("#")[0].rstrip(".,;:!?)*_")
@@ -96,6 +110,8 @@ class Instructions:
         try:
             if (real := self._project.resolve(folder, self._boundary)) in entered:
                 return
+            if len(entered) >= MAX_RULE_FOLDERS:
+                raise Unusable(f"the rules have more than {MAX_RULE_FOLDERS} folders")
             entered.add(real)
             names = sorted(os.listdir(real))
         except (Unusable, OSError) as problem:
@@ -105,7 +121,7 @@ class Instructions:
             if os.path.isdir(path := f"{folder}/{name}"):
                 self._add_rules(path, entered)
             elif name.endswith(".md"):
-                self._add(path)
+                self._add(path, is_rule=True)
             elif not name.startswith("."):
                 self._project.ignore(path, "a rule's name ends in .md")
 
@@ -116,29 +132,37 @@ class Instructions:
             return text in ("", "AGENTS.md", "@AGENTS.md", "@../AGENTS.md", *self._added.values())
         return False
 
-    def _deeper(self) -> list[str]:
-        workspace = self._project.workspace
-        if is_around_home(workspace):
-            return []
-        folders = search(workspace, ("AGENTS.md", "CLAUDE.md"), skipped=self._skipped())
-        files: dict[str, str] = {}
-        for path in chain.from_iterable(islice(folders, MAX_FOLDERS)):
-            folder = os.path.dirname(path).removesuffix("/.claude")
-            if folder != workspace and folder not in files and self._has_text(path):
-                files[folder] = path
-                if len(files) > MAX_NAMED:
-                    break
-        lines = sorted(f"- {self._from_workspace(path)}" for path in [*files.values()][:MAX_NAMED])
-        if next(folders, None) is not None or len(files) > MAX_NAMED:
+    def _list_of_more(self) -> list[str]:
+        is_complete = self._name_deeper_files()
+        lines = sorted(self._named.values())
+        if not is_complete:
             lines.append("- Further folders may have an AGENTS.md or a CLAUDE.md too.")
+        if not lines:
+            return []
         block = "\n".join(["<more-instructions>", _DEEPER, *lines, "</more-instructions>"])
         try:
-            self._project.make_room(block if lines else "")
+            self._project.make_room(block)
         except Unusable as problem:
-            for path in files.values():
+            for path in self._named:
                 self._project.ignore(path, problem)
             return []
-        return [block] if lines else []
+        return [block]
+
+    def _name_deeper_files(self) -> bool:
+        """Tell whether those are all."""
+        workspace = self._project.workspace
+        if is_around_home(workspace):
+            return True
+        listings = search(workspace, ("AGENTS.md", "CLAUDE.md"), skipped=self._skipped())
+        covered = {workspace}
+        for path in chain.from_iterable(islice(listings, MAX_FOLDERS)):
+            folder = os.path.dirname(path).removesuffix("/.claude")
+            if folder not in covered and self._has_text(path):
+                if len(covered) > MAX_NAMED:
+                    return False
+                covered.add(folder)
+                self._named[path] = f"- {self._from_workspace(path)}"
+        return next(listings, None) is None
 
     def _skipped(self) -> tuple[str, ...]:
         """Pass over dot folders, and the folders that the root's `.gitignore` names."""

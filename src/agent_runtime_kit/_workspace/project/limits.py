@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +14,6 @@ from ..._values.errors import FieldError
 from ..._values.permissions import PermissionProfile
 from .files import Project, Unusable
 from .paths import Pattern, existing, patterns, refusal
-from .search import matches
 from .settings import DenyRule, deny_rules
 
 _KINDS: Mapping[str, str] = {
@@ -47,7 +45,7 @@ class Limits:
 
     def hidden_paths(self, profile: PermissionProfile) -> list[Path]:
         for pattern in self.unreadable:
-            if matches((pattern.line,), self._project.workspace):
+            if pattern.covers(self._project.workspace):
                 raise refusal(pattern.rule, self._project, "hides the workspace")
         found = existing(self.unreadable, self._project, self._granted(profile))
         return [Path(path) for path in sorted(found) if not within(self._project.workspace, path)]
@@ -74,7 +72,7 @@ class Limits:
         elif rule.tool == "Read" or rule.tool in _EDITS:
             found = list(patterns(rule, self._project))
             root = self._project.root
-            if any(matches((p.line,), root) and not within(p.base, root) for p in found):
+            if any(p.base != root and p.covers(root) for p in found):
                 raise Unusable("it covers a folder around the repository")
             (self.unreadable if rule.tool == "Read" else self.unwritable).extend(found)
         else:
@@ -92,7 +90,7 @@ class Limits:
         """`git push:*` and `git push *` are leading words. Any other rule is a whole command."""
         rules, start = self.commands, re.sub(r"[: ]\*$", "", text)
         with suppress(FieldError):
-            if start != text and shlex.join(words := leading_words("", start)) == start:
+            if start != text and " ".join(words := leading_words("", start)) == start:
                 self.commands = replace(rules, denied=(*rules.denied, words))
                 return
         whole = (text,) if start == text else (start, f"{start} *")

@@ -32,6 +32,11 @@ class Pattern:
         """The pattern as a line of an ignore file in /."""
         return "/".join([literal(self.base.rstrip("/")), *self.steps])
 
+    def covers(self, path: str) -> bool:
+        if not within(path, self.base):
+            return False
+        return not self.steps or (path != self.base and matches((self.line,), path))
+
 
 def patterns(rule: DenyRule, project: Project) -> Iterator[Pattern]:
     """As in Claude Code, `//` starts an absolute path, and `/` one in the project's folder."""
@@ -69,7 +74,7 @@ def existing(wanted: Iterable[Pattern], project: Project, granted: Iterable[str]
     for pattern in wanted:
         if reason := _needed_by_commands(pattern, project):
             project.ignore(pattern.rule.file, reason, pattern.rule.text)
-        elif matches((pattern.line,), project.workspace):
+        elif pattern.covers(project.workspace):
             found.add(project.workspace)
         elif not pattern.steps:
             found.update(filter(os.path.exists, [pattern.base]))
@@ -95,7 +100,7 @@ def existing(wanted: Iterable[Pattern], project: Project, granted: Iterable[str]
                 found.update(filter(os.path.exists, [os.path.realpath(path)]))
                 mounts.update(takewhile(top.__ne__, upwards(path)))
                 if len(mounts) > MAX_MOUNTS:
-                    rule = next(p.rule for p in group if matches((p.line,), path))
+                    rule = next(p.rule for p in group if p.covers(path))
                     problem = f"makes the rules match more than {MAX_MOUNTS} files and folders"
                     raise refusal(rule, project, problem)
     return found

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from .files import Project, Unusable
 
-_RULE = re.compile(r"\s*([\w*-]+)(?:\((.*)\))?\s*", re.DOTALL)
+_RULE = re.compile(r"\s*([\w*-]+)(?:\(([^\0]{0,1000})\))?\s*")
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_COMMENT = r"//[^\n]*+|/\*(?:[^*]|\*(?!/))*+\*/"
+_COMMENT = r"//[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/|\Z)"
 _DENY_LIST = re.compile(rf'"deny"\s*:\s*\[((?:{_STRING}|{_COMMENT}|[\s,])*+)')
 
 
@@ -37,7 +37,7 @@ def deny_rules(project: Project) -> Iterator[DenyRule]:
             project.ignore(path, problem)
             continue
         for entry in entries:
-            if isinstance(entry, str) and "\0" not in entry and (rule := _RULE.fullmatch(entry)):
+            if isinstance(entry, str) and (rule := _RULE.fullmatch(entry)):
                 yield DenyRule(path, entry, rule[1], rule[2] and rule[2].strip())
             else:
                 project.ignore(path, "a rule is written Tool or Tool(...)", str(entry)[:200])
