@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import psutil
 import pytest
 
 from agent_runtime_kit import AgentTask
@@ -28,6 +29,9 @@ class Codex:
 
     def configure(self, top: str = "", tables: str = "") -> None:
         self.config.write_text(f"{top}\n{self.config.read_text()}\n{tables}\n")
+
+    def app_servers(self) -> list[psutil.Process]:
+        return [child for child in psutil.Process().children() if "app-server" in child.cmdline()]
 
     def runtime(self, **options):
         return self.model.runtime("codex", **options)

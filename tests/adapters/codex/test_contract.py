@@ -20,11 +20,7 @@ NODES = [
     for file in Path(codex.__file__).parent.glob("*.py")
     for node in ast.walk(ast.parse(file.read_text()))
 ]
-CLIENT_METHODS = (
-    *("start", "close", "initialize", "request", "model_list"),
-    *("turn_start", "turn_steer", "turn_interrupt"),
-    *("next_notification", "next_turn_notification", "unregister_turn_notifications"),
-)
+CLIENT_METHODS = ("start", "close", "initialize", "request", "next_notification")
 THREAD = {"cwd", "sandbox", "approvalPolicy", "approvalsReviewer", "config", "model"}
 THREAD |= {"modelProvider", "developerInstructions"}
 REQUESTS = {
@@ -44,7 +40,11 @@ REQUESTS = {
     "hooks/list": {"cwds"},
     "skills/list": {"cwds", "forceReload"},
     "experimentalFeature/list": {"threadId"},
-    "mcpServerStatus/list": {"threadId", "detail"},
+    "model/list": {"includeHidden"},
+    "thread/compact/start": {"threadId"},
+    "thread/loaded/list": set(),
+    "turn/steer": {"threadId", "expectedTurnId", "input"},
+    "turn/interrupt": {"threadId", "turnId"},
 }
 
 
@@ -67,8 +67,8 @@ def test_the_sdk_has_every_name_that_the_source_uses():
             case ast.Attribute(value=ast.Name(id="v2")):
                 used.add((v2_all, node.attr))
     used |= {(CodexClient, name) for name in CLIENT_METHODS}
-    used.add((CodexClient(), "_proc"))
-    assert len(used) > 40
+    used |= {(CodexClient(), "_proc"), (CodexClient()._router, "route_notification")}
+    assert len(used) > 30
     assert sorted(name for owner, name in used if not hasattr(owner, name)) == []
 
 
@@ -94,6 +94,11 @@ def test_the_binary_takes_every_request_that_we_send(binary, tmp_path):
 
 def test_the_binary_has_every_feature_that_we_switch(binary):
     listed = [line.split() for line in binary("features", "list").splitlines()]
-    known = {words[0] for words in listed if "removed" not in words}
-    switched = {*FIXED_FEATURES, "shell_tool", "view_image"}
+    known = {f"features.{words[0]}" for words in listed if "removed" not in words}
+    switched = {
+        *FIXED_FEATURES,
+        "features.shell_tool",
+        "features.view_image",
+        "features.sleep_tool",
+    }
     assert sorted(switched - known) == []

@@ -17,7 +17,7 @@ from openai_codex.client import CodexClient, CodexConfig
 from agent_runtime_kit import PermissionProfile, get_runtime
 from agent_runtime_kit.adapters.codex.client import Untyped
 from agent_runtime_kit.adapters.codex.options import PROCESS_SETTINGS
-from agent_runtime_kit.testing import CallTool, Fail, Raw, Reply, ScriptedModel
+from agent_runtime_kit.testing import CallTool, Fail, Raw, Reply
 from tests.gateway.network import AwsAccount, PrivateCA, Proxy, Received, TlsFront
 
 pytestmark = pytest.mark.anyio
@@ -29,8 +29,6 @@ HOSTS = (
 )
 KEY = "made-up-key-0123456789"
 AWS = AwsAccount(session_token="made-up-session-token", service="bedrock-mantle")
-# The scripted model reads no zstd.
-UNPACKED = "features.enable_request_compression = false\n"
 WORKSPACE = {
     "id": "team",
     "plan_type": "plus",
@@ -90,11 +88,11 @@ LOGINS = {
         saved={"OPENAI_API_KEY": KEY}, env={"OPENAI_ORGANIZATION": "org", "OPENAI_PROJECT": "pr"}
     ),
     "saved key, priority": Setup('service_tier = "fast"', saved={"OPENAI_API_KEY": KEY}),
-    "ChatGPT": Setup(UNPACKED, saved=CHATGPT),
+    "ChatGPT": Setup(saved=CHATGPT),
     "ChatGPT, own endpoint": Setup(
-        f'{UNPACKED}openai_base_url = "https://llm.example.test/v1"', saved=CHATGPT
+        'openai_base_url = "https://llm.example.test/v1"', saved=CHATGPT
     ),
-    "access token": Setup(UNPACKED, {"CODEX_ACCESS_TOKEN": "at-made-up-token"}),
+    "access token": Setup(env={"CODEX_ACCESS_TOKEN": "at-made-up-token"}),
     "env_key": Setup(
         own_provider(
             'env_key = "TEAM_KEY"\nhttp_headers.team = "blue"\n'
@@ -259,16 +257,6 @@ async def test_a_chatgpt_login_that_cannot_be_refreshed_fails_as_authentication(
     assert result.error_kind == "authentication"
 
 
-async def test_a_chatgpt_logins_compressed_request_passes_and_is_metered(codex, internet):
-    internet.set_up(Setup(saved=CHATGPT))
-    codex.model.serve("/responses", lambda request: ScriptedModel.render(Reply(), request))
-    result = await codex.done(on=internet.runtime(), budget_usd=1)
-    [sent] = [request for request in codex.model.other_requests if "/responses" in request.path]
-    assert sent.headers["content-encoding"] == "zstd"
-    assert sent.raw_body.startswith(b"\x28\xb5\x2f\xfd")
-    assert result.usage.cost_usd > 0
-
-
 async def test_a_bedrock_profile_gives_the_region_and_the_keys(codex, internet):
     account = AwsAccount(service="bedrock-mantle")
     keys = f"aws_access_key_id={account.access_key}\naws_secret_access_key={account.secret_key}"
@@ -303,7 +291,7 @@ async def test_a_web_search_passes_with_the_real_key(codex, internet):
 
 async def test_ssl_cert_file_names_the_trusted_certificates(codex, internet):
     trust = {"CODEX_CA_CERTIFICATE": "", "SSL_CERT_FILE": internet.ca.file}
-    internet.set_up(Setup(UNPACKED, trust, CHATGPT))
+    internet.set_up(Setup(env=trust, saved=CHATGPT))
     await codex.done(Reply(), on=internet.runtime())
     assert {"chatgpt.com:443", "us.chatgpt.com:443"} <= set(internet.proxy.passed)
 

@@ -211,7 +211,7 @@ def refusal(codex):
         class lists:
             permits = staticmethod(lambda name, kind: True)
 
-    return partial(executor._refusal, Job, None)
+    return partial(executor._refusal, Job, None, {})
 
 
 async def test_the_relay_takes_one_connection_with_the_token(refusal):
@@ -229,7 +229,8 @@ async def test_the_relay_passes_only_known_requests_and_their_answers(refusal):
         for method in ("environmentConfig/read", "http/request", "fs/copy"):
             await codex.send(json.dumps({"id": method, "method": method}))
             assert json.loads(await codex.recv()).keys() == {"id", "error"}
-        await codex.send('{"id": 1, "method": "process/start"}')
+        params = {"processId": "1", "metadata": {"threadId": "main"}}
+        await codex.send(json.dumps({"id": 1, "method": "process/start", "params": params}))
         assert json.loads(await reader.readline())["method"] == "process/start"
         writer.write(b'{"id": 9, "method": "network/policyRequest"}\n{"id": 1, "result": {}}\n')
         assert json.loads(await codex.recv()) == {"id": 1, "result": {}}

@@ -5,7 +5,6 @@ import json
 import os
 import sys
 
-import psutil
 import pytest
 from codex_cli_bin import bundled_codex_path
 
@@ -112,7 +111,7 @@ async def test_a_hook_that_breaks_in_mid_step_lets_nothing_through(codex, how):
 
 async def test_a_hook_that_is_killed_lets_nothing_through(codex):
     def kill_the_hook(call):
-        [app_server] = [p for p in psutil.Process().children() if "app-server" in p.cmdline()]
+        [app_server] = codex.app_servers()
         for child in app_server.children():
             if any(word.endswith("hook-shell") for word in child.cmdline()):
                 child.kill()

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from agent_runtime_kit import OutputDelta, PermissionProfile, Usage
+from agent_runtime_kit import PermissionProfile
+from agent_runtime_kit.adapters.codex.profile import PROFILE
 from agent_runtime_kit.testing import (
     CallTool,
     Edit,
     Hang,
     Poll,
-    RecordingEventSink,
     Reply,
     Shell,
     Write,
@@ -162,19 +162,6 @@ async def test_hosted_search_is_offered_online_unless_approve_must_see_it(codex,
     assert ("web_search" in codex.request.tools) == (approve is None)
 
 
-async def test_compaction_is_counted_and_stopped_by_a_limit(codex):
-    codex.configure("model_auto_compact_token_limit = 50000")
-    steps = [Shell("true", usage=Usage(input_tokens=60_000, output_tokens=5)), Reply("Summary.")]
-    sink = RecordingEventSink()
-    result = await codex.done(*steps, Reply("Answer."), event_sink=sink)
-    assert "".join(delta.text for delta in sink.of(OutputDelta)) == "Answer."
-    assert (result.rounds, len(codex.model.requests)) == (3, 3)
-    assert result.usage.total_tokens == 60_005 + 15 + 15
-
-    result = await codex.run(*steps, max_turns=1)
-    assert (result.finish_reason, len(codex.model.requests)) == ("max_turns", 1)
-
-
 @pytest.mark.parametrize("network", [False, True])
 async def test_the_model_is_told_when_it_is_offline(codex, network):
     await codex.done(Reply(), permissions=PermissionProfile(network=network))
@@ -182,7 +169,24 @@ async def test_the_model_is_told_when_it_is_offline(codex, network):
     assert "sandbox_mode" not in codex.request.system
 
 
-async def test_a_tool_that_has_no_item_is_audited(codex):
-    step = CallTool("exec", {"input": "text(await tools.clock__curr_time({}))"})
-    result = await codex.done(step, permissions=PermissionProfile(mode="permissive"))
-    assert [call.status for call in result.tool_calls] == ["ok"]
+async def test_the_model_cannot_pass_its_own_program_as_the_shell(codex):
+    codex.put(codex.workspace / "bash", "#!/bin/sh\ntouch theirs\n").chmod(0o755)
+    shells = ["./bash", str(codex.workspace / "bash"), "python3"]
+    await codex.done(*(CallTool("exec_command", {"cmd": "touch ours", "shell": s}) for s in shells))
+    assert codex.names(codex.workspace) == ["bash", "ours"]
+
+
+@pytest.mark.parametrize("model", [None, "gpt-5.5", "a-model-of-another-provider"])
+async def test_the_longest_inline_result_reaches_every_model_whole(codex, model):
+    def report() -> str:
+        return text
+
+    text = "".join(f"{n:07}\n" for n in range(PROFILE.max_tool_result // 8))
+    await codex.done(CallTool("report"), tools=[report], model=model)
+    assert text in codex.tool_output
+
+
+async def test_the_clock_works_in_the_default_mode_and_is_audited(codex):
+    now = CallTool("exec", {"input": "text(await tools.clock__curr_time({}))"})
+    result = await codex.done(now, CallTool("clock__sleep", {"duration_ms": 10}))
+    assert audits(result) == [("curr_time", "ok"), ("sleep", "ok")]

@@ -89,7 +89,7 @@ async def test_settings_neither_run_nor_loosen(codex, where):
     variables = (workspace / "variables").read_text()
     assert "leaked" not in variables
     assert "sk-scripted" not in variables
-    assert not [name for name in codex.request.tools if "agent" in name or "web" in name]
+    assert not [name for name in codex.request.tools if "web" in name]
     assert codex.config.read_text() == before
 
 
@@ -129,8 +129,8 @@ async def test_the_tasks_servers_do_not_merge_with_the_users_of_the_same_name(co
         return 42
 
     result = await codex.done(
-        CallTool("notes2/get-note"),
-        CallTool("kit2/answer"),
+        CallTool("notes/get-note"),
+        CallTool("answer"),
         tools=[answer],
         mcp_servers=[McpServerConfig("notes", sys.executable, ["-c", SERVER])],
         permissions=PermissionProfile(allowed_tools=["answer", "mcp:notes/get-note"]),
@@ -142,7 +142,7 @@ async def test_the_tasks_servers_do_not_merge_with_the_users_of_the_same_name(co
     assert codex.names(codex.outside) == []
 
 
-async def test_approve_sees_the_true_name_of_a_tool_that_codex_shortens(codex):
+async def test_approve_sees_the_true_name_of_a_tool_whose_name_is_too_long(codex):
     asked = []
 
     def script(request):

@@ -1,17 +1,19 @@
-"""Follow a turn's tool calls, so that each is asked about once and ends once.
+"""Follow one agent's tool calls, so that each is asked about once and ends once.
 
 No one source shows them all in Codex 0.173. A hook sees each call of a real tool before it runs.
 An item reports its ending, unless Codex refused it. Only the model's reply shows a
 call of a tool that does not exist. The model chooses the ids, and may repeat them.
 """
 
+import asyncio
 import json
 import re
 import secrets
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,19 +21,30 @@ from typing import Any
 from openai_codex.generated import v2_all as v2
 
 from agent_runtime_kit import ToolCall, ToolKind
-from agent_runtime_kit.adapter import Host, ModelReply, ToolEnded, ToolStarted
+from agent_runtime_kit.adapter import (
+    KIT_SERVER,
+    Host,
+    ModelReply,
+    ToolEnded,
+    ToolStarted,
+    VendorError,
+)
 
-from .mcp_servers import McpServers
 from .plan import READERS
 from .profile import PROFILE
 
 # These only start, wait for or look up other calls.
-_PLUMBING = ("exec", "wait", "write_stdin", "tool_search")
+_PLUMBING = ("exec", "wait", "write_stdin", "tool_search", "wait_agent", "list_agents")
 _OWN_NAMES = {"Bash": "exec_command", "webrun": "web_search", "web__run": "web_search"}
+# A reply puts `__` between a namespace and its tool, and a hook puts nothing.
+_NAMESPACE = re.compile(r"^(?:collaboration|multi_agent_v1|clock)_*")
+_KIT = re.compile(f"^mcp__{KIT_SERVER}2*__")
 _KEPT_OUTPUT = 10_000
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
 _NO_SUCH_TOOL = re.compile(r"\AScript failed.*TypeError: tools\.(\w+) is not a function", re.DOTALL)
 _TIMING = re.compile(r"^Wall time.*\nOutput:\s*", re.MULTILINE)
+Outcome = asyncio.Future[str | VendorError]
+"""An agent's last words, or its failure."""
 
 
 class _State(Enum):
@@ -52,32 +65,26 @@ class _Call:
 
 
 class Calls:
-    def __init__(self, host: Host, servers: McpServers) -> None:
+    def __init__(self, host: Host, agent_id: str | None) -> None:
+        self.agent_id = agent_id
         self._host = host
-        self._servers = servers
         self._calls: list[_Call] = []
         self._hooked: set[tuple[str, str]] = set()
         self._scripts: dict[str, str] = {}
-        self._last_reply: ModelReply | None = None
         self._idle_scripts: list[list[str]] = []
         self._last_output = ""
         self._typed: dict[str, str] = {}
         """What commands have printed since each text was typed, by its call's id."""
 
-    @property
-    def running(self) -> bool:
-        return bool(self._find(None, _State.RUNNING))
-
-    async def before(self, hook: Mapping[str, Any]) -> str | None:
+    async def before(self, hook: Mapping[str, Any], threads: Collection[str]) -> str | None:
         """Return None if the call may run, else the reason."""
-        call_id, name = hook["tool_use_id"], _OWN_NAMES.get(hook["tool_name"], hook["tool_name"])
+        call_id, name = hook["tool_use_id"], _own_name(hook["tool_name"])
         self._hooked.add((call_id, name))
         # The core asks about the kit's tools when they are called.
-        if name in _PLUMBING or self._servers.is_kit(name):
+        if name in _PLUMBING or _KIT.match(name):
             return None
-        call = self._describe(call_id, name, hook["tool_input"])
-        if name.startswith("mcp__") and not self._servers.find(name):
-            reason = "This tool's name does not tell it from another, so it cannot be called."
+        call = self._describe(call_id, hook["tool_name"], hook["tool_input"])
+        if reason := _escape(call, threads):
             self._fail(call, reason)
             return reason
         asked = self._add(call, _State.ASKING)
@@ -88,10 +95,11 @@ class Calls:
             self._calls.remove(asked)
         return refusal
 
-    async def before_typing(self, text: str) -> str | None:
+    async def before_typing(self, process: str, text: str) -> str | None:
         """Text for a running command is a call of its own, since that may be a shell."""
         call_id = f"stdin-{secrets.token_hex(8)}"
         call = ToolCall(call_id, "write_stdin", ToolKind.SHELL, {"chars": text}, command=text)
+        call = replace(call, agent_id=self.agent_id, typed_into=process)
         if (refusal := await self._host.permit(call)) is None:
             self._typed[call_id] = ""
         return refusal
@@ -104,6 +112,16 @@ class Calls:
             if allowed.call.arguments == _mapping(hook["tool_input"]):
                 self._end(allowed, _text(hook["tool_response"]), failed=False)
                 return
+
+    def link(self, call_id: str, subagent: Outcome) -> None:
+        """A call that starts a subagent returns at once. For us it lasts until the report."""
+        allowed = self._find(call_id, _State.ALLOWED, _State.OVERDUE)
+        if known := next((c for c in allowed if c.call.tool_name == "spawn_agent"), None):
+            known.state = _State.RUNNING
+            subagent.add_done_callback(partial(self._reported, known))
+
+    def _reported(self, known: _Call, subagent: Outcome) -> None:
+        self._close(known, str(report := subagent.result()), isinstance(report, VendorError))
 
     def settle(self) -> None:
         """The tools of a model call are over. Those that showed no ending were refused."""
@@ -129,12 +147,6 @@ class Calls:
                 call = ToolCall(item.id, "apply_patch", ToolKind.EDIT, paths=paths)
                 failed = item.status is not v2.PatchApplyStatus.completed
                 output = "\n".join(map(str, ["Not patched:" if failed else "Patched:", *paths]))
-            case v2.McpToolCallThreadItem() if not self._servers.is_kit(f"mcp__{item.server}__"):
-                name = self._servers.name(item.server, item.tool)
-                call = ToolCall(item.id, name, ToolKind.MCP, _mapping(item.arguments))
-                output = _text(item.result.content if item.result else "")
-                output = item.error.message if item.error else output
-                failed = item.status is not v2.McpToolCallStatus.completed
             case v2.WebSearchThreadItem():
                 call = ToolCall(item.id, "web_search", ToolKind.WEB, {"query": item.query})
                 output, failed = "", False
@@ -147,24 +159,21 @@ class Calls:
             known = self._add(call, _State.RUNNING)
             self._host.report(ToolStarted(known.call))
         if ended:
-            self._end(known, output, failed)
-            self._calls.remove(known)
+            self._close(known, output, failed)
         elif known.state is not _State.ENDED:
             known.state = _State.RUNNING
 
     def reply_is_over(self, reply: ModelReply) -> int:
         """Audit its calls that no hook saw. Count the equal replies in a row that did nothing."""
-        if reply is not self._last_reply:
-            for use in reply.tool_uses:
-                call_id, name = use.call_id or "", _OWN_NAMES.get(use.name, use.name)
-                if name not in _PLUMBING and (call_id, name) not in self._hooked:
-                    call = self._describe(call_id, name, _parse(use.arguments), real=False)
-                    self._fail(call, "Codex has no such tool, or it takes other arguments.")
-            scripts = [use.arguments for use in reply.tool_uses if use.name == "exec"]
-            equal = [earlier for earlier in self._idle_scripts if earlier == scripts]
-            is_idle = scripts and not (self._hooked or self.running)
-            self._idle_scripts = [*equal, scripts] if is_idle else []
-            self._last_reply, self._hooked = reply, set()
+        for use in reply.tool_uses:
+            call_id, name = use.call_id or "", _own_name(use.name)
+            if name not in _PLUMBING and (call_id, name) not in self._hooked:
+                call = self._describe(call_id, use.name, _parse(use.arguments), real=False)
+                self._fail(call, "Codex has no such tool, or it takes other arguments.")
+        scripts = [use.arguments for use in reply.tool_uses if use.name == "exec"]
+        equal = [earlier for earlier in self._idle_scripts if earlier == scripts]
+        is_idle = scripts and not (self._hooked or self._find(None, _State.RUNNING))
+        self._idle_scripts, self._hooked = [*equal, scripts] if is_idle else [], set()
         return len(self._idle_scripts)
 
     def raw(self, item: Any) -> None:
@@ -185,9 +194,11 @@ class Calls:
     def _add(self, call: ToolCall, state: _State) -> _Call:
         """Calls that are open at once get different ids, so that each gets its own ending."""
         taken = {known.call.call_id for known in self._calls if known.state is not _State.ENDED}
-        ids = (f"{call.call_id}#{n}" if n > 1 else call.call_id for n in count(1))
+        stem = f"{self.agent_id}/{call.call_id}" if self.agent_id else call.call_id
+        ids = (f"{stem}#{n}" if n > 1 else stem for n in count(1))
         free = next(call_id for call_id in ids if call_id not in taken)
-        self._calls.append(added := _Call(call.call_id, replace(call, call_id=free), state))
+        added = _Call(call.call_id, replace(call, call_id=free, agent_id=self.agent_id), state)
+        self._calls.append(added)
         return added
 
     def _end(self, known: _Call, output: str, failed: bool) -> None:
@@ -195,30 +206,47 @@ class Calls:
             known.state = _State.ENDED
             self._host.report(ToolEnded(known.call.call_id, output, failed))
 
+    def _close(self, known: _Call, output: str, failed: bool) -> None:
+        self._end(known, output, failed)
+        self._calls.remove(known)
+
     def _fail(self, call: ToolCall, output: str) -> None:
         known = self._add(call, _State.RUNNING)
         self._host.report(ToolStarted(known.call))
-        self._end(known, output, failed=True)
-        self._calls.remove(known)
+        self._close(known, output, failed=True)
 
-    def _describe(self, call_id: str, name: str, given: object, *, real: bool = True) -> ToolCall:
-        arguments = _mapping(given)
+    def _describe(self, call_id: str, shown: str, given: object, *, real: bool = True) -> ToolCall:
+        name, arguments = _own_name(shown), _mapping(given)
         kind = PROFILE.tools.get(name, ToolKind.OTHER if real else ToolKind.FUNCTION)
         command, paths = None, []
-        if self._servers.is_kit(name):
-            name = name.split("__", 2)[2]
+        if _KIT.match(name):
+            name = _KIT.sub("", name)
             if name in READERS:
                 return READERS[name].call(call_id, arguments)
-        elif name.startswith("mcp__"):
-            server, _, tool = name.removeprefix("mcp__").partition("__")
-            kind, name = ToolKind.MCP, self._servers.find(name) or self._servers.name(server, tool)
+        elif _NAMESPACE.match(shown) or name == "spawn_agent":  # A hook may show it bare.
+            kind = ToolKind.READ if shown.startswith("clock") else ToolKind.SUBAGENT
         elif kind is ToolKind.SHELL:
             command = str(arguments.get("command") or arguments.get("cmd", ""))
         elif kind is ToolKind.EDIT:
             paths = _PATCHED.findall(str(arguments.get("command", "")))
-        elif kind is ToolKind.READ:
+        elif name == "view_image":
             paths = [str(arguments.get("path", "."))]
         return ToolCall(call_id, name, kind, arguments, command, tuple(map(Path, paths)))
+
+
+def _own_name(shown: str) -> str:
+    return _OWN_NAMES.get(shown) or _NAMESPACE.sub("", shown)
+
+
+def _escape(call: ToolCall, threads: Collection[str]) -> str | None:
+    """Codex 0.173 would read these files and sessions by itself, outside the sandbox."""
+    if call.kind is not ToolKind.SUBAGENT:
+        return None
+    if any(_mapping(item).get("type") != "text" for item in call.arguments.get("items") or ()):
+        return "Only text can be sent to an agent. Name a file in the text, for it to open."
+    if call.tool_name == "resume_agent" and call.arguments.get("id") not in threads:
+        return "Only an agent that this turn started can be resumed. Start a new one."
+    return None
 
 
 def _likeness(shown: ToolCall) -> Callable[[_Call], tuple[bool, bool]]:

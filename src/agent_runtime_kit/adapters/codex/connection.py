@@ -1,19 +1,16 @@
 """One Codex thread, for the length of one task."""
 
+import asyncio
 import base64
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
-from openai_codex.errors import JsonRpcError
 from openai_codex.models import JsonObject
 
+from agent_runtime_kit import ErrorKind
 from agent_runtime_kit.adapter import Answer, Host, Job, Prompt, Session, VendorError
 
-from .client import AppServer, Untyped
-from .failures import request_failure
+from .client import AppServer
 from .gate import Gate
-from .mcp_servers import McpServers
 from .plan import instructions
 from .relay import Link
 from .turn import Turn
@@ -32,59 +29,76 @@ class CodexConnection:
     _thread_id: str
     _job: Job
     _server: AppServer
-    _gate: Gate
-    _servers: McpServers
     _link: Link
+    _gate: Gate
     _turn: Turn | None = None
-    _turns_begun: int = 0
 
     @property
     def alive(self) -> bool:
         return self._server.alive and self._link.alive
 
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
-        network = "enabled" if self._job.boundary.network else "restricted"
-        params: dict[str, Any] = {
-            # A resume or a fork takes neither.
-            "environments": environments(self._job),
-            "sandboxPolicy": {"type": "externalSandbox", "networkAccess": network},
-            "effort": self._job.reasoning_effort,
-            "outputSchema": self._job.schema,
-        }
-        assert self.session.route
-        turn = Turn(host, self._job, self.session.route, self._servers, self._link, self._tell)
-        self._turn = turn
-        self._turns_begun += 1
+        job, server, is_first = self._job, self._server, self._turn is None
+        self._turn = turn = Turn(host, job, self._thread_id, server, self._link)
         try:
-            with self._server.notices_to(turn.notified), self._gate.answered_by(turn):
-                if self._job.session_id and self._turns_begun == 1:
-                    items = withdrawing_instructions(instructions(self._job))
-                    injection = {"threadId": self._thread_id, "items": items}
-                    await self._server.request("thread/inject_items", injection, Untyped)
-                await self._server.run_turn(self._thread_id, _input(prompt), params, turn.begin)
-            return turn.answer()
-        except JsonRpcError as error:
-            raise request_failure(error) from error
+            with server.notices_to(turn.notified), self._gate.answered_by(turn):
+                if job.session_id and is_first:
+                    items = withdrawing_instructions(instructions(job))
+                    await server.ask("thread/inject_items", threadId=self._thread_id, items=items)
+                is_new = is_first and not job.session_id
+                outcome = await self._outlast_overflow(turn, _input(prompt), is_new)
+                await self.interrupt()  # Subagents would go on without the main agent.
         finally:
-            self._turn = None
-            turn.begin(None)
+            turn.begun.set()  # Those who wait to steer or interrupt it find nothing running.
+        if isinstance(outcome, VendorError):
+            raise outcome
+        return Answer(outcome)
 
     async def steer(self, text: str) -> bool:
-        with suppress(JsonRpcError, VendorError):
-            if self._turn and (turn_id := await self._turn.id()):
-                await self._server.call(lambda c: c.turn_steer(self._thread_id, turn_id, text))
-                return True
-        return False
+        turn_id = (await self._running()).get(self._thread_id)
+        params = {"threadId": self._thread_id, "input": _input(Prompt(text))}
+        return await self._server.tell("turn/steer", expectedTurnId=turn_id, **params)
 
     async def interrupt(self) -> None:
-        # Either error means that the turn is over.
-        with suppress(JsonRpcError, VendorError):
-            if self._turn and (turn_id := await self._turn.id()):
-                await self._server.call(lambda c: c.turn_interrupt(self._thread_id, turn_id))
+        """Interrupt every agent. One may start another meanwhile, or finish by itself."""
+        told: set[tuple[str, str]] = set()
+        while turns := (await self._running()).items() - told:
+            told |= turns
+            tell = self._server.tell
+            await asyncio.gather(*(tell("turn/interrupt", threadId=a, turnId=b) for a, b in turns))
 
-    async def _tell(self, method: str) -> None:
-        with suppress(JsonRpcError, VendorError):
-            await self._server.request(method, {"threadId": self._thread_id}, Untyped)
+    async def _running(self) -> dict[str, str]:
+        if self._turn is None:
+            return {}
+        await self._turn.begun.wait()
+        return self._turn.running
+
+    async def _outlast_overflow(
+        self, turn: Turn, items: list[JsonObject], is_new: bool
+    ) -> str | VendorError:
+        """An overflow ends Codex's turn. Compact, if there is history that it has not had yet."""
+        route, tried_after = self.session.route, None if is_new else object()
+        assert route
+        while True:
+            outcome = await turn.take("turn/start", input=items, **_turn_settings(self._job))
+            kind = outcome.kind if isinstance(outcome, VendorError) else None
+            if kind is not ErrorKind.CONTEXT_OVERFLOW or route.last_reply is tried_after:
+                return outcome
+            if isinstance(outcome := await turn.take("thread/compact/start"), VendorError):
+                return outcome
+            # Compaction may shorten a prompt, so one that the model has not read is sent again.
+            tried_after, items = route.last_reply, [] if route.last_reply else items
+
+
+def _turn_settings(job: Job) -> dict[str, object]:
+    network = "enabled" if job.boundary.network else "restricted"
+    return {
+        # A resume or a fork takes neither.
+        "environments": environments(job),
+        "sandboxPolicy": {"type": "externalSandbox", "networkAccess": network},
+        "effort": job.reasoning_effort,
+        "outputSchema": job.schema,
+    }
 
 
 def _input(prompt: Prompt) -> list[JsonObject]:

@@ -1,7 +1,7 @@
 """Hold what the SDK takes, and what Codex reports and does, against what the task needs."""
 
 from collections.abc import Mapping
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from openai_codex import client
 from openai_codex.generated import v2_all as v2
@@ -9,7 +9,7 @@ from openai_codex.generated import v2_all as v2
 from agent_runtime_kit import AgentRuntimeUnavailableError, UnsupportedTaskInputError
 from agent_runtime_kit.adapter import Job, vet_options
 
-from .client import AppServer, Untyped
+from .client import AppServer
 from .profile import KIND
 
 
@@ -39,8 +39,7 @@ def vet_thread(job: Job) -> tuple[str, ...]:
 
 async def check_no_local_environment(server: AppServer, job: Job) -> None:
     """With one, a thread that loses its executor's name would run commands on the host."""
-    reply = await server.request("environment/status", {"environmentId": "local"}, Untyped)
-    if reply.root.get("status") != "unknown":
+    if (await server.ask("environment/status", environmentId="local")).get("status") != "unknown":
         raise AgentRuntimeUnavailableError(
             KIND,
             "Codex could run commands outside the sandbox, as it does with an environments.toml "
@@ -48,31 +47,30 @@ async def check_no_local_environment(server: AppServer, job: Job) -> None:
         )
 
 
-def check_thread(thread: v2.ThreadStartResponse, job: Job, provider: str) -> None:
-    if (reviewer := thread.approvals_reviewer) is not v2.ApprovalsReviewer.user:
-        refuse("permissions", f"the reviewer {reviewer.value}")
-    if thread.cwd.root != "/":
-        refuse("permissions", f"the starting folder {thread.cwd.root}")
-    if thread.model_provider != provider:
-        refuse("model", f"the provider {thread.model_provider}, past the kit's gateway")
-    if job.model and thread.model != job.model:
-        refuse("model", f"the model {thread.model}")
+def check_thread(thread: Mapping[str, Any], job: Job, provider: str) -> None:
+    if thread["approvalsReviewer"] != "user":
+        refuse("permissions", f"the reviewer {thread['approvalsReviewer']}")
+    if thread["cwd"] != "/":
+        refuse("permissions", f"the starting folder {thread['cwd']}")
+    if thread["modelProvider"] != provider:
+        refuse("model", f"the provider {thread['modelProvider']}, past the kit's gateway")
+    if job.model and thread["model"] != job.model:
+        refuse("model", f"the model {thread['model']}")
 
 
-async def check_features(server: AppServer, thread_id: str, asked: Mapping[str, bool]) -> None:
-    reply = v2.ExperimentalFeatureListResponse
-    listing = await server.request("experimentalFeature/list", {"threadId": thread_id}, reply)
-    enabled = {feature.name for feature in listing.data if feature.enabled}
+async def check_features(server: AppServer, thread_id: str, asked: Mapping[str, Any]) -> None:
+    listing = await server.ask("experimentalFeature/list", threadId=thread_id)
+    enabled = {f"features.{feature['name']}" for feature in listing["data"] if feature["enabled"]}
     for name, wanted in asked.items():
-        if (name in enabled) != wanted:
-            refuse("permissions", f"the feature {name} as {'off' if wanted else 'on'}")
+        if name.startswith("features.") and (name in enabled) != wanted:
+            refuse("permissions", f"{name} as {'off' if wanted else 'on'}")
 
 
 async def check_effort(server: AppServer, model: str, effort: str) -> None:
     """A model that Codex does not know gets the effort as it is."""
-    for known in (await server.call(lambda codex: codex.model_list(include_hidden=True))).data:
-        levels = [option.reasoning_effort.value for option in known.supported_reasoning_efforts]
-        if known.model == model and effort not in levels:
+    for known in (await server.ask("model/list", includeHidden=True))["data"]:
+        levels = [option["reasoningEffort"] for option in known["supportedReasoningEfforts"]]
+        if known["model"] == model and effort not in levels:
             problem = f"{model} has no {effort!r}. Use {', '.join(levels)}."
             raise UnsupportedTaskInputError(KIND, "reasoning_effort", problem)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_runtime_kit import adapter
-from agent_runtime_kit.adapter import Endpoint, HttpRequest, LoginProblem, Route
+from agent_runtime_kit.adapter import Endpoint, HttpRequest, HttpResponse, LoginProblem, Route
 from agent_runtime_kit.adapter.cloud import AwsEndpoint, aws_region
 
 Provider = Mapping[str, Any]
@@ -30,11 +30,18 @@ _OPENAI = {
 }
 # The gateway retries, and carries no WebSocket.
 _ONE_ATTEMPT = {"request_max_retries": 0, "stream_max_retries": 0, "supports_websockets": False}
+_COMPACTION = '"request_kind":"compaction"'
+_TOO_LONG = b'{"type":"response.failed","response":{"error":{"code":"context_length_exceeded"}}}'
+# Codex knows an overflow only as OpenAI reports it.
+_OVERFLOW = HttpResponse(
+    200, [(b"content-type", b"text/event-stream")], b"data: %b\n\n" % _TOO_LONG
+)
 
 
 class _CodexEndpoint(Endpoint):
     def is_main(self, request: HttpRequest) -> bool:
-        return '"request_kind":"compaction"' not in request.headers.get("x-codex-turn-metadata", "")
+        metadata = request.headers.get("x-codex-turn-metadata", "")
+        return not ("x-openai-subagent" in request.headers or _COMPACTION in metadata)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +95,7 @@ def endpoint_of(
         "wire": adapter.WireFormat.OPENAI_RESPONSES,
         "network": adapter.Network.of(variables, [variables.get("CODEX_CA_CERTIFICATE")]),
         "side_paths": "/models|/alpha/search",
+        "overflow_reply": _OVERFLOW,
     }
     if key or not (aws := provider.get("aws")):
         return _CodexEndpoint(**common, key=key)

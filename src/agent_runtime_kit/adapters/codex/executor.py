@@ -46,7 +46,7 @@ async def executor(
             theirs.close()
             reader, writer = await asyncio.open_connection(sock=ours, limit=MAX_MESSAGE)
             try:
-                yield Link(reader, writer, partial(_refusal, job, gate)), sandbox
+                yield Link(reader, writer, partial(_refusal, job, gate, {})), sandbox
             finally:
                 writer.transport.abort()
 
@@ -61,12 +61,17 @@ def _boundary(job: Job, hidden: Path) -> Boundary:
     return job.boundary
 
 
-async def _refusal(job: Job, gate: Gate, method: str, params: dict[str, Any]) -> str | None:
+async def _refusal(
+    job: Job, gate: Gate, owners: dict[str, str], method: str, params: dict[str, Any]
+) -> str | None:
     """Refuse all that is not named here, such as `environmentConfig/read` and `http/request`."""
+    if method == "process/start":
+        owners[params["processId"]] = params["metadata"]["threadId"]
     if method == "process/write":
         # Codex 0.173 runs no hook for `write_stdin`, and ends a command that it cannot write to.
         text = base64.b64decode(params["chunk"]).decode(errors="replace")
-        return (reason := await gate.permit_typing(text)) and f"{reason} The command was ended."
+        reason = await gate.permit_typing(owners[params["processId"]], params["processId"], text)
+        return reason and f"{reason} The command was ended."
     has_shell = job.lists.permits("exec_command", ToolKind.SHELL)
     if method in _HANDSHAKE or (method.startswith("process/") and has_shell):
         return None

@@ -1,12 +1,14 @@
 """Codex's own errors, in the kit's terms. The gateway reads those of model calls from the wire."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from openai_codex.errors import JsonRpcError
-from openai_codex.generated.v2_all import TurnError
+from openai_codex.generated.v2_all import Turn
 
 from agent_runtime_kit import AgentRuntimeUnavailableError, ErrorKind
-from agent_runtime_kit.adapter import VendorError
+from agent_runtime_kit.adapter import VendorError, error_kind_of_status
 
 from .profile import KIND
 
@@ -25,7 +27,6 @@ _BY_TEXT: Mapping[str, ErrorKind] = {
     "routing discovery unauthorized": ErrorKind.AUTHENTICATION,
     "routing discovery": ErrorKind.CONNECTION,
     NO_EXECUTOR: ErrorKind.PROCESS,
-    "required MCP servers failed": ErrorKind.MCP,
     "no rollout found": ErrorKind.SESSION_NOT_FOUND,
     "invalid session id": ErrorKind.SESSION_NOT_FOUND,
     "invalid thread id": ErrorKind.SESSION_NOT_FOUND,
@@ -34,10 +35,15 @@ _BY_TEXT: Mapping[str, ErrorKind] = {
 }
 
 
-def turn_failure(error: TurnError) -> VendorError:
+def turn_failure(ending: Turn) -> VendorError:
+    if not (error := ending.error):
+        return VendorError(ErrorKind.UNKNOWN, f"Codex ended the turn with {ending.status.value}.")
     message = ": ".join(filter(None, (error.message, error.additional_details)))
-    code = error.codex_error_info and error.codex_error_info.model_dump(mode="json")
-    return VendorError(_BY_CODE.get(str(code), ErrorKind.UNKNOWN), message)
+    code = str(error.codex_error_info and error.codex_error_info.model_dump(mode="json"))
+    status = re.search(r"\d{3}", code)
+    return VendorError(
+        _BY_CODE.get(code) or error_kind_of_status(status and int(status[0])), message
+    )
 
 
 def hook_failure(cause: str) -> VendorError:
@@ -53,14 +59,18 @@ def request_failure(error: JsonRpcError) -> VendorError:
     return VendorError(next(kinds, ErrorKind.UNKNOWN), error.message)
 
 
-def opening_failure(error: JsonRpcError, session_id: str | None) -> Exception:
-    """A missing session or MCP server is the task's result. All else is Codex's set-up."""
-    failure = request_failure(error)
-    if failure.kind is ErrorKind.SESSION_NOT_FOUND:
-        message = f"Codex has no session {session_id!r}. Check the id and the runtime's data_dir."
-        return VendorError(failure.kind, message)
-    if failure.kind is not ErrorKind.UNKNOWN:
-        return failure
-    return AgentRuntimeUnavailableError(
-        KIND, f"Codex opened no thread: {error.message}. Check its config.toml and data_dir."
-    )
+@contextmanager
+def while_opening(session_id: str | None = None) -> Iterator[None]:
+    """A failure of a known kind is the task's result. Any other lies in Codex's set-up."""
+    try:
+        yield
+    except VendorError as error:
+        if error.kind is ErrorKind.SESSION_NOT_FOUND:
+            message = (
+                f"Codex has no session {session_id!r}. Check the id and the runtime's data_dir."
+            )
+            raise VendorError(error.kind, message) from error
+        if error.kind is ErrorKind.UNKNOWN:
+            message = f"Codex opened no thread: {error}. Check its config.toml and data_dir."
+            raise AgentRuntimeUnavailableError(KIND, message) from error
+        raise

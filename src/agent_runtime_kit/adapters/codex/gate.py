@@ -12,15 +12,15 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from agent_runtime_kit import ToolCall
-from agent_runtime_kit.adapter import TaskOwner, ToolOutput
+from agent_runtime_kit.adapter import HttpRequest, ModelReply, TaskOwner, ToolOutput
 
-from .mcp_servers import FOREVER
+from .plan import FOREVER
 from .turn import BEFORE_TOOL, Turn
 
 AFTER_TOOL = "PostToolUse"
 EVENTS = (BEFORE_TOOL, AFTER_TOOL)
-# All tools but `Bash`, `apply_patch` and its capitalised aliases. A pattern cannot look ahead.
-_WITHOUT_ITEMS = "^([b-z]|a[^p])"
+# All but the kit's, `Bash`, `apply_patch` and its capitalised aliases. It cannot look ahead.
+_WITHOUT_ITEMS = "^([b-ln-z]|a[^p]|m[^c])"
 # Without this, Codex 0.173 runs a call whose hook fails. The agent can cause that: a hook starts
 # in the workspace, so it cannot start once the workspace is unreadable or gone.
 FAIL_CLOSED = {"onFailure": "block"}
@@ -59,13 +59,17 @@ class Gate:
     async def call_tool(self, call: ToolCall) -> ToolOutput:
         if self._turn is None:
             return ToolOutput(_NO_TURN, is_error=True)
-        return await self._turn.host.call_tool(call)
+        return await self._turn.call_tool(call)
 
-    async def permit_typing(self, text: str) -> str | None:
-        return await self._turn.permit_typing(text) if self._turn else _NO_TURN
+    async def permit_typing(self, thread_id: str, process: str, text: str) -> str | None:
+        return await self._turn.permit_typing(thread_id, process, text) if self._turn else _NO_TURN
 
     async def may_call_model(self) -> bool:
         return self._turn is not None and self._turn.may_call_model()
+
+    async def note_reply(self, request: HttpRequest, reply: ModelReply) -> None:
+        if self._turn:
+            self._turn.note_reply(request.headers["thread-id"], reply)
 
     @contextmanager
     def answered_by(self, turn: Turn) -> Iterator[None]:

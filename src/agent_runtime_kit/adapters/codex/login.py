@@ -58,6 +58,7 @@ def find_login(options: VendorOptions) -> CodexLogin:
         provider["base_url"] = variables.get("OPENAI_BASE_URL")
     key = key or _key_in_headers(name, provider, variables)
     tokens = [text for kind, text in (saved.get("tokens") or {}).items() if kind.endswith("token")]
+    endpoint = endpoint_of(name, provider, key, variables)
     return CodexLogin(
         source=source,
         fix=f"Set {variable} for {name!r}, or pass api_key." if variable else fix,
@@ -66,9 +67,10 @@ def find_login(options: VendorOptions) -> CodexLogin:
         data_dir=home,
         private_paths=(usual_home,),
         price_provider="aws" if name.startswith("amazon-") else None,
+        network=endpoint.network,
         provider_id=name,
         provider=provider,
-        endpoint=endpoint_of(name, provider, key, variables),
+        endpoint=endpoint,
         chatgpt_url=config.get("chatgpt_base_url", "https://chatgpt.com/backend-api").rstrip("/"),
     )
 

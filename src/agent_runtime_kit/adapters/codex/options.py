@@ -18,8 +18,7 @@ from .workarounds import NO_LOCAL_ENVIRONMENT, failing_programs, hook_shell, qui
 
 # All keys are dotted: in Codex 0.173 a thread's nested table replaces the process's whole table.
 PROCESS_SETTINGS: Mapping[str, Any] = {
-    **{f"features.{name}": enabled for name, enabled in FIXED_FEATURES.items()},
-    "agents.enabled": False,
+    **FIXED_FEATURES,
     "allow_login_shell": False,
     # Codex would say that nothing is sandboxed.
     "include_permissions_instructions": False,
@@ -82,8 +81,4 @@ def shell_policy(environment: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}={_toml(entry)}" for key, entry in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, separators=(",", "="))

@@ -4,15 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import openai_codex
-from openai_codex.errors import JsonRpcError
-from openai_codex.generated import v2_all as v2
 
-from agent_runtime_kit import AgentRuntimeUnavailableError, AvailabilityReason, McpServerConfig
+from agent_runtime_kit import AgentRuntimeUnavailableError, AvailabilityReason
 from agent_runtime_kit.adapter import (
     KIT_SERVER,
     Job,
@@ -24,22 +23,23 @@ from agent_runtime_kit.adapter import (
 )
 
 from . import drift
-from .client import AppServer, Untyped, app_server
+from .client import AppServer, app_server
 from .connection import ENVIRONMENT, CodexConnection, environments
 from .endpoint import Provider, routed
 from .executor import executor
-from .failures import opening_failure
+from .failures import while_opening
 from .gate import Gate
 from .login import CodexLogin
-from .mcp_servers import McpServers
 from .options import client_config, shell_policy
-from .plan import FIXED_FEATURES, CodexPlan, instructions
+from .plan import FIXED_FEATURES, FOREVER, CodexPlan, instructions
 from .profile import KIND
 from .relay import Relay
 from .user_config import read_user_config
 
 _CLOSED = "thread/closed"
 _UNLOAD_PATIENCE = 2.0
+# Room for the longest result that the core passes on. Codex's limit depends on the model.
+_RESULT_TOKENS = 10_000
 # Under `never`, Codex 0.173 refuses every command with `rm -f`.
 _ASK_US = {"granular": {"sandbox_approval": True, "rules": True, "mcp_elicitations": False}}
 
@@ -48,14 +48,15 @@ _ASK_US = {"granular": {"sandbox_approval": True, "rules": True, "mcp_elicitatio
 async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProcess"]:
     drift.vet_client()
     login, gate, relay, own = plan.login, Gate(), Relay(), scratch.child("codex-")
-    route = Route(login.endpoint, before_call=gate.may_call_model)
+    route_to = partial(Route, before_call=gate.may_call_model, on_reply=gate.note_reply)
+    route = route_to(login.endpoint)
     async with AsyncExitStack() as stack:
         stack.callback((await gate.listen()).close)
         await stack.enter_async_context(relay.serving())
         server = await stack.enter_async_context(app_server(client_config(login, route, gate, own)))
         moved, headers = await _find_workspace(server, login)
         if moved:
-            route = Route(replace(login.endpoint, url=moved), before_call=gate.may_call_model)
+            route = route_to(replace(login.endpoint, url=moved))
         if login.provider_id == "openai":
             headers["version"] = openai_codex.__version__
         with route:
@@ -69,10 +70,8 @@ async def _find_workspace(server: AppServer, login: CodexLogin) -> tuple[str, di
     may_move = not url or url.rstrip("/") == f"{login.chatgpt_url}/codex"
     if not login.is_saved or (login.secrets and not may_move):
         return "", {}
-    try:
-        reply = (await server.request("account/read", {}, Untyped)).root
-    except JsonRpcError as error:
-        raise opening_failure(error, None) from error
+    with while_opening():
+        reply = await server.ask("account/read")
     if reply["account"] is None:
         raise AgentRuntimeUnavailableError(
             KIND, f"Codex finds no login. {login.fix}", AvailabilityReason.MISSING_CREDENTIALS
@@ -105,13 +104,11 @@ class CodexProcess:
     @asynccontextmanager
     async def open(self, plan: CodexPlan, temp: Scratch) -> AsyncIterator[CodexConnection]:
         async with AsyncExitStack() as stack:
-            try:
-                connection = await self._open(plan, temp, stack)
-            except JsonRpcError as error:
-                raise opening_failure(error, plan.job.session_id) from error
+            with while_opening(plan.job.session_id):
+                connection = await self._open(plan, stack)
             yield connection
 
-    async def _open(self, plan: CodexPlan, temp: Scratch, stack: AsyncExitStack) -> CodexConnection:
+    async def _open(self, plan: CodexPlan, stack: AsyncExitStack) -> CodexConnection:
         job, server = plan.job, self._server
         dropped = drift.vet_thread(job)
         await drift.check_no_local_environment(server, job)
@@ -119,59 +116,67 @@ class CodexProcess:
         stack.callback(private.remove)
         starting = executor(job, self._gate, private, hidden=self._own_folder)
         link, sandbox = await stack.enter_async_context(starting)
-        address = {"environmentId": ENVIRONMENT, **self._relay.offer(link)}
-        await server.request("environment/add", address, Untyped)
+        await server.ask("environment/add", environmentId=ENVIRONMENT, **self._relay.offer(link))
         users_servers, switched_off = await read_user_config(server, self._gate.command)
-        servers = McpServers(job, users_servers)
+        kit = KIT_SERVER
+        while kit in users_servers:  # Codex merges servers of one name.
+            kit += "2"
+        servers = {name: {"enabled": False} for name in users_servers}
+        if plan.tools:
+            servers[kit] = await self._serve_tools(plan, stack)
         settings = {
             **plan.settings,
             **switched_off,
             "model_providers": {self._provider_id: self._provider},
-            "mcp_servers": servers.settings(await self._serve_tools(plan, private, temp, stack)),
+            "mcp_servers": servers,
             "shell_environment_policy": shell_policy(sandbox.environment),
         }
-        await server.request("environment/info", {"environmentId": ENVIRONMENT}, Untyped)
+        await server.ask("environment/info", environmentId=ENVIRONMENT)
         thread = await self._start_thread(job, settings, dropped)
-        stack.push_async_callback(self._unload, thread.thread.id)
+        stack.push_async_callback(self._unload)
+        thread_id = thread["thread"]["id"]
 
         drift.check_thread(thread, job, self._provider_id)
-        features = {**FIXED_FEATURES, **plan.features}
-        await drift.check_features(server, thread.thread.id, features)
+        await drift.check_features(server, thread_id, FIXED_FEATURES | plan.settings)
         if job.reasoning_effort:
-            await drift.check_effort(server, thread.model, job.reasoning_effort)
-        if job.mcp_servers:
-            await self._list_tools(thread.thread.id, servers)
+            await drift.check_effort(server, thread["model"], job.reasoning_effort)
         session = Session(
-            session_id=thread.thread.id,
-            model=thread.model,
+            session_id=thread_id,
+            model=thread["model"],
             permission_mode="externalSandbox",
             dropped_options=dropped,
             route=self._route,
             sandbox=sandbox if job.runs_commands else None,
         )
-        return CodexConnection(session, thread.thread.id, job, server, self._gate, servers, link)
+        return CodexConnection(session, thread_id, job, server, link, self._gate)
 
-    async def _serve_tools(
-        self, plan: CodexPlan, private: Scratch, temp: Scratch, stack: AsyncExitStack
-    ) -> dict[str, McpServerConfig]:
-        """Return the task's MCP servers and the kit's own, each with a URL."""
-        if not (plan.tools or plan.job.mcp_servers):
-            return {}
+    async def _serve_tools(self, plan: CodexPlan, stack: AsyncExitStack) -> dict[str, Any]:
+        """Return the settings of an MCP server with the task's tools.
+
+        Not Codex's `dynamicTools`: in 0.173 a running one blocks the interrupt, and a resumed
+        thread keeps its old ones.
+        """
         await import_in_thread("agent_runtime_kit.adapter.mcp")
-        from agent_runtime_kit.adapter.mcp import bridged, serve_over_http, tool_server
+        from agent_runtime_kit.adapter.mcp import serve_over_http, tool_server
 
-        given = await stack.enter_async_context(bridged(plan.job.mcp_servers, private, temp))
-        servers = {server.name: server for server in given}
-        if plan.tools:
-            # Not Codex's `dynamicTools`: in 0.173 a running one blocks the interrupt, and a
-            # resumed thread keeps its old ones.
-            tools = tool_server(plan.tools, self._gate.call_tool, id_key="callId")
-            servers[KIT_SERVER] = await stack.enter_async_context(serve_over_http(tools))
-        return servers
+        tools = tool_server(plan.tools, self._gate.call_tool, id_key="callId", agent_key="threadId")
+        address = await stack.enter_async_context(serve_over_http(tools))
+        return {
+            "url": address.url,
+            "http_headers": dict(address.headers),
+            # Otherwise a server that is slow to answer is silently absent.
+            "required": True,
+            # The core asks when the call arrives.
+            "default_tools_approval_mode": "approve",
+            # JavaScript would round large integers, and the model is not shown deferred tools.
+            "omit_tools_from": ["code_mode", "deferred"],
+            "tool_timeout_sec": FOREVER,
+            "tools": {tool.name: {"output_token_limit": _RESULT_TOKENS} for tool in plan.tools},
+        }
 
     async def _start_thread(
         self, job: Job, settings: object, dropped: Sequence[str]
-    ) -> v2.ThreadStartResponse:
+    ) -> dict[str, Any]:
         params: dict[str, Any] = {
             # A thread that began in the workspace would look into its .codex, on the host.
             "cwd": "/",
@@ -191,20 +196,17 @@ class CodexProcess:
             method = "thread/fork" if job.fork_session else "thread/resume"
             params |= {"threadId": job.session_id, "excludeTurns": True}
         kept = {name: value for name, value in params.items() if name not in dropped}
-        return await self._server.request(method, kept, v2.ThreadStartResponse)
+        return await self._server.ask(method, **kept)
 
-    async def _list_tools(self, thread_id: str, servers: McpServers) -> None:
-        params = {"threadId": thread_id, "detail": "toolsAndAuthOnly"}
-        reply = v2.ListMcpServerStatusResponse
-        for status in (await self._server.request("mcpServerStatus/list", params, reply)).data:
-            servers.learn(status.name, (tool.name for tool in status.tools.values()))
-
-    async def _unload(self, thread_id: str) -> None:
-        """Free the thread's memory, and release its session."""
-        closed = asyncio.Event()
-        notices = self._server.notices_to(lambda n: closed.set() if n.method == _CLOSED else None)
-        with notices, suppress(JsonRpcError, VendorError, TimeoutError):
+    async def _unload(self) -> None:
+        """Free the memory and the sessions of the task's thread and its subagents'."""
+        server, closed = self._server, asyncio.Event()
+        notices = server.notices_to(lambda n: closed.set() if n.method == _CLOSED else None)
+        with notices, suppress(VendorError, TimeoutError):
             async with asyncio.timeout(_UNLOAD_PATIENCE):
-                await self._server.request("thread/unsubscribe", {"threadId": thread_id}, Untyped)
-                await closed.wait()
-        self._failed_to_unload = not closed.is_set()
+                while loaded := (await server.ask("thread/loaded/list"))["data"]:
+                    await server.ask("thread/unsubscribe", threadId=loaded[0])
+                    await closed.wait()
+                    closed.clear()
+                return
+        self._failed_to_unload = True

@@ -7,7 +7,7 @@ KIND = AgentRuntimeKind.CODEX_AGENT_SDK
 
 PROFILE = AdapterProfile(
     kind=KIND,
-    fields=ADAPTER_FIELDS | {"isolated"},
+    fields=ADAPTER_FIELDS | {"compact_at", "isolated"},
     package="openai-codex",
     versions=">=0.173.0,<0.174",
     provider="openai",
@@ -20,8 +20,10 @@ PROFILE = AdapterProfile(
     reasoning_efforts=("low", "medium", "high", "xhigh", "max"),
     strict_schema=True,
     steering=True,
+    subagents=True,
+    kit_runs_mcp=True,
+    max_tool_result=32_000,
     limitations=(
-        "Subagents are off in every mode.",
         "Web search runs at OpenAI, out of approve's reach, so a task with approve has none.",
         "Codex refuses the commands that the user's rules in CODEX_HOME forbid.",
         "Denying text that is typed into a running command also ends that command.",

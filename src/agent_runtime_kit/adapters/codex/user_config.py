@@ -7,40 +7,36 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from openai_codex.generated import v2_all as v2
-
 from . import gate
-from .client import AppServer, Untyped
+from .client import AppServer
 from .drift import refuse
 from .turn import BEFORE_TOOL
 
 
 async def read_user_config(server: AppServer, our_command: str) -> tuple[list[str], dict[str, Any]]:
     """Return the names of the user's MCP servers, and the settings that turn off the rest."""
-    where = {"cwds": ["/"]}
     reply, found, skills = await asyncio.gather(
-        server.request("config/read", {}, Untyped),
-        server.request("hooks/list", where, v2.HooksListResponse),
-        server.request("skills/list", {**where, "forceReload": True}, v2.SkillsListResponse),
+        server.ask("config/read"),
+        server.ask("hooks/list", cwds=["/"]),
+        server.ask("skills/list", cwds=["/"], forceReload=True),
     )
-    config = reply.root["config"]
+    config = reply["config"]
     _check_fails_closed(config, our_command)
     # `$name` in a goal would pull a skill's text in.
-    off = [{"path": s.path.root, "enabled": False} for entry in skills.data for s in entry.skills]
+    off = [{"path": s["path"], "enabled": False} for at in skills["data"] for s in at["skills"]]
     settings = {"hooks.state": _hook_states(found, our_command), "skills.config": off}
     return list(config.get("mcp_servers") or ()), settings
 
 
-def _hook_states(found: v2.HooksListResponse, our_command: str) -> dict[str, Any]:
+def _hook_states(found: Mapping[str, Any], our_command: str) -> dict[str, Any]:
     """Trust our hooks, and turn off every other."""
     missing = {event.lower() for event in gate.EVENTS}
     states: dict[str, Any] = {}
-    for listed in (hook for entry in found.data for hook in entry.hooks):
-        hook = listed.model_dump(mode="json")
-        event = hook["event_name"].lower()
+    for hook in (hook for at in found["data"] for hook in at["hooks"]):
+        event = hook["eventName"].lower()
         if hook.get("command") == our_command and event in missing:
             missing.remove(event)
-            states[hook["key"]] = {"enabled": True, "trusted_hash": hook["current_hash"]}
+            states[hook["key"]] = {"enabled": True, "trusted_hash": hook["currentHash"]}
         else:
             states[hook["key"]] = {"enabled": False}
     if missing:

@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,11 @@ from agent_runtime_kit.adapter import Scratch, cache_folder
 NO_LOCAL_ENVIRONMENT = {"CODEX_EXEC_SERVER_URL": "none"}
 _SYSTEM_CERTIFICATES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----")
+
+
+def divert_notifications(client: Any, listener: Callable[[Any], object]) -> None:
+    """The client would sort them by turn, and drop those of a turn that it did not start."""
+    client._router.route_notification = listener
 
 
 def failing_programs(scratch: Scratch) -> Path:

@@ -333,8 +333,10 @@ def _named(step: CallTool, request: ModelRequest) -> Json:
     if "/" in step.name:
         server, _, tool = re.sub(r"[^\w/]", "_", step.name).partition("/")
         return _function(tool, step.arguments, f"mcp__{server}")
-    if f"{_KIT}__{step.name}" in request.tools:
-        return _function(step.name, step.arguments, _KIT)
+    for offered in request.tools:
+        # The kit's server takes another name if the user has one like it.
+        if (kit := re.fullmatch(f"({_KIT}2*)__(.+)", offered)) and step.name in (offered, kit[2]):
+            return _function(kit[2], step.arguments, kit[1])
     if step.name in ("exec", "apply_patch"):
         return _custom(step.name, step.arguments["input"])
     if step.name in _OWN_TOOLS and "exec" in request.tools:
