@@ -49,6 +49,7 @@ class Agent:
 
     def __init__(self, url, **endpoint):
         self.aim(url, **endpoint)
+        self.hooks = {}
         self.statuses = []
         self.work = self.call
 
@@ -84,7 +85,7 @@ class Agent:
 
     @asynccontextmanager
     async def launch(self, plan, scratch):
-        with Route(self.endpoint) as self.route:
+        with Route(self.endpoint, **self.hooks) as self.route:
             self.session = Session(
                 session_id=None, model="claude-sonnet-4-6", permission_mode="", route=self.route
             )

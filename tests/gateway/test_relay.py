@@ -8,6 +8,7 @@ import pytest
 
 from agent_runtime_kit import OutputDelta, Retrying, SharedBudget, ToolCall, Usage
 from agent_runtime_kit._gateway import relay
+from agent_runtime_kit.adapter import HttpResponse
 from agent_runtime_kit.testing import (
     Cut,
     Empty,
@@ -39,6 +40,31 @@ async def test_text_arrives_while_the_vendor_still_waits_for_the_whole_reply(age
     assert [event.text for event in sink.of(OutputDelta)] == ["Early"]
     assert (result.finish_reason, result.usage.input_tokens) == ("timed_out", 10)
     assert 200 not in agent.statuses
+
+
+async def test_on_reply_sees_the_good_replies_of_main_and_side_calls(agent, model):
+    async def on_reply(request, reply):
+        seen.append(("x-side" in request.headers, len(agent.statuses)))
+
+    async def work():
+        for headers in (SIDE, SIDE, None):
+            await agent.call(headers=headers)
+
+    seen, agent.hooks = [], {"on_reply": on_reply}
+    model.play([Fail("unknown"), Reply()])
+    (await agent.run(work)).raise_for_failure()
+    assert seen == [(True, 1), (False, 2)]
+
+
+@pytest.mark.parametrize(("calls", "kind"), [(1, "context_overflow"), (2, None)])
+async def test_a_restated_overflow_stands_until_the_vendor_overcomes_it(agent, model, calls, kind):
+    async def work():
+        replies.extend([await agent.call() for _ in range(calls)])
+
+    replies = []
+    agent.aim(model.url, overflow_reply=HttpResponse(200, [], b"Too long."))
+    model.play([Fail("context_overflow"), Reply()])
+    assert ((await agent.run(work)).error_kind, replies[0]) == (kind, b"Too long.")
 
 
 async def test_the_vendor_sees_no_retry(agent, model):

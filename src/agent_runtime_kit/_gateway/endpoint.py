@@ -37,6 +37,8 @@ class Endpoint:
     side_paths: str | None = None
     """A regular expression for the paths of unbilled requests, such as a list of models. These
     are forwarded before a run too, though then without `key` and `prepare`."""
+    overflow_reply: HttpResponse | None = None
+    """For a vendor that compacts after an overflow: what it gets in place of the API's error."""
 
     def is_main(self, request: HttpRequest) -> bool:
         """False for a call of a subagent, a web tool or compaction.

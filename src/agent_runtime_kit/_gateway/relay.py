@@ -74,6 +74,7 @@ class Unreachable(VendorError):
 class CallHooks:
     before_call: Callable[[], Awaitable[bool]] | None
     amend: Callable[[bytes], Awaitable[bytes]] | None
+    on_reply: Callable[[HttpRequest, ModelReply], Awaitable[None]] | None
 
 
 def refusal(status: int, message: str) -> HttpResponse:
@@ -118,9 +119,16 @@ class Relay:
         if preface := self._run.preface:
             request = with_preface(request, self._endpoint.wire, preface, main=main)
         response, reply = await self._with_retries(request, send, main)
+        overflowed = reply.failure and reply.failure.kind is ErrorKind.CONTEXT_OVERFLOW
+        if overflowed and self._endpoint.overflow_reply:
+            self.standing_error = reply.failure if main else self.standing_error
+            return self._endpoint.overflow_reply
         if reply.failure:
             self._let_vendor_handle(reply.failure, response, main)
-        elif main:
+            return response
+        if self._hooks.on_reply:
+            await self._hooks.on_reply(request, reply)
+        if main:
             self.last_reply, self.standing_error, self._errors_in_a_row = reply, None, 0
             if self._hooks.amend:
                 return dataclasses.replace(response, body=await self._hooks.amend(response.body))

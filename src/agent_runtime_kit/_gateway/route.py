@@ -11,7 +11,7 @@ from typing import ParamSpec, Self, TypeVar
 from .._concurrency.engine import engine
 from .._concurrency.loading import import_in_thread
 from .._concurrency.tasks import TaskOwner
-from .endpoint import Endpoint
+from .endpoint import Endpoint, HttpRequest
 from .network import LOOPBACK
 from .relay import CallHooks, Relay, RunLink
 from .wires import ModelReply
@@ -39,10 +39,10 @@ class Route:
     The binary gets `url` as its base URL and `key` as its key. Its model calls pass only while
     the core runs a turn of that session.
 
-    Two hooks serve a vendor that has none of its own. Both run for main calls, on the loop that
-    made the route.
-    `before_call` comes before the limits are looked at, and refuses the call by returning False.
-    `amend` gets the body of a good reply, and returns what the vendor receives.
+    Hooks serve a vendor that has none of its own. They run on the loop that made the route.
+    `before_call` comes before the limits are looked at, and refuses a main call by returning False.
+    `amend` gets the body of a good reply to a main call, and returns what the vendor receives.
+    `on_reply` sees every call, main or not, with its good reply, before the vendor has that.
     """
 
     url: str
@@ -53,12 +53,15 @@ class Route:
         *,
         before_call: Callable[[], Awaitable[bool]] | None = None,
         amend: Callable[[bytes], Awaitable[bytes]] | None = None,
+        on_reply: Callable[[HttpRequest, ModelReply], Awaitable[None]] | None = None,
     ) -> None:
         self.endpoint = endpoint
         self.key = f"sk-agent-runtime-{secrets.token_hex(16)}"
         self._secret = secrets.token_hex(16)
         self._hooks = CallHooks(
-            before_call and _on_this_loop(before_call), amend and _on_this_loop(amend)
+            before_call and _on_this_loop(before_call),
+            amend and _on_this_loop(amend),
+            on_reply and _on_this_loop(on_reply),
         )
         self._relay: Relay | None = None
         self._closed = asyncio.Event()

@@ -6,7 +6,7 @@ from .._concurrency.locks import FileLock
 from .._concurrency.tasks import TaskOwner
 from .._core.options import RuntimeOptions
 from .._core.runtime import AdapterRuntime
-from .._gateway.endpoint import Endpoint, HttpRequest
+from .._gateway.endpoint import Endpoint, HttpRequest, HttpResponse
 from .._gateway.network import Network, direct_to_gateway
 from .._gateway.route import Route
 from .._gateway.wires import ModelReply, ToolUse, WireFormat
@@ -68,6 +68,7 @@ __all__ = [
     "FileLock",
     "Host",
     "HttpRequest",
+    "HttpResponse",
     "Image",
     "Job",
     "Limits",

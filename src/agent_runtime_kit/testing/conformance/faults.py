@@ -54,7 +54,9 @@ class Faults(Cases):
     @pytest.mark.parametrize("fault", [f for f in _FAULTS if _FAULTS[f][1] not in _TRANSIENT])
     async def test_a_final_fault_gets_no_second_request(self, rig: Rig, fault: str) -> None:
         await rig.run(_COUNT, _FAULTS[fault][0])
-        assert len(rig.model.requests) == 2
+        purposes = [request.purpose for request in rig.model.requests]
+        # An overflow is worth one more attempt, with a shorter history.
+        assert purposes[2:] in ([], ["compaction", "main"] * (fault == "overflow"))
 
     async def test_field_case_an_unknown_model_is_named_in_the_error(self, rig: Rig) -> None:
         result = await rig.run(Fail("model_not_found", message := marker()), model="no-such-model")
