@@ -12,6 +12,7 @@ from agent_runtime_kit import AgentTask, FakeAgentRuntime, FallbackRuntime, Usag
 from agent_runtime_kit.testing import (
     CallTool,
     Cut,
+    Edit,
     Fail,
     Hang,
     RecordingEventSink,
@@ -291,6 +292,52 @@ async def test_a_later_runtime_that_breaks_does_not_hide_the_work():
     result, _ = await run([fake(Shell("make"), QUOTA), second])
     assert result.error_kind == "quota" and len(result.tool_calls) == 1
     assert result.metadata["attempts"][1]["error"] == "RuntimeError: A bug."
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    return tmp_path
+
+
+def files(folder):
+    return {file.name: file.read_text() for file in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    "last", [Reply(), QUOTA, Write("notes", "last")], ids=["done", "failed", "wrote"]
+)
+async def test_one_checkpoint_covers_every_attempt(workspace, last):
+    runtimes = [fake(Write("notes", "first"), QUOTA), fake(Write("new", ""), QUOTA), fake(last)]
+    result, _ = await run([*runtimes, missing()], working_directory=workspace, track_changes=True)
+    assert [change.path for change in result.artifacts] == ["new", "notes"]
+    assert "-mine" in result.artifacts[1].diff and len(kit.Checkpoint.all(workspace)) == 1
+    result.undo()
+    assert files(workspace) == {"notes": "mine"}
+
+
+async def test_undo_reaches_a_wrapped_runtime_and_passes_one_that_wrote_nothing(workspace):
+    runtimes = [Bare(fake(Write("a", ""), QUOTA)), fake(Write("b", ""), QUOTA), fake()]
+    result, _ = await run(runtimes, working_directory=workspace)
+    assert result.undo().files == ("a", "b")
+
+
+async def test_isolated_attempts_share_one_copy(workspace):
+    second = fake(Edit("notes", "first", "first and second"))
+    runtimes = [fake(Write("notes", "first"), QUOTA), second]
+    result, _ = await run(runtimes, working_directory=workspace, isolated=True)
+    assert files(workspace) == {"notes": "mine"}
+    result.apply()
+    assert files(workspace) == {"notes": "first and second"}
+
+
+async def test_changes_are_tracked_over_all_attempts_with_no_checkpoint_left(workspace):
+    runtimes = [fake(Write("a", ""), QUOTA), fake(Write("b", ""))]
+    result, _ = await run(
+        runtimes, working_directory=workspace, track_changes=True, checkpoint=False
+    )
+    assert [change.path for change in result.artifacts] == ["a", "b"]
+    assert (result.checkpoint_id, kit.Checkpoint.all(workspace)) == (None, [])
 
 
 async def test_a_journal_holds_one_run_with_no_secret(tmp_path):

@@ -22,6 +22,7 @@ from ..._values.task import AgentTask
 from ..accounting.ledger import Listener
 from ..accounting.redaction import Redactor, known_secrets
 from ..active import ActiveWork, cancel_and_wait
+from ..aftermath import sharing_checkpoint
 from ..allowance import used_up, with_rest
 from ..bridge.caller import Caller
 from ..protocol import AgentRuntime
@@ -29,6 +30,7 @@ from ..run import AnyExecution, execution_of
 from ..stopping import Ended, Phase, Stop
 from ..streaming import StreamingRuntime
 from .chain import Chain, none_available
+from .checkpoint import SharedCheckpoint
 from .foreign import ForeignExecution
 from .note import Note
 from .record import Record
@@ -60,6 +62,7 @@ class FallbackExecution:
         self._task = task
         self._caller = caller
         self._listeners = listeners
+        self._checkpoint = SharedCheckpoint(task)
         self._stop = Stop()
         self._note = Note()
         self._steering: list[str] = []
@@ -76,7 +79,7 @@ class FallbackExecution:
             try:
                 self._record = await self._admit()
                 self._guards.start(self._pass_on_a_stop())
-                result = self._record.close(await self._in_turn())
+                result = await self._to_result()
             finally:
                 self._guards.cancel()
                 self._stop.advance(Phase.STOPPING)
@@ -117,6 +120,14 @@ class FallbackExecution:
         except Ended:
             unchecked = dataclasses.replace(self._task, metadata={})
             return Record(unchecked, Redactor(known_secrets(self._task, None)), self._listeners)
+
+    async def _to_result(self) -> AgentResult[Any]:
+        try:
+            result = self._record.close(await self._in_turn())
+        finally:
+            self._stop.advance(Phase.STOPPING)  # It takes no steering from here on.
+            await in_thread(self._checkpoint.finish, self._record.so_far)
+        return self._checkpoint.as_asked(result)
 
     async def _in_turn(self) -> Ending | None:
         """Return the ending, if it is not that of the last attempt that ran."""
@@ -166,12 +177,13 @@ class FallbackExecution:
     async def _prepare(self, runtime: AgentRuntime, task: AgentTask[Any]) -> AnyExecution:
         if isinstance(runtime, StreamingRuntime):
             run = await in_thread(runtime.stream, task)  # A subclass's code may run there.
-            return execution_of(run, self._caller, self._hear, self.depth)
-        return ForeignExecution(runtime, task, self._caller, self._hear, self.depth)
+            with sharing_checkpoint(task.task_id, self._checkpoint.id):
+                return execution_of(run, self._caller, self._hear, self.depth)
+        return ForeignExecution(runtime, task, self._caller, self._hear, self._checkpoint.id)
 
     def _rest_of_task(self) -> AgentTask[Any]:
         task, record = self._task, self._record
-        changed: dict[str, Any] = {"event_sink": None}
+        changed: dict[str, Any] = {"event_sink": None, "checkpoint": self._checkpoint.is_stored}
         if self.deadline:
             changed["timeout"] = max(self.deadline - time.monotonic(), _MOMENT)
         if record.has_results:

@@ -13,27 +13,30 @@ from ..._values.events import AgentEvent
 from ..._values.result import AgentResult
 from ..._values.task import AgentTask
 from ..accounting.ledger import Listener
+from ..aftermath import sharing_checkpoint
 from ..bridge.caller import Caller
 from ..protocol import AgentRuntime
 from ..stopping import Ended, Phase, Stop
 
 
 class ForeignExecution:
+    depth = 0  # It waits in no queue of ours.
+
     def __init__(
         self,
         runtime: AgentRuntime,
         task: AgentTask[Any],
         caller: Caller,
         listener: Listener,
-        depth: int,
+        checkpoint_id: str,
     ) -> None:
-        self.depth = depth
         self.admitted: Future[bool] = Future()
         self.deadline = task.timeout and time.monotonic() + task.timeout
         self._runtime = runtime
         self._task = task
         self._caller = caller
         self._listener = listener
+        self._checkpoint_id = checkpoint_id
         self._stop = Stop()
 
     @property
@@ -51,13 +54,17 @@ class ForeignExecution:
                 if self._runtime.capabilities.supports("event_sink"):
                     task = dataclasses.replace(task, event_sink=forward)
                 self.admitted.set_result(True)
-                run = partial(self._runtime.run, task)
+                run = partial(self._run, task)
                 result: AgentResult[Any] = await self._caller.call(run, is_async=True)
                 return result
         except Ended:
             return AgentResult(finish_reason=CANCELLED.reason, error=CANCELLED.error)
         finally:
             self._stop.advance(Phase.FINISHED)
+
+    async def _run(self, task: AgentTask[Any]) -> AgentResult[Any]:
+        with sharing_checkpoint(task.task_id, self._checkpoint_id):  # It may wrap one of ours.
+            return await self._runtime.run(task)
 
     async def steer(self, text: str) -> None:
         reason = "this runtime takes no text mid-run."

@@ -30,7 +30,7 @@ class Record:
         self, task: AgentTask[Any], redactor: Redactor, listeners: Sequence[Listener]
     ) -> None:
         self.redactor = redactor
-        self.so_far: AgentResult[Any] = AgentResult(task_id=task.task_id)
+        self.so_far: AgentResult[Any] = AgentResult(task_id=task.task_id, untouched=True)
         """The attempts that have ended, as one result."""
         self.retrying: ErrorKind | None = None
         self._task = task
@@ -97,8 +97,13 @@ class Record:
         for name in metadata.keys() & _JOINED_LISTS:
             both = [*before.metadata.get(name, ()), *result.metadata.get(name, ())]
             metadata[name] = list(dict.fromkeys(both))
+        # An attempt that got as far as the checkpoint speaks for the earlier ones too.
+        changes = before if before.checkpoint_id and not result.checkpoint_id else result
         return dataclasses.replace(
             result,
+            checkpoint_id=changes.checkpoint_id,
+            artifacts=changes.artifacts,
+            untouched=result.untouched and before.untouched,
             usage=before.usage + result.usage,
             rounds=before.rounds + result.rounds,
             tool_calls=(*before.tool_calls, *map(self.unique, result.tool_calls)),
