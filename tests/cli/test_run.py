@@ -18,7 +18,7 @@ from agent_runtime_kit import (
     event_from_json,
     read_journal,
 )
-from agent_runtime_kit.cli import app
+from agent_runtime_kit.cli import flags as cli_flags
 from agent_runtime_kit.testing import Fail, Hang, Reply, Shell, Write, override_runtime
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
@@ -33,8 +33,9 @@ def test_piped_output_is_the_answer_and_a_newline_and_nothing_else(cli, fake):
 def test_each_flag_reaches_its_field(cli, fake, tmp_path, monkeypatch):
     runtime = fake()
     monkeypatch.setenv("PASSED", "on")
-    for folder in ("repo", "repo/out"):
+    for folder in ("repo", "repo/out", "skill"):
         Path(folder).mkdir()
+    Path("skill/SKILL.md").write_text("---\nname: skill\ndescription: Helps.\n---\n")
     Path("a.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     Path("schema.json").write_text(json.dumps(SCHEMA))
     Path("mcp.json").write_text('{"mcpServers": {"notes": {"command": "notes"}}}')
@@ -45,7 +46,8 @@ def test_each_flag_reaches_its_field(cli, fake, tmp_path, monkeypatch):
         --env A=b=c --env PASSED --mcp-config mcp.json --schema schema.json --verify true
         --max-repairs 0 --budget-usd 0.5 --budget-tokens 900 --max-turns 7 --max-repeats 3
         --timeout 60 --stall-timeout 30 --resume s1 --fork --task-id t1 --metadata k=v
-        --track-changes
+        --track-changes --no-checkpoint --compact-at 90000 --skill skill
+        --allow-command true --allow-command ls --deny-command rm
     """
     outcome = cli("run", "fake", "Go", *flags.split())
     assert (outcome.code, outcome.err) == (0, "")
@@ -68,6 +70,8 @@ def test_each_flag_reaches_its_field(cli, fake, tmp_path, monkeypatch):
                 ["web"],
                 ["out"],
                 [".env"],
+                allowed_commands=["true", "ls"],
+                disallowed_commands=["rm"],
             ),
             env={"A": "b=c", "PASSED": "on"},
             mcp_servers=[McpServerConfig("notes", "notes")],
@@ -83,6 +87,9 @@ def test_each_flag_reaches_its_field(cli, fake, tmp_path, monkeypatch):
             session_id="s1",
             fork_session=True,
             track_changes=True,
+            checkpoint=False,
+            compact_at=90000,
+            skills=["skill"],
         )
     ]
 
@@ -91,8 +98,8 @@ def test_without_flags_the_task_has_the_librarys_defaults(cli, fake):
     runtime = fake()
     cli("run", "fake", "Go")
     assert runtime.tasks == [AgentTask("Go", task_id=runtime.tasks[0].task_id)]
-    assert get_args(app.Mode) == tuple(PermissionMode)
-    assert get_args(app.Filesystem) == tuple(FilesystemAccess)
+    assert get_args(cli_flags.Mode) == tuple(PermissionMode)
+    assert get_args(cli_flags.Filesystem) == tuple(FilesystemAccess)
 
 
 def test_a_path_to_hide_may_start_here_or_at_the_workspace(cli, fake):
@@ -155,6 +162,13 @@ def test_a_runtime_with_only_the_protocol_runs(cli, fake):
     ("arguments", "message"),
     [
         (["nope", "Go"], "Use one of: claude, codex"),
+        (["fake,nope", "Go"], "Use one of: claude, codex"),
+        (["fake,", "Go"], "a blank name"),
+        (["fake:a", "Go", "-m", "b"], "Drop --model"),
+        (["fake,codex", "Go", "-m", "b"], "claude:MODEL,codex:MODEL"),
+        (["fake,fake", "Go", "--resume", "s"], "a session lives in one runtime"),
+        (["fake,fake", "Go", "--data-dir", "d"], "for one runtime"),
+        (["fake", "Go", "--allow-command", "git *"], "--allow-command holds"),
         (["fake", " "], "goal: It is blank"),
         (["fake", "-"], "goal: It is blank"),
         (["fake"], "GOAL"),
@@ -179,6 +193,11 @@ def test_misuse_exits_2_and_names_the_cause(cli, fake, arguments, message):
     outcome = cli("run", *arguments)
     assert (outcome.code, outcome.out, runtime.requests) == (2, "", [])
     assert message in outcome.err
+
+
+def test_a_runtime_may_name_its_model(cli):
+    outcome = cli("run", "fake:local:7b,fake:other", "Go", "--json")
+    assert AgentResult.from_json(outcome.out).model == "local:7b"
 
 
 def test_the_fake_refuses_a_data_dir(cli):

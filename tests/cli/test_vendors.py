@@ -1,13 +1,15 @@
 """The command on each vendor's real binary, set up by environment variables alone."""
 
 import json
+import re
+import subprocess
 import sys
 
 import psutil
 import pytest
 
 from agent_runtime_kit import AgentResult, read_journal
-from agent_runtime_kit.testing import CallTool, Reply, ScriptedModel, Shell, Write
+from agent_runtime_kit.testing import CallTool, Fail, Reply, ScriptedModel, Shell, Write
 
 VENDORS = ["claude", "codex", "antigravity"]
 SERVER = """
@@ -77,6 +79,72 @@ def test_cautious_asks_and_ctrl_c_leaves_no_process(user, model, vendor):
     assert [file.name for file in user.folder.iterdir()] == ["yes.txt"]
     assert "not that file" in model.requests[1].tool_results[0]
     terminal.wait_until(lambda: not any(map(name_of, started)))
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=U", "-c", "user.email=u@example.com"]
+    return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True)
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+
+@pytest.fixture
+def unsaved_work(user):
+    user.env["AGENT_RUNTIME_CHECKPOINTS"] = str(user.folder.with_name("checkpoints"))
+    (user.folder / ".gitignore").write_text("settings.local\n")
+    (user.folder / "app.py").write_text("committed\n")
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "First"]):
+        git(user.folder, *arguments)
+    for name in ("app.py", "untracked.bin", "settings.local"):
+        (user.folder / name).write_bytes(b"unsaved\n" + name.encode())
+    return contents(user.folder)
+
+
+def test_undo_brings_back_what_an_agent_destroyed(user, model, vendor, unsaved_work):
+    history = git(user.folder, "log")
+    model.play([Shell("git reset --hard; git clean -fdx; rm -rf .git"), Reply("Tidied.")])
+    assert user.run("run", vendor, "Tidy up").out == "Tidied.\n"
+    assert contents(user.folder).keys() == {".gitignore", "app.py"}
+    assert user.run("undo").code == 0
+    assert (contents(user.folder), git(user.folder, "log")) == (unsaved_work, history)
+
+
+def test_a_fallback_shares_one_isolated_copy(user, unsaved_work):
+    def script(request):
+        if "/messages" in request.path:
+            return Fail("quota") if request.tool_results else Shell("echo one > count")
+        return Reply("Counted.") if request.tool_results else Shell("echo two >> count")
+
+    with ScriptedModel(script) as model:
+        user.log_in(model, "claude", "codex")
+        outcome = user.run("run", "antigravity,claude,codex", "Count", "--isolated")
+    assert (outcome.code, outcome.out, contents(user.folder)) == (0, "Counted.\n", unsaved_work)
+    assert "antigravity to claude (unavailable)" in outcome.err
+    assert "claude to codex (quota)" in outcome.err
+    assert user.run(*re.search(r"agent-runtime (apply \S+)", outcome.err)[1].split()).code == 0
+    assert contents(user.folder) == unsaved_work | {"count": b"one\ntwo\n"}
+
+
+def test_compare_keeps_the_vendors_apart_until_one_attempt_is_applied(user, unsaved_work):
+    def script(request):
+        word = "right" if "/responses" in request.path else "wrong"
+        return Reply() if request.tool_results else Shell(f"echo {word} >> answer")
+
+    with ScriptedModel(script) as model:
+        user.log_in(model, *VENDORS)
+        flags = ("--verify", "grep right answer", "--max-repairs", "0", "--budget-usd", "1")
+        outcome = user.run("compare", ",".join(VENDORS), "Answer", *flags)
+    assert (outcome.code, contents(user.folder)) == (0, unsaved_work)
+    rows = [re.sub(r"\s+\$.*\ds\s", " ", row).split() for row in outcome.out.splitlines()[1:4]]
+    assert [" ".join(row) for row in rows] == [
+        "claude failed (verification) failed +1 -0 in 1 file",
+        "codex done passed +1 -0 in 1 file",
+        "antigravity failed (verification) failed +1 -0 in 1 file",
+    ]
+    assert user.run(*re.findall(r"agent-runtime (apply \S+)", outcome.out)[1].split()).code == 0
+    assert contents(user.folder) == unsaved_work | {"answer": b"right\n"}
 
 
 def name_of(process):

@@ -1,7 +1,7 @@
 """The commands and their flags. Each imports its work when it runs, so that --help is quick."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -9,6 +9,18 @@ from typer.core import TyperGroup
 
 from ..temporal.command import worker
 from .exits import CommandError
+from .flags import (
+    AllowHost,
+    Directory,
+    FilesystemFlag,
+    Hide,
+    NetworkFlag,
+    Readable,
+    Variables,
+    Writable,
+    flag,
+    with_task_flags,
+)
 
 
 class _Group(TyperGroup):
@@ -31,42 +43,29 @@ _SETTINGS: dict[str, Any] = {
 app = typer.Typer(**_SETTINGS)
 log = typer.Typer(help="Read and check a journal.", **_SETTINGS)
 
-Mode = Literal["strict", "cautious", "default", "permissive"]
-Filesystem = Literal["read-only", "workspace-write", "full-access"]
 Runtimes = Annotated[
     list[str] | None, Argument(metavar="[RUNTIME]...", help="Only these.", show_default=False)
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Journal = Annotated[Path, Argument(metavar="FILE", help="A journal.")]
+Goal = Annotated[str, Argument(metavar="GOAL", help="What to do, or - for standard input.")]
+MaxRetries = Annotated[
+    int | None, flag("--max-retries", "N", "Retries of a model call. Default: for two minutes.")
+]
+JournalFlag = Annotated[Path | None, flag("--journal", "FILE", "Append the events to a journal.")]
+ProgressFlag = Annotated[
+    bool | None, flag("--progress/--no-progress", None, "Show the work. Default: in a terminal.")
+]
+CheckpointId = Annotated[str, Argument(metavar="ID", help="A checkpoint's id, or its start.")]
+LastRun = Annotated[
+    str | None,
+    Argument(metavar="[ID]", help="Default: the workspace's last run.", show_default=False),
+]
+Force = Annotated[bool, flag("--force", None, "Also overwrite what has changed since.")]
 
-
-def _flag(names: str, metavar: str | None, text: str) -> Any:
-    return Option(*names.split(), metavar=metavar, help=text, show_default=False)
-
-
-# The flags that `run` and `sandbox` share.
-Directory = Annotated[Path | None, _flag("-C --directory", "DIR", "The workspace. Default: here.")]
-FilesystemFlag = Annotated[
-    Filesystem,
-    _flag("--filesystem", "ACCESS", "read-only, workspace-write (default) or full-access."),
-]
-NetworkFlag = Annotated[
-    bool, _flag("--network/--no-network", None, "Let the agent go online. Default: no.")
-]
-Writable = Annotated[
-    list[Path] | None, _flag("--writable", "PATH", "Allow writes here too. Repeatable.")
-]
-Hide = Annotated[
-    list[Path] | None, _flag("--hide", "PATH", "Keep this from the agent. Repeatable.")
-]
-Variables = Annotated[
-    list[str] | None, _flag("--env", "NAME[=VALUE]", "Give the shell a variable. Repeatable.")
-]
-Readable = Annotated[list[Path] | None, _flag("--readable", "PATH", "Show this too. Repeatable.")]
-AllowHost = Annotated[
-    list[str] | None,
-    _flag("--allow-host", "HOST", "Reach this host, or localhost:PORT. Repeatable."),
-]
+_EXIT_CODES = (
+    "Exit codes: 0 done, 1 failed or stopped, 2 refused or misused, 3 unavailable, 130 interrupted."
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -86,144 +85,134 @@ def main(
     """Send one task to any vendor's coding agent and get one result."""
 
 
-@app.command(
-    epilog="Exit codes: 0 done, 1 failed or stopped, 2 refused or misused, 3 unavailable, "
-    "130 interrupted."
-)
+@app.command(epilog=_EXIT_CODES)
+@with_task_flags
 def run(
     runtime: Annotated[
-        str, Argument(metavar="RUNTIME", help="claude, codex, antigravity or fake.")
+        str,
+        Argument(
+            metavar="RUNTIME",
+            help="claude, codex, antigravity or fake, with a model as in claude:MODEL. "
+            "With commas, each takes over when the one before has an outage or no quota.",
+        ),
     ],
-    goal: Annotated[str, Argument(metavar="GOAL", help="What to do, or - for standard input.")],
-    directory: Directory = None,
-    model: Annotated[str | None, _flag("-m --model", "NAME", "Default: the vendor's own.")] = None,
-    effort: Annotated[
-        str | None, _flag("--reasoning-effort", "LEVEL", "low, medium, high or xhigh.")
-    ] = None,
-    system: Annotated[
-        str | None, _flag("--system", "TEXT", "Add to the vendor's system prompt.")
-    ] = None,
-    image: Annotated[
-        list[Path] | None, _flag("--image", "FILE", "Send an image. Repeatable.")
-    ] = None,
-    no_instructions: Annotated[
-        bool, _flag("--no-project-instructions", None, "Ignore the project's agent files.")
-    ] = False,
-    mode: Annotated[
-        Mode,
-        _flag("--mode", "MODE", "strict, cautious (asks before each call), default or permissive."),
-    ] = "default",
-    filesystem: FilesystemFlag = "workspace-write",
-    network: NetworkFlag = False,
-    allow: Annotated[
-        list[str] | None, _flag("--allow", "TOOLS", "Only these, as in read,edit. Repeatable.")
-    ] = None,
-    deny: Annotated[
-        list[str] | None, _flag("--deny", "TOOLS", "Never these, as in shell. Repeatable.")
-    ] = None,
-    allow_host: AllowHost = None,
-    readable: Readable = None,
-    writable: Writable = None,
-    hide: Hide = None,
-    env: Variables = None,
-    mcp_config: Annotated[
-        list[Path] | None, _flag("--mcp-config", "FILE", "Use this file's MCP servers. Repeatable.")
-    ] = None,
-    schema: Annotated[
-        Path | None, _flag("--schema", "FILE", "Answer in JSON that meets this JSON Schema.")
-    ] = None,
-    verify: Annotated[
-        str | None, _flag("--verify", "COMMAND", "Accept the work only once this passes.")
-    ] = None,
-    max_repairs: Annotated[
-        int | None, _flag("--max-repairs", "N", "Further tries for either. Default: 2.")
-    ] = None,
-    budget_usd: Annotated[float | None, _flag("--budget-usd", "USD", "Stop at this cost.")] = None,
-    budget_tokens: Annotated[
-        int | None, _flag("--budget-tokens", "N", "Stop at this many tokens.")
-    ] = None,
-    max_turns: Annotated[
-        int | None, _flag("--max-turns", "N", "Stop at this many model calls.")
-    ] = None,
-    max_repeats: Annotated[
-        int | None,
-        _flag("--max-repeats", "N", "Stop at this many like calls in a row. Default: 10."),
-    ] = None,
-    timeout: Annotated[float | None, _flag("--timeout", "SECONDS", "Stop after this long.")] = None,
-    stall_timeout: Annotated[
-        float | None,
-        _flag("--stall-timeout", "SECONDS", "Stop at a silence this long. Default: 600."),
-    ] = None,
-    resume: Annotated[str | None, _flag("--resume", "ID", "Continue a session.")] = None,
-    fork: Annotated[bool, _flag("--fork", None, "Continue a copy of that session.")] = False,
-    data_dir: Annotated[Path | None, _flag("--data-dir", "DIR", "Keep sessions here.")] = None,
-    task_id: Annotated[str | None, _flag("--task-id", "ID", "Name the task in its events.")] = None,
-    metadata: Annotated[
-        list[str] | None, _flag("--metadata", "KEY=VALUE", "Label the task. Repeatable.")
-    ] = None,
+    goal: Goal,
+    fields: dict[str, Any],
+    resume: Annotated[str | None, flag("--resume", "ID", "Continue a session.")] = None,
+    fork: Annotated[bool, flag("--fork", None, "Continue a copy of that session.")] = False,
+    data_dir: Annotated[Path | None, flag("--data-dir", "DIR", "Keep sessions here.")] = None,
+    task_id: Annotated[str | None, flag("--task-id", "ID", "Name the task in its events.")] = None,
     track_changes: Annotated[
-        bool, _flag("--track-changes", None, "List the files that the run changed.")
+        bool, flag("--track-changes", None, "List the files that the run changed.")
     ] = False,
-    journal: Annotated[
-        Path | None, _flag("--journal", "FILE", "Append the events to a journal.")
-    ] = None,
-    as_json: Annotated[bool, _flag("--json", None, "Print the whole result as JSON.")] = False,
-    events: Annotated[bool, _flag("--events", None, "Print the events as JSON Lines.")] = False,
-    progress: Annotated[
-        bool | None,
-        _flag("--progress/--no-progress", None, "Show the work. Default: in a terminal."),
-    ] = None,
+    no_checkpoint: Annotated[
+        bool, flag("--no-checkpoint", None, "Save nothing for 'agent-runtime undo'.")
+    ] = False,
+    isolated: Annotated[
+        bool, flag("--isolated", None, "Work on a private copy, to apply later.")
+    ] = False,
+    max_retries: MaxRetries = None,
+    journal: JournalFlag = None,
+    as_json: Annotated[bool, flag("--json", None, "Print the whole result as JSON.")] = False,
+    events: Annotated[bool, flag("--events", None, "Print the events as JSON Lines.")] = False,
+    progress: ProgressFlag = None,
 ) -> None:
     """Run one task and print the answer.
 
     By default the agent can edit and test its workspace, changes nothing else, and is offline.
     """
-    from .. import AgentTask, PermissionProfile, get_runtime, load_mcp_servers
+    from .. import AgentTask, FallbackRuntime
     from . import inputs
     from .run import Output, run_task
 
     if as_json and events:
         raise CommandError("give --json or --events, not both. The last event holds the result.")
-    agent = get_runtime(runtime, **({"data_dir": data_dir} if data_dir else {}))
-    permissions = PermissionProfile(
-        mode=mode,
-        filesystem=filesystem,
-        network=network,
-        allowed_tools=inputs.split_names(allow, "--allow"),
-        disallowed_tools=inputs.split_names(deny, "--deny"),
-        allowed_hosts=allow_host or (),
-        readable_paths=readable or (),
-        writable_paths=writable or (),
-        hidden_paths=inputs.paths_to_hide(hide or (), directory),
+    named = inputs.read_runtimes(
+        runtime, fields.get("model"), data_dir=data_dir, max_retries=max_retries
     )
-    fields: dict[str, Any] = {
-        "task_id": task_id,
-        "metadata": inputs.read_pairs(metadata, "--metadata"),
-        "system": system,
-        "project_instructions": not no_instructions,
-        "model": model,
-        "reasoning_effort": effort,
-        "images": image,
-        "working_directory": directory,
-        "permissions": permissions,
-        "env": inputs.read_variables(env),
-        "mcp_servers": [server for file in mcp_config or () for server in load_mcp_servers(file)],
-        "output_schema": inputs.read_schema(schema) if schema else None,
-        "verify_command": verify,
-        "max_repairs": max_repairs,
-        "budget_usd": budget_usd,
-        "budget_tokens": budget_tokens,
-        "max_turns": max_turns,
-        "max_repeats": max_repeats,
-        "stall_timeout": stall_timeout,
-        "timeout": timeout,
-        "session_id": resume,
-        "fork_session": fork,
-        "track_changes": track_changes,
-    }
-    given = {name: value for name, value in fields.items() if value is not None}
-    task = AgentTask(inputs.read_goal(goal), **given)
+    agents = [agent for _, agent in named]
+    if task_id is not None:
+        fields["task_id"] = task_id
+    task = AgentTask(
+        inputs.read_goal(goal),
+        session_id=resume,
+        fork_session=fork,
+        track_changes=track_changes,
+        checkpoint=not no_checkpoint,
+        isolated=isolated,
+        **fields,
+    )
+    agent = FallbackRuntime(agents) if len(agents) > 1 else agents[0]
     raise typer.Exit(run_task(agent, task, Output(as_json, events, progress, journal)))
+
+
+@app.command(epilog=_EXIT_CODES.replace("0 done, 1 failed or stopped", "0 any is done, 1 none is"))
+@with_task_flags
+def compare(
+    runtimes: Annotated[
+        str,
+        Argument(
+            metavar="RUNTIME,RUNTIME...", help="As in claude,codex, or claude:MODEL,claude:OTHER."
+        ),
+    ],
+    goal: Goal,
+    fields: dict[str, Any],
+    max_retries: MaxRetries = None,
+    journal: JournalFlag = None,
+    as_json: Annotated[bool, flag("--json", None, "Print the attempts as JSON.")] = False,
+    progress: ProgressFlag = None,
+) -> None:
+    """Run one task on several runtimes at once, and compare the attempts.
+
+    Each works on a private copy, so the workspace does not change until you apply one.
+    --budget-usd and --budget-tokens are for all attempts together.
+    """
+    from .. import AgentTask
+    from . import inputs
+    from .compare import compare_runtimes
+    from .run import Output
+
+    named = inputs.read_runtimes(runtimes, fields.get("model"), max_retries=max_retries)
+    task = AgentTask(inputs.read_goal(goal), **fields)
+    raise typer.Exit(compare_runtimes(named, task, Output(as_json, False, progress, journal)))
+
+
+@app.command()
+def undo(checkpoint: LastRun = None, directory: Directory = None, force: Force = False) -> None:
+    """Take back what a run did to its workspace, also after a crash.
+
+    It is all or nothing. Exits 1 if something that it would restore has changed since.
+    """
+    from .checkpoints import undo_run
+
+    undo_run(checkpoint, directory, force=force)
+
+
+@app.command()
+def diff(checkpoint: LastRun = None, directory: Directory = None) -> None:
+    """Print a run's changes, or an isolated attempt's, as a patch."""
+    from .checkpoints import print_diff
+
+    print_diff(checkpoint, directory)
+
+
+@app.command()
+def apply(checkpoint: CheckpointId, force: Force = False) -> None:
+    """Bring an isolated attempt's changes into its workspace.
+
+    It is all or nothing. Exits 1 if one of its files has changed there since.
+    """
+    from .checkpoints import apply_attempt
+
+    apply_attempt(checkpoint, force=force)
+
+
+@app.command()
+def checkpoints(directory: Directory = None, as_json: AsJson = False) -> None:
+    """List the workspace's runs that can be undone or applied."""
+    from .checkpoints import list_checkpoints
+
+    list_checkpoints(directory, as_json=as_json)
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -314,7 +303,7 @@ def show(file: Journal) -> None:
 def verify(
     file: Journal,
     expect: Annotated[
-        str | None, _flag("--expect", "HASH", "Fail unless this earlier hash is in the chain.")
+        str | None, flag("--expect", "HASH", "Fail unless this earlier hash is in the chain.")
     ] = None,
 ) -> None:
     """Check the chain and print its last hash.

@@ -18,6 +18,7 @@ from .terminal import one_line, print_hanging, printable
 
 _NO_TERMINAL = "cautious mode asks before every call, and there is no terminal to ask in. "
 _LONGEST_REPLY = 4096
+_ASKING = Text("? ", "bold cyan")
 
 
 @contextmanager
@@ -51,7 +52,8 @@ class Approver:
     def _describe(self, call: ToolCall) -> None:
         """Show the whole call. What is cut off would be approved unseen."""
         console = self._progress.console
-        console.print(Text.assemble(("? ", "bold cyan"), (one_line(call.tool_name), "bold")))
+        tool = Text(one_line(call.tool_name), "bold")
+        self._progress.line(*self._progress.story.nested(call.agent_id, _ASKING, tool))
         details = list(call.arguments.items())
         shown = [value for _, value in details]
         details += [("path", str(path)) for path in call.paths if str(path) not in shown]

@@ -9,6 +9,7 @@ from rich.text import Text
 from .._values.errors import (
     AgentRuntimeError,
     AgentRuntimeUnavailableError,
+    CheckpointError,
     UnsupportedTaskInputError,
 )
 from .exits import CommandError, Exit
@@ -23,6 +24,11 @@ _FLAGS = {
     "images": "--image",
     "allowed_tools": "--allow",
     "disallowed_tools": "--deny",
+    "allowed_commands": "--allow-command",
+    "disallowed_commands": "--deny-command",
+    "skills": "--skill",
+    "shared_budget": "--budget-usd",
+    "checkpoint": "--no-checkpoint",
     "mcp_servers": "--mcp-config",
     "output_schema": "--schema",
     "verify_command": "--verify",
@@ -36,8 +42,16 @@ _WAYS_OUT = {
     "state filesystem='full-access' with network=True": "pass --filesystem full-access --network",
     "set project_instructions=False": "pass --no-project-instructions",
     "pass another data_dir": "pass --data-dir",
+    "disallowed_commands holds": "--deny-command holds",
+    "allowed_commands holds": "--allow-command holds",
     "writable_paths holds": "--writable names",
     "Give the runtime prices, or budget in tokens": "Use --budget-tokens, or another --model",
+    "Give each one its default_model": "Name each one's, as in claude:MODEL,codex:MODEL",
+    "that the result's metadata['runtime'] names": "that finished that run",
+    "overwrite them with force": "overwrite them with --force",
+    "Set isolated=True": "Pass --isolated",
+    "set checkpoint=False": "pass --no-checkpoint",
+    "drop isolated": "drop --isolated",
     "fork_session needs the session_id to fork": "--fork needs the session to fork: --resume ID",
 }
 
@@ -58,6 +72,8 @@ def report(error: Exception) -> Exit:
             message, code = str(error), Exit.UNAVAILABLE
         case UnsupportedTaskInputError(kind=kind, field=field, reason=reason):
             message = f"{kind} cannot honor {_named(field)}: {reason}"
+        case CheckpointError():
+            message, code = str(error), Exit.FAILED
         case AgentRuntimeError():
             message = str(error)
         case ValidationError() if "no field 'data_dir'" in str(error):

@@ -1,4 +1,4 @@
-"""What `run` reads: the goal, a schema file, and lists and pairs in flags."""
+"""What `run` reads: the runtimes, the goal, a schema file, and lists and pairs in flags."""
 
 import os
 import sys
@@ -6,9 +6,31 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
+from .._core.runtime import AdapterRuntime
 from .._mcp_files import MAX_FILE_BYTES, parse_settings
+from .._registry import get_runtime
 from .._values.sizes import MAX_GOAL_BYTES
 from .exits import CommandError
+
+
+def read_runtimes(
+    given: str, model_flag: str | None, **options: object
+) -> list[tuple[str, AdapterRuntime]]:
+    """Read `claude,codex:MODEL`, and return each entry with its runtime."""
+    entries = [entry.strip() for entry in given.split(",")]
+    options = {name: value for name, value in options.items() if value is not None}
+    if len(entries) > 1 and "data_dir" in options:
+        raise CommandError("--data-dir is for one runtime. Drop it, or name only one.")
+    runtimes = []
+    for entry in entries:
+        kind, colon, model = entry.partition(":")
+        if not kind or (colon and not model):
+            raise CommandError(f"{given!r} has a blank name. Write it as claude,codex:MODEL.")
+        if model and model_flag:
+            raise CommandError(f"{entry} names its model. Drop --model, or that name.")
+        own = {"default_model": model} if model else {}
+        runtimes.append((entry, get_runtime(kind, **options | own)))
+    return runtimes
 
 
 def read_goal(given: str) -> str:

@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.text import Text
 
 from .._values import events
-from .._values.permissions import ToolCall
 from .._values.usage import Usage
 from ..sinks.chain import FIRST_LINK, Entry
 from ..sinks.journal import JournalError, read_entries
 from . import wording
 from .errors import say
 from .exits import CommandError, Exit
+from .story import Line, Story
 from .terminal import one_line, open_console, print_hanging, write_data
 
 _BLANK = Text("  ")
@@ -103,23 +103,26 @@ def _print_run(console: Console, run: Sequence[events.AgentEvent]) -> None:
 
 
 def _timeline(run: Sequence[events.AgentEvent]) -> Iterator[tuple[events.AgentEvent, Text, Text]]:
-    calls: dict[str, ToolCall] = {}
+    story = Story()
     for kind, alike in groupby(run, type):
         group = list(alike)
         if kind is events.OutputDelta:
             text = "".join(event.text for event in group if isinstance(event, events.OutputDelta))
             yield group[0], _BLANK, Text(one_line(text, 500))
         for event in group:
-            yield from ((event, mark, line) for mark, line in _lines(event, calls))
+            yield from ((event, mark, line) for mark, line in _lines(event, story))
     last = run[-1]
-    for call in calls.values():
-        yield last, wording.NOTE, wording.call_line(call) + Text(" (no outcome)", "yellow")
+    for call in story.open_calls.values():
+        mark, line = story.open_line(wording.NOTE, call)
+        yield last, mark, line + Text(" (no outcome)", "yellow")
     if not isinstance(last, events.TaskCompleted | events.TaskFailed):
         note = ["no ending: still running, or cut off", *wording.spending(_usage(run))]
         yield last, wording.NOTE, Text(wording.dotted(note))
 
 
-def _lines(event: events.AgentEvent, calls: dict[str, ToolCall]) -> Iterator[tuple[Text, Text]]:
+def _lines(event: events.AgentEvent, story: Story) -> Iterator[Line]:
+    if line := story.line(event):
+        yield line
     match event:
         case events.TaskStarted(goal=goal, permissions=profile):
             access = [profile.effective_filesystem, "online" if profile.network else "offline"]
@@ -129,16 +132,9 @@ def _lines(event: events.AgentEvent, calls: dict[str, ToolCall]) -> Iterator[tup
             yield _BLANK, Text(wording.dotted([f"session {session_id}", model]), "dim")
         case events.UsageUpdated(usage=usage):
             yield _BLANK, Text(wording.dotted(["model call", *wording.spending(usage)]), "dim")
-        case events.ToolRequested(call=call):
-            calls[call.call_id] = call
-        case events.ToolCompleted(audit=audit):
-            bare = ToolCall(audit.call_id, audit.tool_name, audit.kind, audit.arguments)
-            line = wording.audit_line(calls.pop(audit.call_id, bare), audit)
-            yield wording.audit_mark(audit), line
-        case events.Retrying() | events.VendorTurn() if notice := wording.notice_line(event):
-            yield wording.NOTE, notice
         case events.TaskCompleted(result=result) | events.TaskFailed(result=result):
             yield from ((_BLANK, wording.change_line(change)) for change in result.artifacts)
+            yield from ((wording.NOTE, Text(remark)) for remark in wording.remarks(result))
             ending = wording.ending_line(result)
             if result.error:
                 ending.append(f"\n{one_line(result.error, 500)}")

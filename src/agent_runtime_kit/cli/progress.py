@@ -16,6 +16,7 @@ from .._values.permissions import ToolCall
 from .._values.result import AgentResult
 from .._values.usage import Usage
 from . import wording
+from .story import Story
 from .terminal import print_hanging, printable
 
 _LONGEST_OPEN_LINE = 4_000
@@ -25,12 +26,11 @@ _MOST_OPEN_CALLS = 5
 class Progress:
     def __init__(self, console: Console, workspace: Path, *, indent: str = "") -> None:
         self.console = console
-        self._workspace = workspace.resolve()
+        self.story = Story(workspace.resolve())
         self._indent = indent
         self._began = time.monotonic()
         self._activity = "starting"
         self._usage = Usage()
-        self._calls: dict[str, ToolCall] = {}
         self._open_line = ""
         self._message: list[str] = []
         self._spinner = Spinner("dots", style="cyan")
@@ -78,19 +78,20 @@ class Progress:
                 self._write(text)
             case events.UsageUpdated(total=total):
                 self._usage = total
-            case events.ToolRequested(call=call):
+            case events.ToolRequested(call=ToolCall(agent_id=None)) | events.Retrying(main=True):
                 self._close_message()
-                self._calls[call.call_id] = call
-            case events.ToolCompleted(audit=audit):
-                line = wording.audit_line(self._calls.pop(audit.call_id), audit, self._workspace)
-                self.line(wording.audit_mark(audit), line)
-            case events.Retrying() | events.VendorTurn() if notice := wording.notice_line(event):
+            case events.VendorTurn() if wording.notice_line(event):
                 self._close_message()
-                self.line(wording.NOTE, notice)
+            case events.Verified() | events.Compacted(agent_id=None):
+                self._close_line()
+        if line := self.story.line(event):
+            self.line(*line)
 
     def conclude(self, result: AgentResult[Any]) -> None:
         for change in result.artifacts:
             self.line(Text("  "), wording.change_line(change))
+        for remark in wording.remarks(result):
+            self.line(wording.NOTE, Text(remark))
         self.line(wording.GOOD if result.is_success else wording.BAD, wording.ending_line(result))
 
     def line(self, mark: Text, body: Text) -> None:
@@ -127,8 +128,8 @@ class Progress:
             room = max(1, self.console.height - _MOST_OPEN_CALLS - 2)
             text = Text(self._indent + printable(line))
             rows += list(text.wrap(self.console, self.console.width, overflow="fold"))[-room:]
-        for call in list(self._calls.values())[:_MOST_OPEN_CALLS]:
-            rows.append(Text(f"{self._indent}· ") + wording.call_line(call, self._workspace))
+        for call in list(self.story.open_calls.values())[:_MOST_OPEN_CALLS]:
+            rows.append(Text.assemble(self._indent, *self.story.open_line(Text("· "), call)))
         elapsed = time.monotonic() - self._began
         status = [self._activity, wording.seconds(elapsed), *wording.spending(self._usage)]
         frame = self._spinner.render(elapsed)

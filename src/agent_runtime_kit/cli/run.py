@@ -3,27 +3,29 @@
 import asyncio
 import dataclasses
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from rich.text import Text
 
 from .._core.protocol import AgentRuntime
-from .._core.runtime import AdapterRuntime
+from .._core.streaming import StreamingRuntime
 from .._values.events import AgentEvent
 from .._values.permissions import PermissionMode
 from .._values.result import AgentResult
 from .._values.task import AgentTask
-from ..sinks.journal import JournalSink
 from ..sinks.offload import offload
 from . import wording
 from .approval import Approver, open_keyboard
 from .errors import in_flags, say, show_warnings
 from .exits import Exit
 from .progress import Progress
+from .recording import StrictJournal
 from .signals import on_interrupt
 from .terminal import one_line, open_console, printable, write_data
 
@@ -34,18 +36,6 @@ class Output:
     events: bool
     progress: bool | None
     journal: Path | None
-
-
-class _Journal(JournalSink):
-    """The library only logs a sink's failure. A command that was told to record must fail."""
-
-    failure: Exception | None = None
-
-    async def emit(self, event: AgentEvent) -> None:
-        try:
-            await super().emit(event)
-        except Exception as error:
-            self.failure = self.failure or error
 
 
 def run_task(runtime: AgentRuntime, task: AgentTask[Any], output: Output) -> int:
@@ -72,7 +62,7 @@ class _Command:
                 keyboard = stack.enter_context(open_keyboard())
                 approver = Approver(keyboard, self._progress, self._screen)
                 task = dataclasses.replace(task, approve=approver.ask)
-            journal = _Journal(path) if path else None
+            journal = StrictJournal(path) if path else None
             task = dataclasses.replace(task, event_sink=journal)
             if self._shows_progress:
                 stack.enter_context(self._progress)
@@ -82,15 +72,14 @@ class _Command:
             finally:
                 await self._runtime.aclose()
         self._conclude(result)
-        if journal and journal.failure:
-            say(self._console, "error", f"the journal {path} is incomplete: {journal.failure}")
+        if journal and not journal.is_whole(self._console):
             return Exit.FAILED
         if result.is_success:
             return Exit.DONE
         return signalled[0] if signalled else Exit.FAILED
 
     async def _follow(self, task: AgentTask[Any]) -> AgentResult[Any]:
-        if not isinstance(self._runtime, AdapterRuntime):  # The bare protocol has no stream.
+        if not isinstance(self._runtime, StreamingRuntime):  # The bare protocol has no stream.
             sinks = [*task.sinks, self._show]
             return await self._runtime.run(dataclasses.replace(task, event_sink=sinks))
         async with self._runtime.stream(task) as run:
@@ -117,18 +106,46 @@ class _Command:
             self._print_answer(result.output)
         if self._shows_progress:
             self._progress.conclude(result)
-            if result.session_id and result.rounds:
-                hint = f"  continue with --resume {one_line(result.session_id)}"
-                self._console.print(Text(hint, "dim"), soft_wrap=True)
+            self._print_hints([*_checkpoint_hints(self._task, result), *_session_hints(result)])
         elif not (self._output.json or self._output.events):
+            for warning in (*_handovers(result), *wording.remarks(result)):
+                say(self._console, "warning", warning)
             for change in result.artifacts:
                 self._console.print(wording.change_line(change))
+            if self._task.isolated:  # Without its id, the work would be out of reach.
+                self._print_hints(_checkpoint_hints(self._task, result))
         if not result.is_success:
             cause = "" if self._shows_progress else f"{wording.outcome(result)}: "
             say(self._console, "error", cause + in_flags(result.error or ""))
+
+    def _print_hints(self, hints: Iterable[str]) -> None:
+        for hint in hints:
+            self._console.print(Text(f"  {hint}", "dim"), soft_wrap=True)
 
     def _print_answer(self, answer: str) -> None:
         if not sys.stdout.isatty():
             write_data(answer)
         elif not (sys.stderr.isatty() and self._progress.has_shown(answer)):
             open_console().print(Text(printable(answer)), soft_wrap=True)
+
+
+def _checkpoint_hints(task: AgentTask[Any], result: AgentResult[Any]) -> Iterator[str]:
+    name = result.checkpoint_id
+    if name and not task.isolated:
+        yield f"take it back with agent-runtime undo {name}"
+    elif name and result.artifacts:
+        yield f"see the changes with agent-runtime diff {name}"
+        yield f"bring them over with agent-runtime apply {name}"
+
+
+def _session_hints(result: AgentResult[Any]) -> Iterator[str]:
+    if result.session_id and result.rounds:
+        owner = result.metadata.get("runtime")
+        where = f" on {wording.short_name(owner)}" if owner else ""
+        yield f"continue{where} with --resume {one_line(result.session_id)}"
+
+
+def _handovers(result: AgentResult[Any]) -> Iterator[str]:
+    for failed, following in pairwise(result.metadata.get("attempts", ())):
+        reason = failed["error_kind"] or failed["outcome"]
+        yield wording.handover(failed["runtime"], following["runtime"], reason, failed["error"])

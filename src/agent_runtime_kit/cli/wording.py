@@ -1,13 +1,13 @@
 """How calls, figures and endings read, the same in a live run, a journal and the demo."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rich.text import Text
 
-from .._values.events import Retrying, VendorTurn
+from .._values.events import Compacted, Retrying, VendorTurn, Verified
 from .._values.kinds import AgentRuntimeKind
 from .._values.permissions import ToolCall
 from .._values.result import AgentResult, ArtifactRef, ToolCallAudit, ToolStatus
@@ -15,6 +15,12 @@ from .._values.usage import Usage
 from .terminal import one_line
 
 GOOD, BAD, NOTE = Text("✓ ", "green"), Text("✗ ", "red"), Text("! ", "yellow")
+_CHECK_LINES, _MOST_LISTED = 8, 10
+_REMARKS = {
+    "kept_refs": "kept, though the agent deleted it",
+    "ignored_config": "ignored",
+    "not_checkpointed": "left out of the checkpoint",
+}
 _CHANGE_STYLES = {"added": "green", "modified": "yellow", "deleted": "red"}
 
 
@@ -73,20 +79,55 @@ def audit_mark(audit: ToolCallAudit) -> Text:
     return GOOD if audit.status is ToolStatus.OK else BAD
 
 
-def notice_line(event: Retrying | VendorTurn) -> Text | None:
+def notice_line(event: Retrying | Compacted | VendorTurn) -> Text | None:
     """None for the notices that only a vendor's own tools can make sense of."""
     match event:
         case Retrying(attempt=attempt, error_kind=kind, error=error):
             return Text(f"retry {attempt} ({kind}): {one_line(error)}")
         case VendorTurn(notice="repair", payload={"attempt": attempt, "problem": problem}):
             return Text(one_line(f"repair {attempt}: {problem}"))
-        case VendorTurn(notice="compaction"):
+        case Compacted() | VendorTurn(notice="compaction"):  # Older journals have the notice.
             return Text("the conversation was compacted")
+        case VendorTurn(
+            notice="fallback",
+            payload={"from": str(failed), "to": str(following), "reason": reason, "error": error},
+        ):
+            return Text(handover(failed, following, reason, error))
     return None
+
+
+def handover(failed: str, following: str, reason: object, error: object) -> str:
+    change = f"falling back from {short_name(failed)} to {short_name(following)}"
+    return one_line(f"{change} ({reason}): {error}", 400)
+
+
+def check_line(check: Verified) -> Text:
+    """A test runner says what failed at the end of its output."""
+    line = Text.assemble(("check", "bold"), " ", one_line(check.command or "verify"))
+    if not check.passed:
+        line.append(" (failed)", "red")
+        said = [text for text in check.output.splitlines() if text.strip()]
+        line.append("".join(f"\n{one_line(text)}" for text in said[-_CHECK_LINES:]), "dim")
+    return line
 
 
 def change_line(change: ArtifactRef) -> Text:
     return Text.assemble((change.change, _CHANGE_STYLES[change.change]), " ", one_line(change.path))
+
+
+def remarks(result: AgentResult[Any]) -> Iterator[str]:
+    """Yield what a run did not do, or cannot take back, though the user may expect it."""
+    for name, meaning in _REMARKS.items():
+        entries = result.metadata.get(name, ())
+        yield from (f"{meaning}: {one_line(str(entry))}" for entry in entries[:_MOST_LISTED])
+        if len(entries) > _MOST_LISTED:
+            yield f"{meaning}: {len(entries) - _MOST_LISTED:,} more, in the result's {name}"
+
+
+def listed(entries: Sequence[object]) -> str:
+    shown = ", ".join(one_line(str(entry)) for entry in entries[:_MOST_LISTED])
+    more = len(entries) - _MOST_LISTED
+    return f"{shown}, and {more:,} more" if more > 0 else shown
 
 
 def outcome(result: AgentResult[Any]) -> str:

@@ -1,0 +1,84 @@
+"""`agent-runtime undo`, `diff`, `apply` and `checkpoints`: what runs have left, by their ids."""
+
+import json
+import sys
+from pathlib import Path
+
+from rich.text import Text
+
+from .. import Checkpoint, Restored
+from . import wording
+from .errors import say
+from .exits import CommandError, Exit
+from .terminal import one_line, open_console, printable, table, write_data
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def undo_run(name: str | None, folder: Path | None, *, force: bool) -> None:
+    checkpoint = _find(name, folder)
+    _report(checkpoint, checkpoint.undo(force=force), "undo", "Undid")
+
+
+def apply_attempt(name: str, *, force: bool) -> None:
+    checkpoint = Checkpoint.open(name)
+    _report(checkpoint, checkpoint.apply(force=force), "apply", "Applied")
+
+
+def print_diff(name: str | None, folder: Path | None) -> None:
+    console, changes = open_console(), _find(name, folder).artifacts()
+    for patch in (change.diff for change in changes if change.diff):
+        if sys.stdout.isatty():
+            lines = printable(patch).removesuffix("\n").split("\n")
+            styled = (Text(line, _DIFF_STYLES.get(line[:1], "")) for line in lines)
+            console.print(Text("\n").join(styled), soft_wrap=True)
+        else:
+            write_data(patch.removesuffix("\n"))
+    if missing := [change.path for change in changes if not change.diff]:
+        raise CommandError(f"the patch leaves out {wording.listed(missing)}.", Exit.FAILED)
+
+
+def list_checkpoints(folder: Path | None, *, as_json: bool) -> None:
+    found = Checkpoint.all(folder or Path())
+    if as_json:
+        fields = ("id", "created", "state", "isolated", "task_id", "workspace")
+        entries = [{name: getattr(checkpoint, name) for name in fields} for checkpoint in found]
+        write_data(json.dumps(entries, default=str))
+        return
+    rows = table("Id", "Began", "State", "Task")
+    for checkpoint in found:
+        rows.add_row(
+            checkpoint.id,
+            _began(checkpoint),
+            checkpoint.state + (", isolated" if checkpoint.isolated else ""),
+            Text(one_line(checkpoint.task_id)),
+        )
+    open_console().print(rows if found else "This folder has no checkpoints.")
+
+
+def _find(name: str | None, folder: Path | None) -> Checkpoint:
+    return Checkpoint.latest(folder or Path()) if name is None else Checkpoint.open(name)
+
+
+def _began(checkpoint: Checkpoint) -> str:
+    return f"{checkpoint.created.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def _report(checkpoint: Checkpoint, restored: Restored, verb: str, did: str) -> None:
+    console = open_console()
+    run = f"{checkpoint.id} of {_began(checkpoint)}"
+    where = printable(str(checkpoint.workspace))
+    for name in (*restored.files, *restored.refs):
+        console.print(Text(f"  {one_line(str(name))}"), soft_wrap=True)
+    if restored.files or restored.refs:
+        refs = [wording.count(len(restored.refs), "ref")] if restored.refs else []
+        size = " and ".join([wording.count(len(restored.files), "file"), *refs])
+        console.print(wording.GOOD + Text(f"{did} run {run}: {size} in {where}"), soft_wrap=True)
+    else:
+        console.print(Text(f"Run {run} has nothing left to {verb} in {where}"), soft_wrap=True)
+    if restored.replaced:
+        kept = f"  What was there is kept in {printable(str(restored.replaced))}"
+        console.print(Text(kept, "dim"), soft_wrap=True)
+    if restored.not_restored:
+        left = f"the checkpoint could not hold {wording.listed(restored.not_restored)}."
+        say(open_console(stderr=True), "warning", left)
