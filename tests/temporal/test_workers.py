@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -140,6 +141,30 @@ async def test_a_killed_workers_agents_end_and_another_worker_resumes_their_sess
         (True, True)
     ] * 3
     await until(lambda: not processes.all(), 10)
+
+
+async def test_a_worker_without_the_killed_ones_sessions_starts_from_the_checkpoint(
+    spawn, start, model, repos, processes
+):
+    def script(request):
+        if is_retry(request):
+            return (
+                Reply(request.tool_results[0]) if request.tool_results else Shell("ls; cat notes")
+            )
+        return Shell(processes.sleep if request.tool_results else "touch half; echo lost > notes")
+
+    model.play(script)
+    call = job(repos, 1, attempts=2, heartbeat=HEARTBEAT)
+    (repos / "repo-1/notes").write_text("unsaved work")
+    first = await spawn("--runtime", call.runtime)
+    handle = await start(One, call)
+    await until(processes.sleepers)
+    await kill(first)
+    [record] = model.home.rglob("agent-runtime-worker-sessions")
+    shutil.rmtree(record)
+    await spawn("--runtime", call.runtime)
+    seen = (await handle.result()).unwrap()
+    assert "unsaved work" in seen and "half" not in seen
 
 
 async def test_cancelling_a_workflow_ends_every_vendors_commands(

@@ -14,7 +14,9 @@ from agent_runtime_kit import (
     AgentResult,
     AgentTask,
     AvailabilityReason,
+    Checkpoint,
     FakeAgentRuntime,
+    FallbackRuntime,
     McpServerConfig,
     RuntimeAvailability,
     Usage,
@@ -229,6 +231,89 @@ async def test_a_retry_starts_afresh_if_the_vendor_never_saved_the_session(serve
         result = await execute(One, Call(task=AgentTask("Go"), attempts=2))
     assert result.is_success
     assert [task.session_id is None for task in runtime.tasks] == [True, False, True]
+
+
+def contents(folder):
+    return {file.name: file.read_text() for file in folder.iterdir()}
+
+
+def playing(*steps):
+    """One script for all attempts. A function among the steps is someone else at work."""
+    pending = iter(steps)
+
+    def script(_):
+        while callable(step := next(pending)):
+            step()
+        return step
+
+    return FakeAgentRuntime(script=script, max_retries=0)
+
+
+async def test_a_retry_without_its_session_starts_from_the_checkpoint(serve, execute, repos):
+    (repos / "notes").write_text("mine")
+    runtime = playing(
+        *(Write("notes", "first"), Fail("server")),
+        *(Write("half", "second"), Fail("server")),
+        lambda: (repos / "theirs").write_text("since"),
+        Fail("session_not_found"),
+        *(Write("whole", "third"), Reply()),
+    )
+    async with serve(runtime):
+        result = await execute(One, Call(task=AgentTask("Go"), attempts=3))
+    assert contents(repos) == {"notes": "mine", "theirs": "since", "whole": "third"}
+    assert "taken back" in runtime.tasks[-1].goal and "checkpoint_ids" not in result.metadata
+    assert result.undo().files == ("whole",)
+
+
+async def test_a_retry_keeps_a_file_that_someone_has_changed_since(serve, execute, repos):
+    runtime = playing(
+        *(Write("notes", "first"), Write("half", "first"), Fail("server")),
+        lambda: (repos / "notes").write_text("theirs"),
+        *(Fail("session_not_found"), Reply()),
+    )
+    async with serve(runtime):
+        result = await execute(One, Call(task=AgentTask("Go"), attempts=2))
+    assert result.is_success and contents(repos) == {"notes": "theirs", "half": "first"}
+    assert "Check the state" in runtime.tasks[-1].goal
+
+
+async def test_a_retry_keeps_the_work_of_a_run_beside_it(serve, execute, repos):
+    other = FakeAgentRuntime(script=[Write("theirs", "meanwhile")])
+    runtime = playing(
+        Write("half", "first"),
+        lambda: other.run_sync(AgentTask("Other", working_directory=repos)),
+        *(Fail("server"), Fail("session_not_found"), Reply()),
+    )
+    async with serve(runtime):
+        await execute(One, Call(task=AgentTask("Go"), attempts=2))
+    assert contents(repos) == {"half": "first", "theirs": "meanwhile"}
+
+
+async def test_a_resumed_task_names_the_checkpoint_of_each_attempt(serve, execute, repos):
+    runtime = playing(Write("a", ""), Fail("server"), Write("b", ""), Fail("server"), Reply())
+    async with serve(runtime):
+        result = await execute(One, Call(task=AgentTask("Go"), attempts=3))
+    ids = result.metadata["checkpoint_ids"]
+    assert (result.checkpoint_id, result.untouched) == (ids[0], False)
+    assert [Checkpoint.open(name).undo().files for name in ids] == [("b",), ("a",)]
+
+
+async def test_an_isolated_retry_starts_on_a_new_copy(serve, execute, repos):
+    runtime = playing(Write("half", ""), Fail("server"), Write("whole", ""), Reply())
+    async with serve(runtime):
+        task = AgentTask("Go", isolated=True, compact_at=90_000)
+        result = await execute(One, Call(task=task, attempts=2))
+    assert [(task.session_id, task.compact_at) for task in runtime.tasks] == [(None, 90_000)] * 2
+    assert (contents(repos), len(Checkpoint.all(repos))) == ({}, 1)
+    assert result.apply().files == ("whole",)
+
+
+async def test_a_worker_serves_a_fallback_and_retries_it_from_the_checkpoint(serve, execute, repos):
+    first = playing(Write("a", ""), Fail("quota"), Fail("quota"))
+    second = playing(Write("b", ""), Fail("server"), Write("c", ""), Reply())
+    async with serve(FallbackRuntime([first, second])):
+        result = await execute(One, Call(task=AgentTask("Go"), attempts=2))
+    assert result.is_success and (contents(repos), result.rounds) == ({"c": ""}, 4)
 
 
 async def test_changes_are_not_tracked_over_retries_so_that_is_refused(serve, start):

@@ -9,11 +9,13 @@ from typing import Any
 from temporalio import activity
 
 from .._concurrency.tasks import TaskOwner
+from .._core.aftermath import release_checkpoint, sharing_checkpoint
+from .._core.allowance import used_up, with_rest
 from .._core.protocol import AgentRuntime
 from .._values.events import AgentEvent, SessionOpened, UsageUpdated
 from .._values.result import AgentResult, ErrorKind, FinishReason
 from .._values.task import AgentTask
-from .._values.usage import add_dollars
+from .checkpoints import AttemptCheckpoints
 from .messages import Progress
 from .sessions import SessionRecord
 
@@ -23,6 +25,10 @@ _AGAIN = (
     "An earlier attempt at this task was cut short, and may have done part of it. "
     "Check the state of the workspace, then finish the task.\n\n"
 )
+_ANEW = (
+    "An earlier attempt at this task was cut short, and its changes to the workspace were taken "
+    "back. What it did anywhere else may remain. Do the task from its start.\n\n"
+)
 
 
 class Attempt:
@@ -30,6 +36,7 @@ class Attempt:
         self._runtime = runtime
         self._sessions = sessions
         self._info = activity.info()
+        self._checkpoints = AttemptCheckpoints(self._info)
         self._earlier = self._progress = Progress.of(self._info.heartbeat_details)
 
     async def run(self, prepared: AbstractAsyncContextManager[AgentTask[Any]]) -> AgentResult[Any]:
@@ -39,6 +46,8 @@ class Attempt:
         try:
             async with prepared as task:
                 result = await self._go_on(task)
+                if self._info.attempt > 1:
+                    result = await self._with_earlier_checkpoints(result)
         except asyncio.CancelledError:
             cause = activity.cancellation_details()
             if not (cause and cause.worker_shutdown):
@@ -52,31 +61,44 @@ class Attempt:
         return dataclasses.replace(result, metadata=metadata)
 
     async def _go_on(self, task: AgentTask[Any]) -> AgentResult[Any]:
-        earlier, limits = self._earlier, self._limits_left(task)
-        for name, left in limits.items():
-            if left <= 0:
-                reason = FinishReason.MAX_TURNS if name == "max_turns" else None
-                spent = f"{name} is {getattr(task, name):g}, and earlier attempts used it up."
-                return earlier.ending(reason or FinishReason.BUDGET_EXCEEDED, spent)
-        task = dataclasses.replace(task, **limits)
-        if self._info.attempt > 1:
-            task = dataclasses.replace(task, goal=_AGAIN + task.goal)
-        if (session := earlier.session_id) and self._sessions.reaches(session):
-            resumed = dataclasses.replace(task, session_id=session, fork_session=False)
-            result = await self._run(resumed)
+        earlier = self._earlier
+        if spent := used_up(task, earlier.usage, earlier.rounds):
+            return earlier.ending(spent.reason, spent.error or "")
+        task = with_rest(task, earlier.usage, earlier.rounds)
+        if self._info.attempt == 1:
+            return await self._run(task)
+        if (session := earlier.session_id) and self._can_resume(task, session):
+            result = await self._run(
+                dataclasses.replace(
+                    task, goal=_AGAIN + task.goal, session_id=session, fork_session=False
+                )
+            )
             # A vendor names a session before it has saved any of it.
             if result.error_kind is not ErrorKind.SESSION_NOT_FOUND:
                 return result
-        return await self._run(task)
+        # The task's own session, too, remembers what the earlier attempts did.
+        remembers = task.session_id is not None and not (task.fork_session or task.isolated)
+        clean = not remembers and await asyncio.to_thread(self._checkpoints.start_over)
+        note = _ANEW if clean or task.isolated else _AGAIN
+        return await self._run(dataclasses.replace(task, goal=note + task.goal))
 
-    def _limits_left(self, task: AgentTask[Any]) -> dict[str, Any]:
-        usage = self._earlier.usage
-        left = {
-            "budget_usd": task.budget_usd and add_dollars(task.budget_usd, -(usage.cost_usd or 0)),
-            "budget_tokens": task.budget_tokens and task.budget_tokens - (usage.total_tokens or 0),
-            "max_turns": task.max_turns and task.max_turns - self._earlier.rounds,
-        }
-        return {name: value for name, value in left.items() if value is not None}
+    def _can_resume(self, task: AgentTask[Any], session: str) -> bool:
+        """An isolated attempt's copy has ended with it, so its session would tell of lost work."""
+        return (
+            not task.isolated
+            and self._runtime.capabilities.supports("session_id")
+            and self._sessions.reaches(session)
+        )
+
+    async def _with_earlier_checkpoints(self, result: AgentResult[Any]) -> AgentResult[Any]:
+        """The workspace may have changed though this attempt did not touch it."""
+        standing = await asyncio.to_thread(self._checkpoints.in_effect)
+        earlier = [checkpoint.id for checkpoint in standing]
+        if not earlier:
+            return result
+        ids = [*filter(None, [result.checkpoint_id]), *earlier]
+        metadata = {**result.metadata, "checkpoint_ids": ids}
+        return dataclasses.replace(result, checkpoint_id=ids[0], untouched=False, metadata=metadata)
 
     async def _run(self, task: AgentTask[Any]) -> AgentResult[Any]:
         before = self._progress
@@ -94,9 +116,12 @@ class Attempt:
                 return
             self._beat()
 
-        result = await self._runtime.run(
-            dataclasses.replace(task, event_sink=(follow, *task.sinks))
-        )
+        followed = dataclasses.replace(task, event_sink=(follow, *task.sinks))
+        with sharing_checkpoint(task.task_id, self._checkpoints.own_id) as checkpoint_id:
+            try:
+                result = await self._runtime.run(followed)
+            finally:
+                await asyncio.to_thread(release_checkpoint, checkpoint_id)
         now = self._progress = Progress(
             result.session_id or before.session_id,
             before.usage + result.usage,
