@@ -46,6 +46,24 @@ def test_the_batch_changes_every_repo_on_one_budget(example, tmp_path):
     assert float(spent.removeprefix("Spent $")) > 0
 
 
+def test_compare_applies_the_attempt_that_passes(monkeypatch, capsys, tmp_path):
+    def script(request):
+        word = "right" if "/responses" in request.path else "wrong"
+        return Reply() if request.tool_results else Shell(f"echo {word} >> answer")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["compare.py", "claude,codex", "Answer.", "grep right answer"])
+    with (
+        ScriptedModel(script) as model,
+        override_runtime("claude", model.runtime("claude")),
+        override_runtime("codex", model.runtime("codex")),
+        pytest.raises(SystemExit, match="0"),
+    ):
+        runpy.run_path(str(EXAMPLES / "compare.py"), run_name="__main__")
+    assert capsys.readouterr().out.endswith("Applied the attempt of codex.\n")
+    assert (tmp_path / "answer").read_text() == "right\n"
+
+
 def test_only_what_the_person_allows_is_run(example, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO("n\ny\n"))
     script = [Shell("touch first"), Shell("touch second"), Reply("All done.")]

@@ -93,6 +93,12 @@ class Checkpoint:
         return datetime.fromtimestamp(self._about.created, UTC)
 
     @property
+    def last_active(self) -> datetime:
+        """When its run last gave a sign of life, or it was last undone or applied."""
+        with _explained(self._folder, "read"):
+            return datetime.fromtimestamp((self._folder / "about.json").stat().st_mtime, UTC)
+
+    @property
     def left_out(self) -> tuple[str, ...]:
         """The files that it does not hold, because they are too large or unreadable."""
         return tuple(self._about.left_out)
