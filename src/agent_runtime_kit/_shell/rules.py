@@ -83,7 +83,7 @@ class CommandRules:
 def leading_words(field: str, entry: str) -> Rule:
     unquoted = re.sub(r"""'[^']*'|"[^"]*"|\\.""", "x", entry)
     try:
-        words = tuple(shlex.split(entry))
+        words = tuple(shlex.split(entry.replace("\N{NO-BREAK SPACE}", " ")))
     except ValueError:
         words = ()
     if not words or not words[0] or re.search(r"[*;&|<>()`$\n]|^\s*\w+=", unquoted):

@@ -87,7 +87,7 @@ def test_file_tools_are_held_to_rules_that_the_sandbox_does_not_cover(repo, told
     ("rule", "denied", "passed"),
     [
         ("git push:*", "a && git -C x push -f", "git pushed"),
-        ("git push *", "git push", "git pull"),
+        ("git\N{NO-BREAK SPACE}push *", "git push", "git pull"),
         ("python", "ls; python", "python x.py"),
         ("npm run deploy*", "env npm run deploy:prod", "npm run dev"),
         ("git * main", "/usr/bin/git merge main", "git merge dev; echo main"),
@@ -124,6 +124,10 @@ def test_rules_hold_in_a_file_as_people_save_it(repo, content):
 @pytest.mark.parametrize("content", ["[]", '{"permissions": 1}', "{", "[" * 100_000], ids=range(4))
 def test_settings_that_cannot_be_read_are_named(repo, told, content):
     assert list(told(repo({SETTINGS: content}))[1]) == [SETTINGS]
+
+
+def test_a_path_that_no_file_can_have_is_named(repo, told):
+    assert list(told(repo(denying("Read(*\ud800)")))[1]) == [f"{SETTINGS}: Read(*\\ud800)"]
 
 
 def test_a_rule_that_cannot_be_kept_is_refused(repo, told):

@@ -40,7 +40,7 @@ class Limits:
             try:
                 self._take(rule)
                 self._files.add(os.path.realpath(rule.file))
-            except Unusable as problem:
+            except (Unusable, UnicodeError) as problem:
                 project.ignore(rule.file, problem, rule.text)
 
     def hidden_paths(self, profile: PermissionProfile) -> list[Path]:
@@ -68,7 +68,7 @@ class Limits:
         if not rule.argument or (rule.argument == "*" and rule.tool not in _EDITS):
             self.tools.append(self._list_entry(rule.tool))
         elif rule.tool == "Bash":
-            self._take_command(rule.argument)
+            self._take_command(" ".join(rule.argument.split()))
         elif rule.tool == "Read" or rule.tool in _EDITS:
             found = list(patterns(rule, self._project))
             root = self._project.root

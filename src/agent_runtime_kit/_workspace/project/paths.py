@@ -41,6 +41,7 @@ class Pattern:
 def patterns(rule: DenyRule, project: Project) -> Iterator[Pattern]:
     """As in Claude Code, `//` starts an absolute path, and `/` one in the project's folder."""
     text = rule.argument or "**"
+    os.fsencode(text)  # It raises now, and not in the search, if no file can have such a name.
     if text.startswith("!") or re.search(r"\{.*,.*\}|\$[{A-Z]|[\r\n]", text):
         raise Unusable("exceptions, braces and variables are not understood")
     # All that is in a folder is the folder, and one mount in place of many.
