@@ -1,6 +1,7 @@
 """A repository's deny rules tighten a task, and nothing in its settings loosens one."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -128,6 +129,15 @@ def test_settings_that_cannot_be_read_are_named(repo, told, content):
 
 def test_a_path_that_no_file_can_have_is_named(repo, told):
     assert list(told(repo(denying("Read(*\ud800)")))[1]) == [f"{SETTINGS}: Read(*\\ud800)"]
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="Root enters every folder.")
+def test_closing_the_settings_folder_does_not_lift_the_rules(repo, told):
+    root = repo(denying("Read(./key)"))
+    (root / ".claude").chmod(0)
+    with pytest.raises(UnsupportedTaskInputError, match="cannot be entered"):
+        told(root)
+    (root / ".claude").chmod(0o700)
 
 
 def test_a_rule_that_cannot_be_kept_is_refused(repo, told):

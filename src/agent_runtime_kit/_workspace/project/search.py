@@ -10,7 +10,7 @@ from functools import lru_cache
 from ..._sandbox.ignore import compiled
 
 # They are not the project's own files, and its tools fail without them.
-TOOL_FOLDERS = frozenset({".git", "node_modules", ".venv", "venv", "__pycache__"})
+TOOL_FOLDERS = frozenset({".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__"})
 # A second change within one tick of the file system's clock would leave the same time.
 _TICK_NS = 20_000_000
 
@@ -61,6 +61,4 @@ def _listing(folder: str, stamp: object, wanted: Lines, skipped: Lines) -> tuple
                 found.append(entry.path)
             elif is_folder and not is_skipped(way, True):
                 below.append(entry.path)
-    if os.access(f"{folder}/pyvenv.cfg", os.F_OK):  # A virtual environment under another name.
-        below = [path for path in below if not path.endswith(("/lib", "/lib64"))]
     return tuple(sorted(found)), tuple(sorted(below))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ..._values.errors import FieldError
 from .files import Project, Unusable
 
 _RULE = re.compile(r"\s*([\w*-]+)(?:\(([^\0]{0,1000})\))?\s*")
@@ -29,6 +30,13 @@ class DenyRule:
 
 
 def deny_rules(project: Project) -> Iterator[DenyRule]:
+    for folder in project.find(".claude"):
+        if os.path.isdir(folder) and not os.access(folder, os.X_OK):  # A task may have closed it.
+            raise FieldError(
+                "project_instructions",
+                f"{folder} cannot be entered, so its deny rules are not known. "
+                "Mend its permissions, or set project_instructions=False.",
+            )
     for path in project.find(".claude/settings.json", ".claude/settings.local.json"):
         try:
             # To hide this file from the agent does not lift its rules.
