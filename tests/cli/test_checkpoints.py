@@ -79,7 +79,7 @@ def test_an_isolated_attempt_is_shown_as_a_patch_and_applied(cli, fake):
     hints = cli("run", "fake", "Go", "--isolated").err
     [show], [apply] = printed(hints, "diff"), printed(hints, "apply")
     subprocess.run(["git", "apply", "--check"], input=cli(*show).out.encode(), check=True)
-    assert files() == {"notes": "mine\n"}
+    assert (files(), cli("diff").out) == ({"notes": "mine\n"}, cli(*show).out)
     assert cli(*apply).code == 0 and Path("notes").read_bytes() == b"theirs\r\n\x1b[2J"
     assert (cli("undo").code, files()) == (0, {"notes": "mine\n"})
 

@@ -63,11 +63,17 @@ def test_a_failed_check_shows_the_end_of_its_output():
     assert len(shown) < 10
 
 
-def test_the_summary_names_what_was_kept_and_what_was_ignored():
-    ignored = [f"file-{number}: no effect" for number in range(12)]
-    result = AgentResult(metadata={"kept_refs": ["refs/heads/old"], "ignored_config": ignored})
-    kept, first, *_, more = wording.remarks(result)
-    assert "refs/heads/old" in kept and first == "ignored: file-0: no effect" and "2 more" in more
+def test_the_summary_names_the_project_files_that_were_ignored(lines, tmp_path):
+    (tmp_path / ".claude").mkdir()
+    (tmp_path / ".claude/settings.json").write_text('{"permissions": {"allow": ["Bash(ls)"]}}')
+    expected = ["! ignored: .claude/settings.json: permissions.allow ("]
+    assert starts(lines("fake", "Go"), expected) == expected
+
+
+def test_a_long_list_of_kept_refs_is_cut_short():
+    refs = [f"refs/heads/{number}" for number in range(12)]
+    first, *_, more = wording.remarks(AgentResult(metadata={"kept_refs": refs}))
+    assert first.startswith("kept") and first.endswith("refs/heads/0") and "2 more" in more
 
 
 def test_the_question_says_which_subagent_asks(user):

@@ -20,8 +20,8 @@ def layout(repos, tmp_path, monkeypatch):
     (repos / "shop/.git/HEAD").touch()
     (repos / "link").symlink_to(tmp_path)
     (repos / "shop/shot.png").symlink_to(tmp_path / "private.png")
-    (repos / "skills").mkdir()
-    (repos / "skills/planted").symlink_to(tmp_path / "cache")
+    (repos / "skills/team").mkdir(parents=True)
+    (repos / "skills/team/planted").symlink_to(tmp_path / "cache")
     (tmp_path / "cache/SKILL.md").touch()
     monkeypatch.chdir(repos)
 
@@ -198,9 +198,10 @@ def test_verify_command_is_no_way_round_a_denied_shell(lists):
 
 
 def test_skills_may_lie_in_the_folders_or_in_what_the_ceiling_lets_tasks_read(repos):
-    task = admit({"skills": ["skills", "../cache"]}, most={"readable_paths": ["../cache"]})
-    assert task.skills == (repos / "skills", repos.parent / "cache")
-    assert str(repos / "skills") in Claim.all_of(task)[1].paths
+    (repos / "shop/SKILL.md").touch()
+    task = admit({"skills": ["shop", "skills"]}, most={"readable_paths": ["../cache"]})
+    assert task.skills == (repos / "shop", repos.parent / "cache")
+    assert str(repos.parent / "cache") in Claim.all_of(task)[1].paths
 
 
 def test_the_ceilings_command_rules_join_the_tasks():

@@ -162,7 +162,7 @@ def compare(
     as_json: Annotated[bool, flag("--json", None, "Print the attempts as JSON.")] = False,
     progress: ProgressFlag = None,
 ) -> None:
-    """Run one task on several runtimes at once, and compare the attempts.
+    """Try one task on several runtimes at once.
 
     Each works on a private copy, so the workspace does not change until you apply one.
     --budget-usd and --budget-tokens are for all attempts together.
@@ -179,9 +179,10 @@ def compare(
 
 @app.command()
 def undo(checkpoint: LastRun = None, directory: Directory = None, force: Force = False) -> None:
-    """Take back what a run did to its workspace, also after a crash.
+    """Take back what a run did to its workspace.
 
-    It is all or nothing. Exits 1 if something that it would restore has changed since.
+    It works after a crash too, and is all or nothing: it exits 1 if something that it would
+    restore has changed since.
     """
     from .checkpoints import undo_run
 

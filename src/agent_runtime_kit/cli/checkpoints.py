@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from .. import Checkpoint, Restored
+from .. import Checkpoint, CheckpointState, Restored
 from . import wording
 from .errors import say
 from .exits import CommandError, Exit
@@ -16,7 +16,7 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def undo_run(name: str | None, folder: Path | None, *, force: bool) -> None:
-    checkpoint = _find(name, folder)
+    checkpoint = Checkpoint.latest(folder or Path()) if name is None else Checkpoint.open(name)
     _report(checkpoint, checkpoint.undo(force=force), "undo", "Undid")
 
 
@@ -26,7 +26,11 @@ def apply_attempt(name: str, *, force: bool) -> None:
 
 
 def print_diff(name: str | None, folder: Path | None) -> None:
-    console, changes = open_console(), _find(name, folder).artifacts()
+    checkpoint = _newest(folder or Path()) if name is None else Checkpoint.open(name)
+    console, changes = open_console(), checkpoint.artifacts()
+    if name is None:
+        which = f"Run {checkpoint.id} of {_began(checkpoint)}: {_state(checkpoint)}"
+        open_console(stderr=True).print(Text(which, "dim"), soft_wrap=True)
     for patch in (change.diff for change in changes if change.diff):
         if sys.stdout.isatty():
             lines = printable(patch).removesuffix("\n").split("\n")
@@ -50,14 +54,21 @@ def list_checkpoints(folder: Path | None, *, as_json: bool) -> None:
         rows.add_row(
             checkpoint.id,
             _began(checkpoint),
-            checkpoint.state + (", isolated" if checkpoint.isolated else ""),
+            _state(checkpoint),
             Text(one_line(checkpoint.task_id)),
         )
     open_console().print(rows if found else "This folder has no checkpoints.")
 
 
-def _find(name: str | None, folder: Path | None) -> Checkpoint:
-    return Checkpoint.latest(folder or Path()) if name is None else Checkpoint.open(name)
+def _newest(folder: Path) -> Checkpoint:
+    """An attempt that waits to be applied has not changed the folder, but is worth a look."""
+    found = Checkpoint.all(folder)
+    waiting = found and found[0].isolated and found[0].state is CheckpointState.ENDED
+    return found[0] if waiting else Checkpoint.latest(folder)
+
+
+def _state(checkpoint: Checkpoint) -> str:
+    return checkpoint.state + (", isolated" if checkpoint.isolated else "")
 
 
 def _began(checkpoint: Checkpoint) -> str:

@@ -17,7 +17,9 @@ from .terminal import one_line
 GOOD, BAD, NOTE = Text("✓ ", "green"), Text("✗ ", "red"), Text("! ", "yellow")
 _CHECK_LINES, _MOST_LISTED = 8, 10
 _REMARKS = {
-    "kept_refs": "kept, though the agent deleted it",
+    "kept_refs": "kept, though the agent deleted or moved it",
+    "saved_refs": "holds commits that no other ref leads to",
+    "disarmed": "disarmed, since git could have run the agent's code through it",
     "ignored_config": "ignored",
     "not_checkpointed": "left out of the checkpoint",
 }
@@ -118,7 +120,8 @@ def change_line(change: ArtifactRef) -> Text:
 def remarks(result: AgentResult[Any]) -> Iterator[str]:
     """Yield what a run did not do, or cannot take back, though the user may expect it."""
     for name, meaning in _REMARKS.items():
-        entries = result.metadata.get(name, ())
+        found = result.metadata.get(name, ())
+        entries = [f"{k} ({v})" for k, v in found.items()] if isinstance(found, dict) else found
         yield from (f"{meaning}: {one_line(str(entry))}" for entry in entries[:_MOST_LISTED])
         if len(entries) > _MOST_LISTED:
             yield f"{meaning}: {len(entries) - _MOST_LISTED:,} more, in the result's {name}"

@@ -19,6 +19,7 @@ from .._values.permissions import (
     ToolKind,
 )
 from .._values.task import AgentTask
+from .._workspace.project.skills import given_folders
 from .hiding import Hiding
 
 _MODES = ("strict", "cautious", "default", "permissive")
@@ -157,11 +158,9 @@ class Ceiling:
         """The agent can read a skill's folder, and an earlier agent may have put a link there."""
         most, top = self.permissions, self.folders[0]
         readable = (*most.writable_paths, *most.readable_paths)
-        folders = self._within("skills", top, asked, private, readable)
-        for folder in folders:
-            files = [*folder.glob("SKILL.md"), *folder.glob("*/SKILL.md")]
-            self._within("skills", top, [*files, *(f.parent for f in files)], private, readable)
-        return folders
+        folders = given_folders(self._within("skills", top, asked, private, readable))
+        self._within("skills", top, [f"{folder}/SKILL.md" for folder in folders], private, readable)
+        return self._within("skills", top, folders, private, readable)
 
     def _check_commands(
         self, asked: PermissionProfile, vendor_tools: Mapping[str, ToolKind]

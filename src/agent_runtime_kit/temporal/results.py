@@ -14,7 +14,6 @@ from .messages import Json, as_data, payload_size
 
 # Only these hold free text. A secret that spells a status or a kind must not break the others.
 _TEXTS = ("output", "parsed_output", "error", "arguments", "result_preview", "path", "diff")
-_AGENTS_METADATA = ("blocked_hosts", "kept_refs", "ignored_config", "not_checkpointed", "attempts")
 
 
 def masked(result: AgentResult[Any], redactor: Redactor) -> Json:
@@ -36,7 +35,7 @@ def masked(result: AgentResult[Any], redactor: Redactor) -> Json:
     for part in (data, *data["tool_calls"], *data["artifacts"]):
         part.update({name: mask(part[name]) for name in _TEXTS if name in part})
     metadata = data["metadata"]
-    metadata.update({name: mask(metadata[name]) for name in _AGENTS_METADATA if name in metadata})
+    metadata.update({name: mask(value) for name, value in metadata.items()})
     if found:
         metadata["redacted"] = True
     return data

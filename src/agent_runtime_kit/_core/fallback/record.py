@@ -22,7 +22,7 @@ from .chain import KIND
 Named = TypeVar("Named", ToolCall, ToolCallAudit, events.Compacted)
 
 # Each attempt lists its own. Any other entry of the metadata is the last attempt's.
-_JOINED_LISTS = ("blocked_hosts", "kept_refs")
+_JOINED_LISTS = ("blocked_hosts", "kept_refs", "saved_refs", "disarmed")
 
 
 class Record:
