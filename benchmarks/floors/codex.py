@@ -14,7 +14,6 @@ from openai_codex.generated import v2_all as v2
 _OFF = ("shell_snapshot", "goals", "apps", "plugins", "unified_exec_tty")
 _OVERRIDES = (
     *(f"features.{name}=false" for name in _OFF),
-    "agents.enabled=false",
     "allow_login_shell=false",
     "project_doc_max_bytes=0",
     "skills.bundled.enabled=false",

@@ -191,7 +191,7 @@ async def relayed(refusal):
     ours, theirs = [await asyncio.open_connection(sock=s, limit=1000) for s in socket.socketpair()]
     link, server = relay.Link(*ours, refusal), relay.Relay()
     try:
-        async with server.serving():
+        async with await server.listen():
             yield link, server.offer(link), *theirs
     finally:
         ours[1].close()

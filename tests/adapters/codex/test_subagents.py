@@ -25,6 +25,7 @@ pytestmark = pytest.mark.anyio
 # A model that Codex does not know gets the older set of tools for subagents.
 OLDER = "a-model-of-another-provider"
 both_sets = pytest.mark.parametrize("model", [None, OLDER], ids=["newer", "older"])
+SPAWNING_SCRIPT = 'await tools.multi_agent_v1__spawn_agent({fork_context: true, message: "Go."})'
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 )
@@ -58,6 +59,29 @@ async def test_a_subagents_audit_lasts_until_its_report_or_failure(codex, model)
     ]
     assert result.tool_calls[1].result_preview == "Found it."
     assert "No good." in result.tool_calls[2].result_preview
+
+
+@pytest.mark.parametrize(
+    ("model", "spawn"),
+    [
+        (None, CallTool("collaboration__spawn_agent", {"task_name": "a", "message": "A job."})),
+        (OLDER, CallTool("multi_agent_v1__spawn_agent", {"fork_context": True, "message": "Go."})),
+        ("gpt-5.6-luna", CallTool("exec", {"input": SPAWNING_SCRIPT})),
+    ],
+    ids=["newer", "older", "older, in code mode"],
+)
+async def test_a_subagent_that_inherits_the_history_repeats_no_audit(codex, model, spawn):
+    wait = Shell("until [ -e theirs ]; do sleep 0.05; done")
+    play(codex, [Shell("true"), CallTool("nope"), spawn, wait], [Shell("touch theirs")])
+    result = await codex.runtime().run(codex.task(model=model, approve=lambda call: True))
+    assert theirs(codex)[0].user_texts.count("Do the task.") == 1
+    assert sorted((call.kind, bool(call.agent_id)) for call in result.tool_calls) == [
+        ("function", False),
+        ("shell", False),
+        ("shell", False),
+        ("shell", True),
+        ("subagent", False),
+    ]
 
 
 async def test_a_subagent_is_priced_by_its_own_model(codex):
@@ -106,8 +130,9 @@ async def test_subagents_of_subagents_are_told_apart_although_their_ids_are_equa
 
 async def test_text_that_a_subagent_types_is_its_own_call(codex):
     asked = []
-    script = """const {session_id} = await tools.exec_command({cmd: "sh", tty: true, yield_time_ms: 250});
-        await tools.write_stdin({session_id, chars: "exit\\n"});"""  # noqa: E501
+    script = """
+        const shell = await tools.exec_command({cmd: "sh", tty: true, yield_time_ms: 250});
+        await tools.write_stdin({session_id: shell.session_id, chars: "exit\\n"});"""
     await codex.done(
         Subagent("A job.", [CallTool("exec", {"input": script})]),
         approve=lambda call: asked.append(call) or True,

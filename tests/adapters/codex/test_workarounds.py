@@ -6,6 +6,7 @@ import socket
 import subprocess
 
 import pytest
+from openai_codex.client import CodexClient
 
 from agent_runtime_kit import AgentRuntimeUnavailableError, McpServerConfig
 from agent_runtime_kit.adapters.codex import (
@@ -52,6 +53,17 @@ async def test_hooks_run_where_the_temp_folder_allows_no_program(codex, monkeypa
     assert (codex.names(codex.workspace), codex.names(cache)) == (["ran"], ["codex-hook-shell"])
 
 
+def test_the_client_would_drop_a_subagents_notifications():
+    client, heard = CodexClient(), []
+    notice = client._coerce_notification("item/new", {"threadId": "subagent", "turnId": "its own"})
+    client._router.route_notification(notice)
+    assert client._router._global_notifications.empty()
+    assert not client._router._turn_states
+    workarounds.divert_notifications(client, heard.append)
+    client._router.route_notification(notice)
+    assert heard == [notice]
+
+
 async def test_codex_would_have_a_local_environment(codex, monkeypatch):
     monkeypatch.setattr(options, "NO_LOCAL_ENVIRONMENT", {})
     with pytest.raises(AgentRuntimeUnavailableError, match="outside the sandbox"):
@@ -94,6 +106,17 @@ async def test_the_relay_acknowledges_codexs_frames_at_once(codex, monkeypatch):
     monkeypatch.setattr(relay, "acknowledge_now", watched)
     await codex.done(Shell("true"))
     assert sum(states) > len(states) / 2
+
+
+async def test_the_relay_holds_no_frame_back_for_codexs_acknowledgement(codex, monkeypatch):
+    states, option = set(), (socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+    def watched(transport):
+        states.add(bool(transport.get_extra_info("socket").getsockopt(*option)))
+
+    monkeypatch.setattr(relay, "acknowledge_now", watched)
+    await codex.done(Reply())
+    assert states == {True}
 
 
 async def test_codex_would_ignore_a_resumed_sessions_new_instructions(codex, monkeypatch):

@@ -52,7 +52,7 @@ async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProce
     route = route_to(login.endpoint)
     async with AsyncExitStack() as stack:
         stack.callback((await gate.listen()).close)
-        await stack.enter_async_context(relay.serving())
+        await stack.enter_async_context(await relay.listen())
         server = await stack.enter_async_context(app_server(client_config(login, route, gate, own)))
         moved, headers = await _find_workspace(server, login)
         if moved:

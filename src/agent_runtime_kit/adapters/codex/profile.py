@@ -30,6 +30,10 @@ PROFILE = AdapterProfile(
         "A patch or an image that needs a file of over 48 MB ends the run.",
         "A CODEX_HOME with an environments.toml is refused.",
         "In a resumed session, a script's call of a tool that is not on offer has no audit.",
-        "An AGENTS.md in CODEX_HOME reaches the model.",
+        "An AGENTS.md and the subagents' roles in CODEX_HOME reach the model.",
+        "A subagent cannot be sent a file or resumed from another task: Codex would read the host.",
+        "Goals are off, as they start turns after the answer. So are questions for the user.",
+        "Codex's own skills, apps, plugins and memories are off: they come from outside the task.",
+        "Image generation is off, because the gateway cannot read what it costs.",
     ),
 )

@@ -6,13 +6,12 @@ The agent can take the executor over, so all that it sends counts as the agent's
 import asyncio
 import json
 import secrets
-import socket
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from websockets.asyncio.server import ServerConnection, serve
+from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 from websockets.http11 import Request, Response
 
@@ -71,13 +70,14 @@ class Relay:
         self._token = secrets.token_urlsafe()
         self._waiting: dict[str, Link] = {}
 
-    def serving(self) -> AbstractAsyncContextManager[object]:
-        listener = socket.create_server(("127.0.0.1", 0))
-        self._url = f"ws://127.0.0.1:{listener.getsockname()[1]}"
+    async def listen(self) -> Server:
         plain: dict[str, Any] = {"compression": None, "ping_interval": None, "close_timeout": 0}
-        return serve(
-            self._serve, sock=listener, process_request=self._admit, max_size=MAX_MESSAGE, **plain
+        # On a socket that it has not made itself, asyncio leaves Nagle's algorithm on.
+        server = await serve(
+            self._serve, "127.0.0.1", 0, process_request=self._admit, max_size=MAX_MESSAGE, **plain
         )
+        self._url = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        return server
 
     def offer(self, link: Link) -> dict[str, str]:
         """Return the address at which Codex can reach this link, once."""
