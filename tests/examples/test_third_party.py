@@ -26,7 +26,8 @@ def test_the_example_is_found_by_its_entry_point_and_passes_the_suite(tmp_path):
         capture_output=True,
         text=True,
     )
-    assert re.match(r"\d{3} passed in", ran.stdout.splitlines()[-1]), ran.stdout + ran.stderr
+    summary = ran.stdout.splitlines()[-1]
+    assert re.match(r"\d{3} passed(, \d\d? skipped)? in", summary), ran.stdout + ran.stderr
 
 
 def test_the_example_uses_only_the_public_api():

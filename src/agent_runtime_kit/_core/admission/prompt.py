@@ -1,20 +1,13 @@
 """The first prompt of a run: the goal and its images."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 from ..._interface.job import Image, Prompt
 from ..._values.errors import FieldError
+from ..._values.images import image_type
 from ..._values.sizes import MAX_GOAL_BYTES, MAX_IMAGE_BYTES, MAX_IMAGES
 from ..._values.task import AgentTask
-
-# The formats that every vendor takes.
-_SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 
 
 def check_text(field: str, text: str, limit: int) -> int:
@@ -49,7 +42,6 @@ def _image(path: Path) -> Image:
         data = path.read_bytes()
     except OSError as error:
         raise FieldError("images", f"{str(path)!r} cannot be read ({error.strerror}).") from error
-    for media_type, signature in _SIGNATURES.items():
-        if re.match(signature, data):
-            return Image(media_type, data)
+    if media_type := image_type(data):
+        return Image(media_type, data)
     raise FieldError("images", f"{str(path)!r} is no PNG, JPEG or WebP image. Convert it.")
