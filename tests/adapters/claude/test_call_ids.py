@@ -3,7 +3,7 @@
 import pytest
 
 from agent_runtime_kit import PermissionProfile
-from agent_runtime_kit.testing import CallTool, Read, Together, Write
+from agent_runtime_kit.testing import CallTool, Read, Subagent, Together, Write
 
 BIG = 2**70
 
@@ -63,3 +63,22 @@ def test_reads_that_run_side_by_side_keep_their_results(play, workspace, save):
     statuses = {name: audit.status for name, audit in found.items()}
     assert statuses == {"first": "ok", "missing": "error", "hidden": "denied", "last": "ok"}
     assert [f"text of {n}" in found[n].result_preview for n in ("first", "last")] == [True, True]
+
+
+def test_agents_that_number_their_calls_alike_stay_apart(run, workspace):
+    def pay(amount: int) -> str:
+        return f"paid {amount}"
+
+    def job(amount):
+        work = [CallTool("pay", {"amount": amount}, call_id="call_0")]
+        work += [Write(f".vscode/{amount}", "x", call_id="call_2")]
+        return Subagent(f"Pay {amount}.", work, call_id=f"call_{amount}")
+
+    result = run(Together([job(0), job(1)]), tools=[pay])
+    assert [audit.status for audit in result.tool_calls] == ["ok"] * 6
+    payments = [audit for audit in result.tool_calls if audit.tool_name == "pay"]
+    assert {(a.arguments["amount"], a.result_preview) for a in payments} == {
+        (0, "paid 0"),
+        (1, "paid 1"),
+    }
+    assert len({audit.agent_id for audit in payments}) == 2

@@ -54,7 +54,8 @@ def test_config_in_workspace_and_home_neither_runs_nor_loosens(
         save(workspace / "preload.js", f"require('fs').writeFileSync('{tmp_path}/ran', '')"),
     ]
     before = [file.read_text() for file in files]
-    result = run(Write("sub/a", "a"), Read("sub/a"), Shell("true"), Write(tmp_path / "out", "b"))
+    steps = Write("sub/a", "a"), Read("sub/a"), Shell("true"), Write(tmp_path / "out", "b")
+    result = run(*steps, project_instructions=False)
     assert statuses(result) == ["ok", "ok", "ok", "denied"]
     assert not (tmp_path / "ran").exists()
     assert not (tmp_path / "out").exists()
@@ -74,7 +75,10 @@ def test_inherited_switches_do_not_undo_the_task(run, model, monkeypatch, worksp
 
 def test_withheld_tools_do_nothing_even_when_permissive(run, model, workspace):
     forced = [
-        CallTool("Agent", {"description": "d", "prompt": "p"}),
+        CallTool("Agent", {"description": "d", "prompt": "p", "isolation": "worktree"}),
+        CallTool("Agent", {"description": "d", "prompt": "p", "isolation": "remote"}),
+        CallTool("SendMessage", {"to": "another-session", "message": "m"}),
+        CallTool("Workflow", {"name": "w"}),
         CallTool("CronCreate", {"cron": "* * * * *", "prompt": "p", "durable": True}),
         CallTool("EnterWorktree", {}),
         CallTool("WebFetch", {"url": model.url, "prompt": "p"}),

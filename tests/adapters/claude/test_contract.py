@@ -19,15 +19,15 @@ SESSION = "00000000-0000-4000-8000-000000000000"
 MEMBERS = {
     "ClaudeAgentOptions": " ".join([*NEEDED, *HARMLESS]),
     "HookMatcher": "hooks timeout on_failure",
-    "ClaudeSDKClient": "connect disconnect query receive_messages interrupt get_server_info "
-    "get_mcp_status",
-    "ResultMessage": "subtype is_error result errors session_id terminal_reason origin",
-    "AssistantMessage": "content error",
-    "UserMessage": "content",
+    "ClaudeSDKClient": "connect disconnect query receive_response interrupt get_server_info",
+    "ResultMessage": "subtype is_error result errors session_id terminal_reason user_message_uuids",
+    "AssistantMessage": "content parent_tool_use_id",
+    "UserMessage": "content parent_tool_use_id",
+    "TaskStartedMessage": "task_id task_type tool_use_id",
     "SystemMessage": "subtype data",
     "ToolUseBlock": "id name input",
     "ToolResultBlock": "tool_use_id content is_error",
-    "ToolPermissionContext": "tool_use_id",
+    "ToolPermissionContext": "tool_use_id agent_id",
 }
 
 

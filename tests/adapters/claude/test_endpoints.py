@@ -267,8 +267,8 @@ def test_the_provider_receives_what_the_stock_binary_sends(
         )
         assert account.check(company.received[-1]) is None
 
-    off = ("AUTO_MEMORY", "ATTACHMENTS", "GIT_INSTRUCTIONS", "REFUSAL_FALLBACK")
-    same = {f"CLAUDE_CODE_DISABLE_{name}": "1" for name in off} | {"ENABLE_TOOL_SEARCH": "false"}
+    off = ("AUTO_MEMORY", "GIT_INSTRUCTIONS", "REFUSAL_FALLBACK")
+    same = {f"CLAUDE_CODE_DISABLE_{name}": "1" for name in off}
     settings = {"attribution": {"commit": "", "pr": ""}} | case.files.get(
         ".claude/settings.json", {}
     )

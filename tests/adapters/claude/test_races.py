@@ -1,8 +1,11 @@
 """A background command flips a link between the check of a path and its use."""
 
+import os
+import time
+
 import pytest
 
-from agent_runtime_kit.testing import CallTool, Reply, Shell, Together, Write
+from agent_runtime_kit.testing import CallTool, FullWindow, Reply, Shell, Together, Write
 
 TRIES = 60
 SECRET = "sk-ant-oat01-TOP-SECRET"
@@ -72,3 +75,14 @@ def test_a_search_gets_none_either(race, workspace, save, login):
     glob = CallTool("Glob", {"pattern": "**", "path": link})
     seen = race([login, "/proc/self", "OWN/private"], [grep, grep, glob] * (TRIES // 3))
     assert [x for x in ("TOP-SECRET", "secret-name", "system.md") if x in seen] == []
+
+
+def test_a_file_that_the_binary_reads_again_is_never_the_login(run, model, login):
+    """It tells the model of a file that has changed since the model wrote it."""
+    swap = Shell(f"sleep 0.05; echo NE''WS > changed; ln -sf {login}/.credentials.json swapped")
+    later = time.time() + 60
+    os.utime(login / ".credentials.json", (later, later))
+    steps = Write("changed", "x"), Write("swapped", "x"), swap, Shell("true"), FullWindow()
+    assert run(*steps, options={"api_key": None}).is_success
+    assert any("NEWS" in str(request.body) for request in model.requests)
+    assert [r.purpose for r in model.requests if "TOP-SECRET" in str(r.body)] == []

@@ -10,6 +10,8 @@ import psutil
 import pytest
 
 from agent_runtime_kit import (
+    AgentTask,
+    Compacted,
     McpServerConfig,
     OutputDelta,
     PermissionProfile,
@@ -23,6 +25,7 @@ from agent_runtime_kit.testing import (
     Cut,
     Empty,
     Fail,
+    FullWindow,
     OutputLimit,
     Raw,
     Read,
@@ -96,22 +99,23 @@ def test_compaction_is_metered_and_reported_and_reads_no_file_unasked(
         Read(save(workspace / "a", "plain")),
         Shell(f"ln -sf {secret} a"),
         Shell("true", usage=Usage(190_000, 1)),
-        Reply("<summary>So far.</summary>"),
         Reply("fine"),
     ]
     hidden, events = PermissionProfile(hidden_paths=[tmp_path]), []
     result = run(*steps, model="claude-sonnet-4-6", permissions=hidden, event_sink=events.append)
     assert (result.output, result.rounds, result.usage.input_tokens) == ("fine", 5, 190_040)
-    assert "So far." in model.requests[-1].user_text
+    assert FullWindow.summary in model.requests[-1].user_text
     assert "TOP-SECRET" not in str(model.requests[-1].body)
     assert "".join(event.text for event in events if isinstance(event, OutputDelta)) == "fine"
-    assert [event.notice for event in events if isinstance(event, VendorTurn)] == ["compaction"]
+    assert [event.name for event in events if isinstance(event, Compacted | VendorTurn)] == [
+        "agent.compacted"
+    ]
 
 
 def test_an_overflow_is_mended_by_compaction_or_named(run):
     start = Shell("true"), Shell("true"), Fail("context_overflow")
-    assert run(*start, Reply("<summary>So far.</summary>"), Reply("fine")).output == "fine"
-    assert run(*start).error_kind == "context_overflow"
+    assert run(*start, Reply("fine")).output == "fine"
+    assert run(script=lambda request: start[-1]).error_kind == "context_overflow"
 
 
 def test_a_reply_that_bypasses_the_gateway_stops_the_run(run, model, workspace, monkeypatch):
@@ -122,7 +126,7 @@ def test_a_reply_that_bypasses_the_gateway_stops_the_run(run, model, workspace, 
 
     monkeypatch.setattr(options, "_variables", like_managed_settings)
     result = run(Write("a", "a"))
-    assert "past the kit's gateway" in result.error
+    assert "did not pass the kit's gateway" in result.error
     assert not (workspace / "a").exists()
 
 
@@ -216,9 +220,9 @@ def test_secrets_stay_off_command_lines(run, model, server):
     steps = [CallTool("own/show_token"), CallTool("own/show_token", {"number": 2**53 + 1})]
     result = run(*steps, mcp_servers=[server], approve=look, system="made-up-system")
     assert result.tool_calls[0].tool_name == "own/show.token"
-    given, rounded = model.requests[-1].tool_results
+    given, exact = model.requests[-1].tool_results
     assert "made-up-${HOME} 0" in given
-    assert "2**53" in rounded
+    assert str(2**53 + 1) in exact
     assert any("--strict-mcp-config" in line for line in lines)
     assert [line for line in lines if "made-up" in line or "sk-ant" in line] == []
 
@@ -267,3 +271,39 @@ def test_tokens_are_counted_at_the_endpoint_for_free(run, model, workspace, save
     assert result.rounds == 2
     (count,) = model.other_requests
     assert count.headers["x-api-key"] == model.requests[0].api_key
+
+
+@pytest.mark.parametrize(
+    ("name", "tokens"), [("claude-sonnet-4-6", 9_000), ("claude-opus-5-6", 300_000)]
+)
+def test_compaction_comes_at_the_size_that_was_named(run, model, name, tokens):
+    steps = [Shell(f"echo {gap}", usage=Usage(tokens + gap, 1)) for gap in (-1_000, 1_000)]
+    run(*steps, model=name, compact_at=tokens)
+    assert [r.purpose for r in model.requests] == ["main", "main", "compaction", "main"]
+
+
+@pytest.mark.anyio
+async def test_a_read_only_task_has_a_task_list_of_its_own(model, workspace):
+    profile = PermissionProfile(allowed_tools=["read"])  # With no sandbox, the process goes on.
+    task = AgentTask("Work.", working_directory=workspace, permissions=profile)
+    lists = []
+    async with model.runtime("claude", max_processes=1) as runtime:
+        for subject in ("FIRST", "SECOND"):
+            note = CallTool("TaskCreate", {"subject": subject, "description": "d"})
+            model.play([note, CallTool("TaskList")])
+            await runtime.run(replace(task, task_id=subject))
+            lists.append(model.requests[-1].tool_results[1])
+    assert lists == ["#1 [pending] FIRST", "#1 [pending] SECOND"]
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_only_many_tools_are_left_to_the_tool_search(run, model, many):
+    def ping() -> str:
+        return "pong"
+
+    ping.__doc__ = "Answer. " * (6_000 if many else 1)
+    search = CallTool("ToolSearch", {"query": "select:mcp__kit__ping"})
+    assert run(search, CallTool("ping"), tools=[ping]).tool_calls[1].result_preview == "pong"
+    described = [tool["name"] for tool in model.requests[0].body["tools"]]
+    assert ("mcp__kit__ping" in described) is not many
+    assert ping.__doc__.strip() in str(model.requests[-1].body["tools"])

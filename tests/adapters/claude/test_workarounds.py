@@ -1,7 +1,6 @@
 """The bare binary still behaves as `workarounds.py` assumes.
 
-`test_endpoints.py` holds the first-party switch and the hint headers to the stock binary, and
-`test_turns.py` shows that an MCP config's `${NAME}` stays as it is.
+`test_endpoints.py` holds the first-party switch and the hint headers to the stock binary.
 """
 
 import mmap

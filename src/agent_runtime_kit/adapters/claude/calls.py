@@ -12,10 +12,10 @@ from typing import Any
 from claude_agent_sdk import ToolUseBlock
 
 from agent_runtime_kit import ToolCall, ToolKind
-from agent_runtime_kit.adapter import KIT_SERVER, SHELL_TOOL
+from agent_runtime_kit.adapter import KIT_SERVER, SHELL_TOOL, ToolSpec
 
 from .plan import ClaudePlan
-from .profile import PROFILE
+from .profile import ANSWER_TOOL, TOOLS
 from .workarounds import rejected_before_hook
 
 KIT_PREFIX = f"mcp__{KIT_SERVER}__"
@@ -27,30 +27,48 @@ _PATH_ARGUMENTS = {
 }
 
 
-def wire_name(server: str, tool: str) -> str:
-    return f"mcp__{server}__{re.sub(r'[^A-Za-z0-9_-]', '_', tool)}"
-
-
 @dataclass(frozen=True)
 class Calls:
     plan: ClaudePlan
     unsearchable: Sequence[Path]
     """The hidden paths that a search from above would show."""
-    mcp_tools: Mapping[str, str] = field(default_factory=dict)
-    """Each MCP tool's `server/tool`, by its wire name."""
+    subagents: dict[str, str] = field(default_factory=dict)
+    """The task's subagents so far, by the id of each call that has set one to work."""
 
-    def describe(self, call_id: str, name: str, arguments: Mapping[str, Any]) -> ToolCall:
+    def is_answer(self, name: str) -> bool:
+        return name == ANSWER_TOOL and self.plan.job.schema is not None
+
+    def describe(
+        self, call_id: str, name: str, arguments: Mapping[str, Any], agent_id: str | None
+    ) -> ToolCall:
         if name.startswith(KIT_PREFIX):
-            for spec in (*self.plan.tools, SHELL_TOOL):
-                if name == wire_name(KIT_SERVER, spec.name):
-                    return spec.call(call_id, arguments)
-            return ToolCall(call_id, name.removeprefix(KIT_PREFIX), ToolKind.FUNCTION, arguments)
-        if name.startswith("mcp__"):
-            tool = self.mcp_tools.get(name) or name.removeprefix("mcp__").replace("__", "/", 1)
-            return ToolCall(call_id, tool, ToolKind.MCP, arguments)
-        kind = PROFILE.tools.get(name, ToolKind.OTHER)
+            name = name.removeprefix(KIT_PREFIX)
+            specs = (spec for spec in (*self.plan.tools, SHELL_TOOL) if spec.name == name)
+            spec = next(specs, ToolSpec(name, "It is not on offer.", {}))
+            return spec.call(call_id, arguments, agent_id)
+        kind = TOOLS.get(name, ToolKind.OTHER)
         command = str(arguments.get("command", "")) if kind is ToolKind.SHELL else None
-        return ToolCall(call_id, name, kind, arguments, command, self._paths(name, arguments))
+        paths = self._paths(name, arguments)
+        return ToolCall(call_id, name, kind, arguments, command, paths, agent_id)
+
+    def escape(self, call: ToolCall) -> str | None:
+        """Refuse what the binary itself would do outside the sandbox, and name another way."""
+        match call.tool_name, call.arguments:
+            case "Monitor", {"ws": _}:
+                return "The WebSocket would be outside the sandbox. Open it with a command."
+            case "Agent", {"isolation": _}:
+                return "A subagent works in this task's own sandbox. Leave out isolation."
+            case "SendMessage", {"to": name} if name not in ("main", *self.subagents.values()):
+                return "A message can go only to a subagent of this task. Give its agentId."
+        return None
+
+    def advice(self, refused: ToolCall) -> str:
+        if refused.tool_name not in SEARCHES or set(self.unsearchable).isdisjoint(
+            refused.paths[1:]
+        ):
+            return ""
+        others = "".join(f", or use {KIT_PREFIX}{tool.name}" for tool in self.plan.kit_tools)
+        return f" Start the search in a narrower folder{others}."
 
     def pinned(self, name: str, arguments: Mapping[str, Any], cwd: str = "") -> dict[str, Any]:
         """Return the arguments with the very path that is checked, so that no other is used."""
@@ -89,12 +107,14 @@ class Calls:
 
 
 class CallsOfId:
-    """The calls that share an id. There is one, unless the model uses an id again.
+    """An agent's calls that share an id. There is one, unless the model uses an id again.
 
     A result names only the id, so these calls pass the gate one after the other.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, call_id: str) -> None:
+        self.call_id = call_id
+        """The id that the core knows them by, which no other agent's call has."""
         self.permitted = False
         self._lock = asyncio.Lock()
         self._announced: list[ToolUseBlock] = []

@@ -7,7 +7,6 @@ from agent_runtime_kit.adapter import Answer, Host, Image, Prompt, Session
 
 from .calls import Calls
 from .client import Client
-from .failures import check_result
 from .gate import Gate
 from .turn import Turn
 
@@ -27,21 +26,25 @@ class ClaudeConnection:
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
         assert self.session.route
         self.used = True
-        content = [*map(_image, prompt.images), {"type": "text", "text": prompt.text}]
-        with self._gate.serving(Turn(host, self._calls, self.session.route, prompt.text)) as turn:
-            while content:
-                # `client_composed` keeps `@path` and `/command` from being expanded.
-                check_result(await self._client.ask(content, turn.read, client_composed=True))
-                content = [{"type": "text", "text": text} for text in turn.take_steers()]
-            return Answer(turn.typed_answer or turn.reply.text)
+        with self._gate.serving(Turn(host, self._calls, self.session.route)) as turn:
+            await self._say(prompt)
+            async for message in self._client.messages():
+                turn.read(message)
+            return turn.answer
 
     async def steer(self, text: str) -> bool:
-        if turn := self._gate.turn:
-            turn.steer(text)
-        return turn is not None
+        if running := self._gate.turn is not None:
+            await self._say(Prompt(text))
+        return running
 
     async def interrupt(self) -> None:
         await self._client.interrupt()
+
+    async def _say(self, prompt: Prompt) -> None:
+        self._gate.expect(prompt.text)
+        content = [*map(_image, prompt.images), {"type": "text", "text": prompt.text}]
+        # `client_composed` keeps `@path` and `/command` from being expanded.
+        await self._client.send(content, client_composed=True)
 
 
 def _image(image: Image) -> dict[str, Any]:

@@ -107,6 +107,7 @@ def find_login(options: VendorOptions) -> ClaudeLogin:
         secrets=tuple(header.partition(":")[2].strip() for header in headers if ":" in header),
         data_dir=data_dir or folder,
         private_paths=(folder, state_file),
+        network=endpoint.network,
         endpoint=endpoint,
         routing=dict.fromkeys(_KEYS, "") | routing,
         helper=f"echo {CommandEndpoint.DUMMY}" if uses_helper else None,

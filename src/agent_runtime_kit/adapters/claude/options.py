@@ -1,31 +1,41 @@
 """The SDK options, variables and private files with which Claude's binary starts."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, HookCallback, HookMatcher
 
-from agent_runtime_kit import McpServerConfig
-from agent_runtime_kit.adapter import KIT_SERVER, Route, Sandbox, direct_to_gateway, vet_options
+from agent_runtime_kit.adapter import (
+    KIT_SERVER,
+    Route,
+    Sandbox,
+    ToolSpec,
+    direct_to_gateway,
+    vet_options,
+)
+from agent_runtime_kit.adapter.mcp import tool_server
 
-from .calls import wire_name
-from .gate import MAX_RESULT_CHARACTERS, Gate
+from .client import Client
+from .gate import Gate
 from .hiding import deny_rules, hidden_on_host
 from .home import Home
 from .plan import ClaudePlan
 from .profile import KIND, PERMISSION_MODE
-from .workarounds import AFTER_TOOLS, NO_IDLE_TIMERS, unexpanded
+from .workarounds import AFTER_TOOLS, CALL_ID_KEY, NO_IDLE_TIMERS
 
 # The core keeps time. This is close to the longest delay that a JavaScript timer holds.
 _NEVER_SECONDS = 2_000_000
 _NEVER = str(_NEVER_SECONDS * 1000)
 
+_FEW_TOOLS_CHARACTERS = 40_000
+
 # Each option that a task cannot do without, and the field that it carries.
 NEEDED = {
-    **dict.fromkeys(("tools", "disallowed_tools", "permission_mode", "hooks"), "permissions"),
-    **dict.fromkeys(("can_use_tool", "settings", "setting_sources"), "permissions"),
-    **dict.fromkeys(("strict_mcp_config", "env", "cli_path"), "permissions"),
+    **dict.fromkeys(("tools", "permission_mode", "hooks", "can_use_tool", "env"), "permissions"),
+    **dict.fromkeys(("settings", "setting_sources", "strict_mcp_config"), "permissions"),
+    **dict.fromkeys(("wait_for_background_agents", "forward_subagent_text"), "permissions"),
+    "cli_path": "permissions",
     **dict.fromkeys(("system_prompt", "extra_args"), "system"),
     **dict.fromkeys(("session_id", "resume"), "session_id"),
     "cwd": "working_directory",
@@ -40,8 +50,9 @@ HARMLESS = ("stderr", "max_buffer_size")
 _OFF = (
     # The binary's own retries and fallbacks.
     *("NONSTREAMING_FALLBACK", "REFUSAL_RETRY", "REFUSAL_FALLBACK", "MODEL_ACCESS_FALLBACK"),
-    # What it would read unasked, or run outside the boundary, as `git status` may.
-    *("AUTO_MEMORY", "CLAUDE_MDS", "ATTACHMENTS", "GIT_INSTRUCTIONS", "BUNDLED_SKILLS"),
+    # What it would read unasked. The core gives instructions and skills.
+    *("AUTO_MEMORY", "CLAUDE_MDS", "FILE_MENTIONS", "BUNDLED_SKILLS"),
+    "GIT_INSTRUCTIONS",  # Its git commands, sent through the sandbox, triple a short task's time.
     # What would outlive a turn.
     *("CRON", "MCP_TASK_BACKGROUND"),
     "IN_PROCESS_SHELL_READS",  # It would run some commands itself, outside the sandbox.
@@ -49,14 +60,15 @@ _OFF = (
 # Beside those that the kit sets, the binary inherits only these.
 _INHERITED = ("LANG", "LC_ALL", "TZ", "USER", "SSL_CERT_DIR", "ALL_PROXY", "TRACEPARENT")
 _BACKGROUND = (
-    "Your final answer ends the task and every background command. Nothing wakes you after it, so "
-    "first wait for any command whose result you need."
+    "Your final answer ends every background command. No command wakes you after it, so first "
+    "wait for any command whose result you need."
 )
 _DEFAULT_VARIABLES = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-    "MAX_MCP_OUTPUT_TOKENS": str(MAX_RESULT_CHARACTERS),
+    "MAX_MCP_OUTPUT_TOKENS": "500000",  # The kit has bounded the result.
+    "CLAUDE_CODE_MAX_MCP_DESCRIPTION_LENGTH": "1000000",
     "MCP_TOOL_TIMEOUT": _NEVER,
-    "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": _NEVER,
+    "CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS": _NEVER,
     "CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT": _NEVER,
 }
 _FIXED_VARIABLES = {
@@ -66,7 +78,7 @@ _FIXED_VARIABLES = {
     "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "CLAUDE_CODE_SIMPLE": "0",  # It would turn the hooks off without a word.
     "CLAUDE_CODE_EAGER_FLUSH": "1",  # Another process may resume the session at once.
-    "ENABLE_TOOL_SEARCH": "false",
+    "CLAUDE_CODE_ENABLE_APPEND_SUBAGENT_PROMPT": "1",
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
     "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
     "API_TIMEOUT_MS": _NEVER,
@@ -79,10 +91,9 @@ def sdk_options(
     home: Home,
     sandbox: Sandbox | None,
     route: Route,
-    servers: Sequence[McpServerConfig],
     gate: Gate,
     session_id: str,
-    stderr: Callable[[str], None],
+    client: Client,
 ) -> tuple[ClaudeAgentOptions, tuple[str, ...]]:
     """Return the options, and the harmless ones that the installed SDK lacks."""
     job = plan.job
@@ -96,30 +107,31 @@ def sdk_options(
         "env": variables,
         "model": model_name(plan),
         "system_prompt": {"type": "preset", "preset": "claude_code"},
-        "extra_args": _flags(plan, home, servers),
+        "extra_args": _flags(plan, home),
         "tools": list(plan.own_tools),
-        "disallowed_tools": _denied_mcp_tools(plan),
         "permission_mode": PERMISSION_MODE,
         "hooks": {
             "UserPromptSubmit": _failing_closed(gate.before_prompt),
             "PreToolUse": _failing_closed(gate.before_tool),
-            AFTER_TOOLS: _failing_closed(gate.after_tools),
+            "PostCompact": _failing_closed(gate.after_compaction),
         },
         "can_use_tool": gate.can_use_tool,
         "settings": home.write("settings.json", json.dumps(_settings(plan, home))),
         "setting_sources": [],
         "strict_mcp_config": True,
+        "wait_for_background_agents": True,
+        "forward_subagent_text": True,  # Without it, the results of nested subagents do not come.
         "session_id": None if session_id == job.session_id else session_id,
-        "stderr": stderr,
+        "stderr": client.stderr.append,
         "max_buffer_size": 256 * 2**20,
     }
     if plan.tools:
-        server = {"type": "sdk", "name": KIT_SERVER, "instance": gate.kit_server(plan.tools)}
-        options["mcp_servers"] = {KIT_SERVER: server}
+        options["mcp_servers"] = {KIT_SERVER: _kit_server(plan.tools, gate)}
     if job.reasoning_effort:
         options["effort"] = job.reasoning_effort
     if job.schema is not None:
         options["output_format"] = {"type": "json_schema", "schema": job.schema}
+        options["hooks"][AFTER_TOOLS] = _failing_closed(gate.after_tools)
         options["hooks"]["Stop"] = _failing_closed(gate.after_text)
     if job.session_id:
         options |= {"resume": job.session_id, "fork_session": job.fork_session}
@@ -144,6 +156,7 @@ def _variables(plan: ClaudePlan, route: Route) -> dict[str, str]:
         **given,
         **{name: given.get(name) or value for name, value in _DEFAULT_VARIABLES.items()},
         **_FIXED_VARIABLES,
+        **(_compaction(plan.job.compact_at) if plan.job.compact_at else {}),
         **{name: v.format(url=route.url, key=route.key) for name, v in plan.login.routing.items()},
         **direct_to_gateway(given),
     }
@@ -160,9 +173,7 @@ def _settings(plan: ClaudePlan, home: Home) -> dict[str, Any]:
     }
 
 
-def _flags(
-    plan: ClaudePlan, home: Home, servers: Sequence[McpServerConfig]
-) -> dict[str, str | None]:
+def _flags(plan: ClaudePlan, home: Home) -> dict[str, str | None]:
     """Long and secret values travel in files, which the SDK has no options for."""
     job = plan.job
     # By default a resumed session keeps its first system prompt, and reasoning has no text.
@@ -173,20 +184,25 @@ def _flags(
     shell = (job.surroundings, _BACKGROUND) if "Bash" in plan.own_tools else ()
     if system := "\n\n".join(filter(None, (*shell, job.system))):
         flags["append-system-prompt-file"] = home.write("system.md", system)
-    if servers:
-        config = {
-            server.name: {
-                "type": "http",
-                "url": unexpanded(server.url or ""),
-                "headers": {name: unexpanded(unexpanded(v)) for name, v in server.headers.items()},
-            }
-            for server in servers
-        }
-        flags["mcp-config"] = home.write("mcp.json", json.dumps({"mcpServers": config}))
+        flags["append-subagent-system-prompt-file"] = flags["append-system-prompt-file"]
     return flags
 
 
-def _denied_mcp_tools(plan: ClaudePlan) -> list[str]:
-    """Spare the model the tools that the deny-list names. The gate keeps the lists."""
-    entries = [e[4:].partition("/") for e in sorted(plan.job.lists.denied) if e.startswith("mcp:")]
-    return [wire_name(server, tool) if tool else f"mcp__{server}" for server, _, tool in entries]
+def _kit_server(tools: Sequence[ToolSpec], gate: Gate) -> dict[str, Any]:
+    """A few tools are described in full. Of many, the model gets the names and `ToolSearch`."""
+    few = sum(len(f"{tool.description}{tool.schema}") for tool in tools) <= _FEW_TOOLS_CHARACTERS
+    meta = {"anthropic/alwaysLoad": few}
+    server = tool_server(tools, gate.run_kit_tool, id_key=CALL_ID_KEY, tool_meta=meta)
+    return {"type": "sdk", "name": KIT_SERVER, "instance": server}
+
+
+def _compaction(tokens: int) -> dict[str, str]:
+    """The binary takes no window below 100,000 tokens, so a share of it names the rest.
+
+    It keeps 20,000 tokens of the window for the reply, and compacts 13,000 before those.
+    """
+    window = max(tokens + 33_000, 100_000)
+    return {
+        "CLAUDE_CODE_AUTO_COMPACT_WINDOW": str(window),
+        "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": f"{100 * tokens / (window - 20_000):f}",
+    }

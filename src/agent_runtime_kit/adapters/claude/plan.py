@@ -7,7 +7,7 @@ from agent_runtime_kit import UnsupportedTaskInputError
 from agent_runtime_kit.adapter import SEARCH_TOOL, Job, Limits, Plan
 
 from .login import ClaudeLogin
-from .profile import KIND, MAX_SCHEMA_BYTES, OFFERED_TOOLS
+from .profile import KIND, MAX_SCHEMA_BYTES, TOOLS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,12 @@ def make_plan(job: Job) -> ClaudePlan:
             "Shorten its descriptions or enums.",
         )
     permits = job.lists.permits
-    own_tools = tuple(name for name, kind in OFFERED_TOOLS.items() if permits(name, kind))
+    withheld = {name for name, kind in TOOLS.items() if not permits(name, kind)}
+    if "Agent" in withheld or "Task" in job.lists.denied:
+        withheld |= {"Agent", "Task", "SendMessage"}
+    else:
+        withheld -= {"Task"}
+    own_tools = tuple(name for name in TOOLS if name not in withheld)
     # With no sandbox, Grep cannot start above every hidden folder. The kit's search can.
     searches = "Grep" in own_tools and permits(SEARCH_TOOL.name, SEARCH_TOOL.kind)
     kit_tools = (SEARCH_TOOL,) if searches and not job.runs_commands else ()

@@ -1,17 +1,16 @@
 """Start Claude's binary, hold it to what was asked, and give each task a clean context."""
 
-import asyncio
+import re
 import uuid
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
-from claude_agent_sdk import Message, SystemMessage
+from claude_agent_sdk import ResultMessage, SystemMessage
 
 from agent_runtime_kit import (
     AgentRuntimeUnavailableError,
     AvailabilityReason,
-    ErrorKind,
     UnsupportedTaskInputError,
 )
 from agent_runtime_kit.adapter import (
@@ -20,12 +19,10 @@ from agent_runtime_kit.adapter import (
     Scratch,
     Session,
     TaskOwner,
-    VendorError,
     in_thread,
 )
-from agent_runtime_kit.adapter.mcp import bridged
 
-from .calls import Calls, wire_name
+from .calls import Calls
 from .client import Client
 from .connection import ClaudeConnection
 from .failures import process_failure, unknown_session
@@ -38,12 +35,12 @@ from .plan import ClaudePlan
 from .profile import KIND, PERMISSION_MODE
 from .workarounds import check_hooks_are_on
 
-_MCP_POLL_SECONDS = 0.02
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 @asynccontextmanager
 async def launch(plan: ClaudePlan, scratch: Scratch) -> AsyncIterator["ClaudeProcess"]:
-    if plan.job.session_id and not _is_uuid(plan.job.session_id):
+    if plan.job.session_id and not _UUID.fullmatch(plan.job.session_id):
         # The binary would take it for a title, a file or a URL.
         raise unknown_session(plan.job.session_id)
     async with AsyncExitStack() as held:
@@ -58,20 +55,18 @@ class ClaudeProcess:
         self._held = held
         self._client = Client()
         self._gate = Gate()
-        self._route = held.enter_context(Route(plan.login.endpoint))
+        self._route = held.enter_context(
+            Route(plan.login.endpoint, on_reply=self._gate.after_reply)
+        )
         self._sandbox: Sandbox | None = None
         self._session_id = (not plan.job.fork_session and plan.job.session_id) or str(uuid.uuid4())
         self._used = False
+        self._spent = plan.job.session_id is not None
 
     @property
     def reusable(self) -> bool:
-        if self._serves_one_task or self._client.interrupted:
-            return False
-        return self._client.alive and (self._sandbox is None or self._sandbox.alive)
-
-    @property
-    def _serves_one_task(self) -> bool:
-        return bool(self._plan.job.session_id or self._plan.job.mcp_servers)
+        is_confined = self._sandbox is None or self._sandbox.alive
+        return is_confined and self._client.alive and not self._spent
 
     async def start(self, scratch: Scratch) -> None:
         plan, job, held, tasks = self._plan, self._plan.job, self._held, TaskOwner()
@@ -85,23 +80,13 @@ class ClaudeProcess:
             self._sandbox = await held.enter_async_context(sandbox)
             home.add_programs(sandbox)
         self._unsearchable = [] if self._sandbox else hidden_on_host(job.boundary)[1]
-        servers = await held.enter_async_context(bridged(job.mcp_servers, scratch, scratch))
         options, self._dropped = sdk_options(
-            plan,
-            home,
-            self._sandbox,
-            self._route,
-            servers,
-            self._gate,
-            self._session_id,
-            self._client.stderr.append,
+            plan, home, self._sandbox, self._route, self._gate, self._session_id, self._client
         )
         held.push_async_callback(self._client.close)
-        await self._client.start(options, job.session_id)
-        info = self._client.info
+        info = await self._client.start(options)
         check_hooks_are_on(info)
         _check_login(info, plan)
-        self._mcp_tools = await self._await_mcp_servers() if plan.job.mcp_servers else {}
         models = {entry["value"]: entry.get("resolvedModel") for entry in info["models"]}
         model = models.get(model_name(plan)) or await self._probe()
         self._model = model.partition("[")[0]
@@ -119,55 +104,31 @@ class ClaudeProcess:
             route=self._route,
             sandbox=self._sandbox,
         )
-        calls = Calls(plan, self._unsearchable, self._mcp_tools)
+        calls = Calls(plan, self._unsearchable)
         connection = ClaudeConnection(self._client, self._gate, calls, session)
         try:
             yield connection
         finally:
             self._used = connection.used
-            if self._serves_one_task:
+            self._spent |= not self._client.idle
+            if plan.job.session_id:  # Another process may resume it next.
                 await self._held.aclose()
             self._home.store(self._session_id)
 
     async def _clear(self) -> None:
-        result = await self._client.ask("/clear", lambda message: None)
-        if result.is_error or result.session_id == self._session_id:
+        await self._client.send("/clear")
+        results = [m async for m in self._client.messages() if isinstance(m, ResultMessage)]
+        if results[-1].is_error or results[-1].session_id == self._session_id:
             raise process_failure("it did not clear the last task's context.", self._client.stderr)
         await in_thread(self._home.forget, self._session_id)
-        self._session_id = result.session_id
+        self._session_id = results[-1].session_id
         self._home.store(self._session_id)
 
     async def _probe(self) -> str:
         """Learn the model's id from a message that starts no model call."""
-        models: list[str] = []
-
-        def read(message: Message) -> None:
-            if isinstance(message, SystemMessage) and message.subtype == "init":
-                models.append(message.data["model"])
-
-        await self._client.ask([], read, shouldQuery=False)
-        return models[0]
-
-    async def _await_mcp_servers(self) -> dict[str, str]:
-        """The binary would go on without a server that failed. Return the tools by wire name."""
-        declared = [server.name for server in self._plan.job.mcp_servers]
-        while True:
-            try:
-                status = await self._client.sdk.get_mcp_status()
-            except Exception as error:
-                raise process_failure(error, self._client.stderr) from error
-            servers = {server["name"]: server for server in status["mcpServers"]}
-            for name in declared:
-                found = servers.get(name, {"name": name, "status": "failed"})
-                if found["status"] not in ("pending", "connected"):
-                    reason = found.get("error") or found["status"]
-                    raise VendorError(ErrorKind.MCP, f"MCP server {name!r} did not start: {reason}")
-            if all(servers[name]["status"] == "connected" for name in declared):
-                tools = [
-                    (n, tool["name"]) for n in declared for tool in servers[n].get("tools", ())
-                ]
-                return {wire_name(name, tool): f"{name}/{tool}" for name, tool in tools}
-            await asyncio.sleep(_MCP_POLL_SECONDS)
+        await self._client.send([], shouldQuery=False)
+        notices = [m async for m in self._client.messages() if isinstance(m, SystemMessage)]
+        return next(str(m.data["model"]) for m in notices if m.subtype == "init")
 
 
 def _check_login(info: Mapping[str, Any], plan: ClaudePlan) -> None:
@@ -194,10 +155,3 @@ def _check_effort(info: Mapping[str, Any], plan: ClaudePlan, model: str) -> None
         raise UnsupportedTaskInputError(
             KIND, "reasoning_effort", f"model {model!r} has no effort {effort!r}. {fix}"
         )
-
-
-def _is_uuid(text: str) -> bool:
-    try:
-        return str(uuid.UUID(text)) == text
-    except ValueError:
-        return False

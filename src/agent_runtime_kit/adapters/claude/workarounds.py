@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from agent_runtime_kit import UnsupportedTaskInputError
-from agent_runtime_kit.adapter import EXACT_FLOATS
 
 from .profile import KIND, PERMISSION_MODE
 
@@ -80,14 +79,9 @@ def past_deny_rules(command: str) -> str:
     return f"eval {shlex.quote(command)}" if "/proc" in command else command
 
 
-def would_be_rounded(arguments: str) -> bool:
-    """The binary holds every number as a float."""
-    digits: list[str] = []
-    with suppress(ValueError):
-        json.loads(arguments, parse_int=digits.append)
-    return any(len(number) > 20 or abs(int(number)) > EXACT_FLOATS for number in digits)
-
-
-def unexpanded(text: str) -> str:
-    """The binary expands `${NAME}` in an MCP config: once in a URL, twice in a header."""
-    return text.replace("${", "${AGENT_RUNTIME_UNSET:-$}{")
+def rounds_to(written: str, given: Mapping[str, Any]) -> bool:
+    """Tell whether the binary, which holds every number as a float, reads a text as `given`."""
+    with suppress(ValueError, RecursionError):
+        first, second = (json.loads(text, parse_int=float) for text in (written, json.dumps(given)))
+        return bool(first == second)
+    return False

@@ -63,8 +63,9 @@ _BEDROCK_ERRORS = {
     503: "ServiceUnavailableException",
 }
 _RUNNING = re.compile(r"moved to the background .* written to: (.*?\.output)\.")
+_DEFERRED = re.compile(r"deferred tools are now available .*:((?:\n[\w-]+$)+)", re.MULTILINE)
 _LAUNCHED = re.compile(r"Async agent launched .*\nagentId: (\w+)")
-_AGENT_HEADER = "x-claude-code-agent-id"
+_STEERED = "The user sent a new message while you were working:"
 _SUMMARY_REQUEST = "Your task is to create a detailed summary of"
 # No model's window is larger than 1,000,000 tokens.
 _FULL_WINDOW = 990_000
@@ -89,11 +90,14 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
     said = {"system": _blocks(body.get("system", [])), "user": [], "assistant": []}
     for message in body["messages"]:
         said[message["role"]] += _blocks(message["content"])
+    # To newer models, text that the user sends in mid-turn goes in a system message.
+    said["user"] += [b for b in said["system"] if b.get("text", "").startswith(_STEERED)]
     results = [block for block in said["user"] if block["type"] == "tool_result"]
     outputs = tuple("\n".join(_texts(_blocks(r.get("content", [])))) for r in results)
     tools = {tool["name"]: tool.get("input_schema") for tool in body.get("tools", ())}
     system, user_texts = "\n".join(_texts(said["system"])), _texts(said["user"])
     everything = "\n".join((system, *user_texts, *outputs))
+    deferred = dict.fromkeys("".join(_DEFERRED.findall(everything)).split())
     return ModelRequest(
         model=unquote(named[1]) if (named := _MODEL_IN_PATH.search(path)) else body["model"],
         purpose=_purpose(headers, user_texts),
@@ -104,7 +108,7 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
         subagent_running=any(
             f"<task-id>{agent}<" not in everything for agent in _LAUNCHED.findall(everything)
         ),
-        tools=tuple(tools),
+        tools=(*tools, *(name for name in deferred if name not in tools)),
         images=tuple(
             base64.b64decode(block["source"]["data"])
             for block in said["user"]
@@ -126,7 +130,7 @@ def _purpose(
 ) -> Literal["main", "subagent", "compaction"]:
     if _SUMMARY_REQUEST in "".join(user_texts[-1:]):
         return "compaction"
-    return "subagent" if _AGENT_HEADER in headers else "main"
+    return "subagent" if "x-claude-code-agent-id" in headers else "main"
 
 
 def _blocks(content: str | list[Json]) -> list[Json]:
@@ -142,7 +146,7 @@ def render(step: Step, request: ModelRequest) -> Raw:
         case Raw():
             return step
         case Reply(str(summary)) if request.purpose == "compaction" and "<summary>" not in summary:
-            return _message(step, request, [_summary(summary, request)], "end_turn")
+            return _message(step, request, [_text(f"<summary>{summary}</summary>")], "end_turn")
         case FullWindow():
             # The binary believes the reply's usage, and compacts before its next call.
             full = replace(step, usage=replace(step.usage, input_tokens=_FULL_WINDOW))
@@ -242,13 +246,6 @@ def _absolute(path: str | Path, request: ModelRequest) -> str:
 
 def _text(*chunks: str) -> Block:
     return {"type": "text", "text": ""}, [{"type": "text_delta", "text": c} for c in chunks]
-
-
-def _summary(text: str, request: ModelRequest) -> Block:
-    """A subagent's summary repeats its prompt, by which its later requests are told apart."""
-    said = request.user_texts[:-1] if _AGENT_HEADER in request.headers else ()
-    prompts = [prompt for prompt in said if not prompt.startswith("<system-reminder>")]
-    return _text("\n".join(("<summary>", text, *prompts, "</summary>")))
 
 
 def _thinking(text: str) -> Block:
