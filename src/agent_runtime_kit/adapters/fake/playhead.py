@@ -26,13 +26,21 @@ class Playhead:
                 steps.append(ending or Reply())
 
     def next(self, request: ModelRequest) -> Step:
-        prompts = [prompt for prompt in self._subagents if prompt in request.user_text]
+        subagents = self._descendants()
+        prompts = [prompt for prompt in subagents if prompt in request.user_text]
         if request.purpose == "main" or not prompts:
             return self._own_step(request)
-        step = self._subagents[prompt := max(prompts, key=len)]._own_step(request)
+        step = subagents[prompt := max(prompts, key=len)]._own_step(request)
         if request.purpose == "compaction" and isinstance(step, Reply):
             return replace(step, value=f"{prompt}\n{step.value}")  # So that it is found again.
         return step
+
+    def _descendants(self) -> "dict[str, Playhead]":
+        """A subagent's script may start subagents too."""
+        found = dict(self._subagents)
+        for subagent in self._subagents.values():
+            found |= subagent._descendants()
+        return found
 
     def _own_step(self, request: ModelRequest) -> Step:
         step = self._script(request) if callable(self._script) else self._listed(request)
