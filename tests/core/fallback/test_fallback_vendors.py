@@ -30,15 +30,21 @@ async def test_the_next_vendor_finishes_the_work(vendor, tmp_path):
     )
     with (
         ScriptedModel([Shell("echo one > count; touch begun"), Fail("quota")]) as first,
-        ScriptedModel([Shell("cat count; echo two >> count"), Reply("Counted.")]) as second,
+        ScriptedModel(
+            [Shell("grep -rl Count .; cat count; echo two >> count"), Reply("Counted.")]
+        ) as second,
     ):
-        runtimes = [first.runtime(vendor), second.runtime(NEXT[vendor])]
+        runtimes = [
+            first.runtime(vendor, data_dir=tmp_path / "sessions-1"),
+            second.runtime(NEXT[vendor], data_dir=tmp_path / "sessions-2"),
+        ]
         async with FallbackRuntime(runtimes) as runtime:
             result = await runtime.run(task)
     assert result.unwrap() == "Counted."
     told = second.requests[0].user_text
     assert "Count to two." in told and "echo one > count" in told
-    assert "one" in second.requests[1].tool_results[0]
+    seen = second.requests[1].tool_results[0]
+    assert "one" in seen and "./sessions-1/" not in seen
     assert (tmp_path / "count").read_text() == "one\ntwo\n"
 
     check_events(sink.events, result)
@@ -47,3 +53,6 @@ async def test_the_next_vendor_finishes_the_work(vendor, tmp_path):
     [notice] = [event for event in sink.of(VendorTurn) if event.notice == "fallback"]
     assert notice.payload["reason"] == "quota"
     assert (result.rounds, len(result.tool_calls), result.usage.total_tokens) == (3, 2, 45)
+
+    assert [change.path for change in result.artifacts] == ["begun", "count"]
+    assert result.undo().files == ("begun", "count")

@@ -4,11 +4,13 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ..._interface.profile import LoginProblem
+from ..._interface.profile import Login, LoginProblem
 from ..._values.availability import AgentCapabilities, AvailabilityReason, RuntimeAvailability
 from ..._values.errors import AgentRuntimeUnavailableError, UnsupportedTaskInputError
+from ..._values.permissions import FilesystemAccess
 from ..._values.task import AgentTask
 from ..accounting.redaction import Redactor, known_secrets
 from ..protocol import AgentRuntime
@@ -72,12 +74,27 @@ class Chain:
 
     def redactor(self, task: AgentTask[Any]) -> Redactor:
         """The diffs cover the work of every runtime, so they may hold any one's key."""
-        secrets = list(known_secrets(task, None))
+        logins = [None, *self._logins()]
+        return Redactor(secret for login in logins for secret in known_secrets(task, login))
+
+    def with_stores_hidden(self, task: AgentTask[Any]) -> AgentTask[Any]:
+        """Each runtime hides only its own sessions and logins, which may lie in the workspace."""
+        profile = task.permissions
+        if profile.effective_filesystem is FilesystemAccess.FULL_ACCESS:
+            return task
+        workspace = (task.working_directory or Path()).expanduser().resolve()
+        stores = (
+            p for login in self._logins() for p in (login.data_dir, *login.private_paths) if p
+        )
+        inside = [path for path in map(Path.resolve, stores) if workspace in path.parents]
+        hidden = dataclasses.replace(profile, hidden_paths=(*profile.hidden_paths, *inside))
+        return dataclasses.replace(task, permissions=hidden) if inside else task
+
+    def _logins(self) -> Iterator[Login]:
         for runtime in self.runtimes:
             if isinstance(runtime, AdapterRuntime):
                 with suppress(LoginProblem):
-                    secrets += known_secrets(task, runtime.adapter.login())
-        return Redactor(secrets)
+                    yield runtime.adapter.login()
 
     @property
     def _all_stream(self) -> bool:

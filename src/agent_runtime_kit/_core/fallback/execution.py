@@ -77,7 +77,7 @@ class FallbackExecution:
     async def run(self) -> AgentResult[Any]:
         with self._work.active(self._stop, self._task.task_id):
             try:
-                self._record = await self._admit()
+                self._task, self._record = await self._admit()
                 self._guards.start(self._pass_on_a_stop())
                 result = await self._to_result()
             finally:
@@ -108,18 +108,21 @@ class FallbackExecution:
     async def cancel(self) -> None:
         await cancel_and_wait(self._stop)
 
-    async def _admit(self) -> Record:
-        def admit() -> Record:
-            for refusal in self._chain.refusals(self._task):
+    async def _admit(self) -> tuple[AgentTask[Any], Record]:
+        task, chain = self._task, self._chain
+
+        def admit() -> tuple[AgentTask[Any], Record]:
+            for refusal in chain.refusals(task):
                 raise refusal
-            return Record(self._task, self._chain.redactor(self._task), self._listeners)
+            record = Record(task, chain.redactor(task), self._listeners)
+            return chain.with_stores_hidden(task), record
 
         try:
             async with self._stop.interruptible():
                 return await in_thread(admit)
         except Ended:
-            unchecked = dataclasses.replace(self._task, metadata={})
-            return Record(unchecked, Redactor(known_secrets(self._task, None)), self._listeners)
+            unchecked = dataclasses.replace(task, metadata={})
+            return task, Record(unchecked, Redactor(known_secrets(task, None)), self._listeners)
 
     async def _to_result(self) -> AgentResult[Any]:
         try:
