@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from .contents import add_copy
-from .entries import Change, Entry, algorithm_of, blob_id
+from .entries import Change, Entry, algorithm_of, blob_id, stamp_of
 from .files import Tree
 from .snapshot import MAX_COPIED_FILE, Snapshot, entry_of, settled
 from .walk import Seen, Walk
@@ -18,13 +18,13 @@ def compare(snapshot: Snapshot, tree: Tree) -> dict[str, Change]:
     """Return the changes in order of path. It reads only the files whose change time moved."""
     now, room = time.time_ns(), MAX_HASHED_TOTAL
     unseen, changes, closed = dict(snapshot.entries), {}, []
-    tracked = {path for path, entry in unseen.items() if not entry.ignored}
+    tracked = {path for path, (*_, ignored) in unseen.items() if not ignored}
     tracked.update(snapshot.absent)
     for path, status, seen in Walk(tree, snapshot.extent, tracked):
-        old = unseen.pop(path, None)
-        if old and old.is_untouched(status):
+        fields = unseen.pop(path, None)
+        if fields and fields[:4] == stamp_of(status):
             continue
-        new = entry_of(status, seen)
+        old, new = Entry(*fields) if fields else None, entry_of(status, seen)
         if seen is Seen.CLOSED or (old and old.is_folder and not old.is_held and new.is_held):
             closed.append(path and f"{path}/")
         if not new.is_folder and new.size <= min(MAX_COPIED_FILE, room):
@@ -32,7 +32,7 @@ def compare(snapshot: Snapshot, tree: Tree) -> dict[str, Change]:
             new = settled(new._replace(digest=digest_of(tree, path, status, old)), now)
         if not (old and _same(old, new)):
             changes[path] = Change(old, new)
-    changes |= {path: Change(old, None) for path, old in unseen.items()}
+    changes |= {path: Change(Entry(*fields), None) for path, fields in unseen.items()}
     # Of what lies in a folder that was closed at either time, nothing is known.
     unknown = tuple(closed)
     return {

@@ -33,16 +33,17 @@ class Entry(NamedTuple):
         """Tell whether it can be made again."""
         return self.digest == LISTED or self.lender is not None or self.offset is not None
 
-    def is_untouched(self, status: os.stat_result) -> bool:
-        now = (status.st_mode, status.st_size, status.st_ino, status.st_ctime_ns)
-        return self[:4] == now
-
 
 class Change(NamedTuple):
     """None stands for a path that is not there."""
 
     old: Entry | None
     new: Entry | None
+
+
+def stamp_of(status: os.stat_result) -> tuple[int, ...]:
+    """Return the first fields of a file's entry. While they stay, the file is untouched."""
+    return status.st_mode, status.st_size, status.st_ino, status.st_ctime_ns
 
 
 def is_before(changed: int, moment: int) -> bool:

@@ -3,7 +3,9 @@
 import os
 import re
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Self
 
@@ -14,13 +16,18 @@ from .files import read_file, read_visible
 from .private_git import PrivateGit
 
 MAX_INDEX_BYTES = 2**30
-_ENTRY = re.compile(
-    r"(\d+) (\w+) (\d)\t([^\0]*)\0"
-    r"(?:  ctime: (\d+):(\d+)\n  mtime: .*\n  dev: .*\n  uid: .*\n  size: (\d+)\t.*\n)?"
+# What `ls-files --stage --debug` says of a file.
+_ROW = re.compile(
+    r"\d+ (\w+) \d\t([^\0]*)\0  ctime: (\d+):(\d+)\n.*\n.*\n.*\n  size: (\d+)\t.*\n",
+    re.ASCII,
 )
-# Git's other conversions, and those of LFS, change a file's size.
+# Git's other conversions, and those of LFS, change a file's size, which gives them away.
 _KEEPS_SIZE = re.compile(rb"\s(filter=(?!lfs\b)|working-tree-encoding=|ident\b)")
-_SUBMODULE = "160000"
+
+Row = tuple[str, str, str, str, str]
+"""An index entry as text: blob, path, seconds and nanoseconds of its change time, and size."""
+Tracked = dict[str, Row | None]
+"""The files that git tracks, and the folders above them, by their paths in the workspace."""
 
 
 @dataclass(frozen=True)
@@ -72,39 +79,27 @@ class Lender:
     def __init__(self, repository: Repository, git: PrivateGit, boundary: Boundary) -> None:
         self.repository = repository
         self.git = git
-        self.blobs: set[str] = set()
-        self.unmerged: set[str] = set()
-        self.sizes: dict[str, int] = {}
-        """Of the blobs that can be borrowed."""
+        self.rows: list[Row] = []
         self._boundary = boundary
-        self._files: dict[str, tuple[str, int, int]] = {}
         self._converted: list[tuple[tuple[str, ...], IgnoreFile]] = []
         git.create(repository.algorithm)
         visible = boundary.access(Path(repository.own, "index")) is not Access.NONE
         self.index_written = repository.copy_index(git) if visible else None
 
-    def list_files(self, tracked: set[str]) -> None:
-        """Add its files, and the folders above them, by their paths in the workspace."""
-        if (written := self.index_written) is None:
+    def list_files(self, tracked: Tracked) -> None:
+        if self.index_written is None:
             return
         listing = self.git.run("ls-files", "-z", "--stage", "--debug")
         text = listing.decode(sys.getfilesystemencoding(), "surrogateescape")
         top, workspace = Path(self.repository.top), self._boundary.workspace
         inner = top.is_relative_to(workspace)
         strip, add = ("", _prefix(top, workspace)) if inner else (_prefix(workspace, top), "")
-        for mode, blob, stage, path, seconds, nanoseconds, size in _ENTRY.findall(text):
-            if mode != _SUBMODULE:
-                self.blobs.add(blob)
-                if stage != "0":
-                    self.unmerged.add(blob)
-            if path.startswith(strip):
-                path = add + path[len(strip) :]
-                changed = int(seconds) * 10**9 + int(nanoseconds) if size else written
-                if changed < written:  # Else it may have changed again within the same tick.
-                    self._files[path] = (blob, changed, int(size))
-                while path and path not in tracked:
-                    tracked.add(path)
-                    path = path.rpartition("/")[0]
+        self.rows, cut = _ROW.findall(text), len(strip)
+        files = {add + row[1][cut:]: row for row in self.rows if row[1].startswith(strip)}
+        tracked |= files
+        paths: Iterable[str] = files
+        while paths := {path.rpartition("/")[0] for path in paths} - {""}:
+            tracked |= dict.fromkeys(paths)
         info = read_visible(self._boundary, Path(self.repository.common, "info/attributes"))
         self.heed_attributes(info + b"\n" + _users_attributes(self.repository), top)
 
@@ -117,11 +112,20 @@ class Lender:
             rules = b"\n".join(patterns).lower() if is_plain else b"*"
             self._converted.append((folder.parts, IgnoreFile(rules, len(folder.parts))))
 
-    def blob_of(self, path: str, status: os.stat_result) -> str | None:
-        """Return the id of the blob that holds this file's bytes as they are now."""
-        blob, changed, size = self._files.get(path) or ("", None, None)
-        # A blob of another size went through a conversion, such as of line endings.
-        if changed != status.st_ctime_ns or not size == status.st_size == self.sizes.get(blob):
+    def unusable_blobs(self) -> set[str]:
+        """Return those that are missing, or whose size shows a conversion, such as of CRLF."""
+        names = "\n".join([row[0] for row in self.rows]).encode()
+        output = self.git.run("cat-file", "--buffer", "--batch-check=%(objectsize)", given=names)
+        pairs = zip_longest(self.rows, output.decode().splitlines())
+        return {row[0] for row, size in pairs if row and row[4] != size}
+
+    def blob_of(self, path: str, row: Row, status: os.stat_result) -> str | None:
+        """Return the id of the blob that git made of this file as it is now."""
+        blob, _, seconds, nanoseconds, size = row
+        changed = int(seconds) * 10**9 + int(nanoseconds)
+        if changed != status.st_ctime_ns or int(size) != status.st_size:
+            return None
+        if changed >= (self.index_written or 0):  # It may have changed again in the same tick.
             return None
         for folder, rules in self._converted:
             steps = (*self._boundary.workspace.parts, *path.split("/"))

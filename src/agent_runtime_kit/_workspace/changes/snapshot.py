@@ -3,12 +3,13 @@
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ..._sandbox.boundary import Boundary
 from ..._sandbox.ignore import IgnoreFile, is_ignored
@@ -16,7 +17,7 @@ from .contents import add_copy
 from .entries import LISTED, Entry, is_before
 from .files import Tree, read_visible
 from .private_git import PrivateGit, find_git
-from .repository import Lender, Repository
+from .repository import Lender, Repository, Tracked
 from .walk import Extent, Found, Seen, Walk
 
 MAX_COPIED_FILE = 100_000_000
@@ -30,18 +31,10 @@ _TELLING = frozenset({".git", ".gitignore", ".gitattributes"})
 class Snapshot:
     extent: Extent
     began: int = field(default_factory=time.time_ns)
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    """Each as the fields of an `Entry`. Plain tuples spare the garbage collector much work."""
     absent: list[str] = field(default_factory=list)
     """Paths that git tracks and that were not there."""
-
-    @property
-    def left_out(self) -> list[str]:
-        """The files, and unreadable folders, that could not be made again."""
-        return sorted(
-            path
-            for path, entry in self.entries.items()
-            if entry.digest is None and not (entry.ignored and entry.is_folder)
-        )
 
 
 def entry_of(status: os.stat_result, seen: Seen) -> Entry:
@@ -73,55 +66,64 @@ class Survey:
         proceed: Callable[[], None],
     ) -> None:
         self.git = find_git(boundary)
-        self.lenders: list[Lender] = []
+        self.left_out: list[str] = []
+        """The files, and unreadable folders, that could not be made again."""
+        self._lenders: list[Lender] = []
         self._boundary = boundary
         self._folder = folder
         self._secure = secure
         self._proceed = proceed
         self._snapshot = Snapshot(Extent.of(boundary))
-        self._tracked: set[str] = set()
+        self._tracked: Tracked = {}
         self._lender_at: dict[str, int] = {}
-        self._securing: list[Future[None]] = []
+        self._securing: list[Future[set[str]]] = []
 
     def take(self, copies: BinaryIO) -> Snapshot:
         snapshot, workspace = self._snapshot, self._boundary.workspace
         with closing(Tree(self._boundary.on_host(workspace))) as tree:
             with ThreadPoolExecutor(1) as self._beside:
                 self._learn_from_above()
-                found = list(Walk(tree, snapshot.extent, self._tracked, self._learn))
-            for securing in self._securing:
-                securing.result()
-            self._proceed()
-            self._copy(tree, self._borrow(found), copies)
-        snapshot.absent = [*self._tracked.difference(snapshot.entries)]
+                files = self._borrow(Walk(tree, snapshot.extent, self._tracked, self._learn))
+            self._copy(tree, [*files, *self._not_in_git(tree)], copies)
+        snapshot.absent = [*filterfalse(snapshot.entries.__contains__, self._tracked)]
         return snapshot
 
-    def _borrow(self, found: list[Found]) -> list[Found]:
-        """Note every path, and return the files that git does not hold."""
+    def _borrow(self, walk: Walk) -> list[Found]:
+        """Note every path, and return the files that no index vouches for."""
         entries, now, rest = self._snapshot.entries, self._snapshot.began, []
-        real = Tree(self._boundary.workspace) if self._boundary.isolated else None
-        lender_at = self._lender_at
-        for item in found:
-            path, status, seen = item
-            number, blob = lender_at.get(path.rpartition("/")[0]), None
-            if stat.S_ISDIR(status.st_mode):
-                if number is not None:
-                    lender_at.setdefault(path, number)
-                entries[path] = entry_of(status, seen)
-                continue
-            # The index speaks of the real file. One that has not changed equals its copy.
-            original = real.status(path) if real else status
-            if number is not None and original and not (real and _differs(original, status)):
-                blob = self.lenders[number].blob_of(path, original)
-            if blob:
-                changed = status.st_ctime_ns if is_before(status.st_ctime_ns, now) else 0
-                size = status.st_size
-                entries[path] = Entry(status.st_mode, size, status.st_ino, changed, blob, number)
-            else:
-                rest.append(item)
-        if real:
-            real.close()
+        is_copy, lender_at, tracked = self._boundary.isolated, self._lender_at, self._tracked
+        with closing(Tree(self._boundary.workspace)) as real:
+            for found in walk:
+                path, status, seen = found
+                mode, changed = status.st_mode, status.st_ctime_ns
+                number, row = lender_at.get(path.rpartition("/")[0]), tracked.get(path)
+                if stat.S_ISDIR(mode):
+                    if number is not None:
+                        lender_at.setdefault(path, number)
+                    entries[path] = entry_of(status, seen)
+                    self.left_out += [path] if seen is Seen.CLOSED else []
+                    continue
+                blob = None
+                # The index speaks of the real file. One that has not changed equals its copy.
+                original = _original(real.status(path), status) if is_copy else status
+                if row and original and number is not None:
+                    blob = self._lenders[number].blob_of(path, row, original)
+                if blob:
+                    stamp = (status.st_ino, changed if is_before(changed, now) else 0)
+                    entries[path] = (mode, status.st_size, *stamp, blob, number, None, False)
+                else:
+                    rest.append(found)
         return rest
+
+    def _not_in_git(self, tree: Tree) -> Iterator[Found]:
+        """Take back the loans that git cannot honour. That was found out beside the walk."""
+        entries, unusable = self._snapshot.entries, [job.result() for job in self._securing]
+        for path, fields in [*entries.items()] if any(unusable) else ():
+            entry = Entry(*fields)
+            if entry.lender is not None and entry.digest in unusable[entry.lender]:
+                del entries[path]
+                if (status := tree.status(path)) and not stat.S_ISDIR(status.st_mode):
+                    yield path, status, Seen.PLAIN
 
     def _copy(self, tree: Tree, files: list[Found], copies: BinaryIO) -> None:
         """If there is no room for all, ignored files and large ones are left out."""
@@ -133,7 +135,8 @@ class Survey:
             limit = MAX_IGNORED_FILE if entry.ignored else MAX_COPIED_FILE
             if entry.size <= min(limit, MAX_COPIED_TOTAL - copies.tell()):
                 entry = add_copy(copies, entry, tree.content(path, status), "sha1")
-            self._snapshot.entries[path] = settled(entry, now)
+            self._snapshot.entries[path] = tuple(settled(entry, now))
+            self.left_out += [] if entry.is_held else [path]
 
     def _learn_from_above(self) -> None:
         """Take up the repository around the workspace, and its rules that reach down here."""
@@ -166,17 +169,24 @@ class Survey:
             extent.tops.append(path)
             rules = self._excludes(repository)
         if attributes := read_visible(self._boundary, folder / ".gitattributes"):
-            for lender in self.lenders:
+            for lender in self._lenders:
                 lender.heed_attributes(attributes, folder)
         if rules := self._ignore_file(folder) + rules:
             extent.rules[path] = rules
 
     def _add_lender(self, path: str, repository: Repository) -> Lender:
-        number = self._lender_at[path] = len(self.lenders)
+        number = self._lender_at[path] = len(self._lenders)
         git = PrivateGit(self.git, self._folder / f"git-{number}")
-        self.lenders.append(lender := Lender(repository, git, self._boundary))
+        self._lenders.append(lender := Lender(repository, git, self._boundary))
+        if path in self._tracked and not self._tracked[path]:  # The outer one has files here too.
+            self._tracked |= dict.fromkeys(p for p in self._tracked if p.startswith(f"{path}/"))
         lender.list_files(self._tracked)
-        self._securing.append(self._beside.submit(self._secure, lender))
+
+        def secure() -> set[str]:
+            self._secure(lender)
+            return lender.unusable_blobs()
+
+        self._securing.append(self._beside.submit(secure))
         return lender
 
     def _excludes(self, repository: Repository) -> list[tuple[str, int]]:
@@ -188,5 +198,6 @@ class Survey:
         return [(os.fsdecode(rules), len(folder.parts))] if rules else []
 
 
-def _differs(original: os.stat_result, copy: os.stat_result) -> bool:
-    return (original.st_size, original.st_mtime_ns) != (copy.st_size, copy.st_mtime_ns)
+def _original(real: os.stat_result | None, copy: os.stat_result) -> os.stat_result | None:
+    is_same = real and (real.st_size, real.st_mtime_ns) == (copy.st_size, copy.st_mtime_ns)
+    return real if is_same else None

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..changes.compare import digest_of
 from ..changes.contents import Contents
-from ..changes.entries import Change, Entry, is_before
+from ..changes.entries import Change, Entry, is_before, stamp_of
 from .edits import Edits
 
 
@@ -83,7 +83,7 @@ class FilePlan:
             return entry is None and status is None
         if entry.mode != status.st_mode:
             return False
-        if entry.is_folder or entry.is_untouched(status):
+        if entry.is_folder or entry[:4] == stamp_of(status):
             return True
         is_comparable = entry.digest is not None and entry.size == status.st_size
         return is_comparable and entry.digest == digest_of(self._tree, path, status, entry)

@@ -49,9 +49,8 @@ class GitKeeper:
         is_hidden = boundary.hides_below(objects) or boundary.access(objects) is Access.NONE
         if not is_hidden and (spare or not exposed):
             git.borrow_from(self._folder / spare / "objects" if spare else objects)
-            lender.sizes = git.sizes(lender.blobs)
-            staged = [*_staged(lender, state) & lender.sizes.keys()]
-            if sum(lender.sizes[blob] for blob in staged) <= MAX_COPIED_TOTAL:
+            staged = git.sizes(_staged(lender, state))
+            if sum(staged.values()) <= MAX_COPIED_TOTAL:
                 git.keep(HISTORY, staged)
         if lender.index_written is not None:
             pack(git.home / _SAVED_INDEX, (git.home / "index").read_bytes())
@@ -81,8 +80,9 @@ def _staged(lender: Lender, state: dict[str, str]) -> set[str]:
         with suppress(OSError):
             arguments = ("--cached", "-z", "--no-renames", "--ignore-submodules", commit, "--")
             fields = lender.git.run("diff-index", *arguments, check=True).split(b"\0")
-            return {line.split()[3].decode() for line in fields[:-1:2]} | lender.unmerged
-    return lender.blobs
+            changed = set(map(os.fsdecode, fields[1::2]))
+            return {row[0] for row in lender.rows if row[1] in changed} if changed else set()
+    return {row[0] for row in lender.rows}
 
 
 def saved_index(git: PrivateGit) -> bytes | None:

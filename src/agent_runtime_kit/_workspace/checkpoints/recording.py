@@ -103,7 +103,7 @@ class Recording:
             created=(now := time.time()),
             wrote=None if boundary.isolated else now,
             git=survey.git,
-            left_out=[printable(path) for path in (*snapshot.left_out, *keeper.left_out)],
+            left_out=sorted(map(printable, (*survey.left_out, *keeper.left_out))),
         )
         self._about.write(folder)
 

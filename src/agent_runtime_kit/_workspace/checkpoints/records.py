@@ -86,7 +86,7 @@ class Start:
     @classmethod
     def read(cls, folder: Path) -> Self:
         fields = _load(folder / "start.json.z")
-        entries = {path: Entry(*entry) for path, entry in fields["entries"].items()}
+        entries = {path: tuple(entry) for path, entry in fields["entries"].items()}
         snapshot = Snapshot(Extent(*fields["extent"]), fields["began"], entries, fields["absent"])
         return cls(snapshot, [GitStart(**_with_repository(git)) for git in fields["repositories"]])
 
@@ -154,7 +154,9 @@ def _load(file: Path) -> Any:
 
 
 def _dump(file: Path, fields: object) -> None:
-    pack(file, json.dumps(fields, default=vars, separators=(",", ":")).encode())
+    pack(
+        file, json.dumps(fields, default=vars, check_circular=False, separators=(",", ":")).encode()
+    )
 
 
 def pack(file: Path, data: bytes) -> None:
