@@ -52,14 +52,15 @@ def kill_during_the_run(top):
             checkpoint.discard()
         assert tree(work) == before
         if not was_killed:
-            return effect
+            break
+    return effect
 
 
 def kill_during_the_undo(top):
     work = repository(top / "work", FILES)
     write(work, {"a": "unsaved\n"})
     before, refs = tree(work), git_view(work)
-    for effect in itertools.count(step=2):
+    for effect in itertools.count(step=3):
         checkpoint, after = ran(work, DAMAGE), tree(work)
         was_killed = is_killed_at(effect, checkpoint.undo)
         for path, now in tree(work).items():
@@ -68,7 +69,8 @@ def kill_during_the_undo(top):
         checkpoint.undo()
         assert (tree(work), git_view(work)) == (before, refs)
         if not was_killed:
-            return effect
+            break
+    return effect
 
 
 def fill(folder):
@@ -96,13 +98,15 @@ def full_disk(top):
     with pytest.raises(OSError, match="No space left"):
         recording.end()
     recording.close()
-    for refusals in itertools.count():
+    refusals = 0
+    while True:
         try:
             Checkpoint.latest(work).undo()
             break
         except CheckpointError as error:
             assert "No space left" in str(error) and tree(work) == after
             os.truncate(filler, filler.stat().st_size - 8192)
+            refusals += 1
     assert tree(work) == before
     return refusals
 

@@ -1,7 +1,6 @@
 import os
 import stat
 import subprocess
-import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from agent_runtime_kit import Checkpoint, PermissionProfile
 from agent_runtime_kit._sandbox.checkpoint_store import new_checkpoint_id, store_root
 from agent_runtime_kit._sandbox.view.draw import draw_boundary
 from agent_runtime_kit._workspace.checkpoints.recording import Recording
+from agent_runtime_kit._workspace.demand import Demand
 
 
 def git(folder, *arguments, given=None):
@@ -47,7 +47,8 @@ def begin(workspace, *, isolated=False, **profile):
     folder = store_root() / new_checkpoint_id()
     boundary = draw_boundary(PermissionProfile(**profile), workspace, ())
     boundary = boundary.isolate(folder / "copy") if isolated else boundary
-    return Recording(folder, boundary, "task", threading.Event())
+    (demand := Demand()).need()
+    return Recording(folder, boundary, "task", demand)
 
 
 @contextmanager

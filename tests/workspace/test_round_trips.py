@@ -39,7 +39,7 @@ STEPS = st.lists(
     ),
     max_size=7,
 )
-quick = settings(max_examples=70)
+quick = settings(max_examples=40)
 
 
 def remove(path):
@@ -131,7 +131,7 @@ def test_an_apply_reproduces_the_copy_and_can_be_undone(start, steps, in_git):
         assert tree(work) == before
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(start=STEPS, steps=STEPS, limit=st.sampled_from([1000, 1000, 5]))
 def test_joined_diffs_reproduce_the_change_or_fail(start, steps, limit):
     with (

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
@@ -56,7 +57,7 @@ def test_files_index_and_refs_come_back_also_after_gc(work, tmp_path, kind, guar
     restored = checkpoint.undo()
     assert state(work) == before
     assert {"HEAD", "index", "refs/heads/x/y", "refs/tags/old"} <= set(restored.refs)
-    shell(work, f"git fsck --no-dangling; git branch x; {FORGET}; git show :a | grep -q staged")
+    shell(work, f"git fsck --no-dangling; git branch x; {FORGET}; git show :./a | grep -q staged")
     assert checkpoint.undo() == Restored()
 
 
@@ -200,7 +201,8 @@ def test_after_a_crash_what_changed_later_is_a_conflict(work):
     recording.close()
     write(work, {"a": "later"})
     os.utime(recording.folder / "about.json", (0, time.time() - 5))
-    assert (checkpoint := Checkpoint.latest(work)).state == "crashed"
+    checkpoint = Checkpoint.latest(work)
+    assert checkpoint.state == "crashed"
     with pytest.raises(WorkspaceConflictError):
         checkpoint.undo()
     assert (checkpoint.undo(force=True).replaced / "a").read_text() == "later"
@@ -216,6 +218,17 @@ def test_a_damaged_checkpoint_changes_nothing(work):
     (folder / "about.json").write_text('{"version": 2}')
     with pytest.raises(CheckpointError, match="format version 2"):
         Checkpoint.open(checkpoint.id)
+
+
+def test_a_checkpoint_of_format_1_can_be_undone(work):
+    folder = shutil.copytree(Path(__file__).with_name("stored_v1"), store_root() / ("1" * 16))
+    about = json.loads((folder / "about.json").read_text()) | {"workspace": str(work)}
+    (folder / "about.json").write_text(json.dumps(about))
+    (write(work, {"a": "its\n"}) / "a").chmod(0o644)
+    checkpoint = Checkpoint.open("1111")
+    assert [artifact.change for artifact in checkpoint.artifacts()] == ["modified", "deleted"]
+    checkpoint.undo()
+    assert [(work / name).read_text() for name in ("a", "d/c")] == ["1\n", "3\n"]
 
 
 def test_checkpoints_are_found_by_id_or_folder(work):
@@ -250,7 +263,7 @@ def test_the_store_is_private_and_bounded_in_age_and_size(work, monkeypatch):
 
 
 def test_an_isolated_copy_has_no_hidden_file_and_its_ignored_changes_stay_behind(work):
-    before = tree(repository(work, FILES | {"keys/k": "secret", "build/out": "1"}))
+    before = tree(write(repository(work, FILES | {"keys/k": "secret"}), {"build/out": "1"}))
     with run(work, isolated=True, hidden_paths=["keys"]) as (checkpoint, copy):
         assert tree(copy).keys() == before.keys() - {"keys", "keys/k"}
         assert (copy / "build/out").stat().st_mtime_ns == (work / "build/out").stat().st_mtime_ns

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import logging
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
@@ -21,6 +20,7 @@ from .._values.ending import Ending, failure
 from .._values.permissions import FilesystemAccess, ToolKind
 from .._values.result import AgentResult, ErrorKind, FinishReason
 from .._values.task import AgentTask
+from .._workspace.demand import Demand
 from .stopping import Ended
 from .tools.gate import sprung_tripwires
 
@@ -80,8 +80,7 @@ class Aftermath(AsyncExitStack):
         self._boundary: Boundary | None = None
         self._tasks = TaskOwner()
         self._taking: asyncio.Task[Recording | Ending] | None = None
-        self._is_needed = False
-        self._unwanted = threading.Event()
+        self._demand = Demand()
         self._fields: dict[str, Any] = {"untouched": self._stores or task.isolated}
         self._left_out: list[str] = []
         self.push_async_callback(self._let_go)
@@ -115,8 +114,8 @@ class Aftermath(AsyncExitStack):
         problem = None
         if self._boundary and ran_commands:
             problem = sprung_tripwires(self._boundary)
-        self._unwanted.set()
-        if self._is_shared and self._stores and self._boundary and not self._taking:
+        self._demand.withdraw()
+        if self._is_shared and self._boundary:
             self._take(only_existing=True)  # The result speaks for the earlier runs too.
         if recording := await self._recording():
             try:
@@ -135,7 +134,7 @@ class Aftermath(AsyncExitStack):
         return dataclasses.replace(result, **self._fields, metadata={**result.metadata, **named})
 
     async def _require(self) -> None:
-        self._is_needed = True
+        self._demand.need()
         if isinstance(outcome := await asyncio.shield(self._take()), Ending):
             raise Ended(outcome)
 
@@ -145,16 +144,19 @@ class Aftermath(AsyncExitStack):
         return self._taking
 
     async def _begin(self, only_existing: bool) -> "Recording | Ending":
-        temporary = None if self._stores else await self.enter_async_context(private_folder())
+        outlives_the_run = self._stores or self._is_shared
+        scratch = None if outlives_the_run else await self.enter_async_context(private_folder())
 
         def begin() -> "Recording":
-            folder = (temporary.path if temporary else store_root()) / self._id
+            folder = (scratch.path if scratch else store_root()) / self._id
             if only_existing and not folder.exists():
                 raise FileNotFoundError(folder)
             from .._workspace.checkpoints.recording import Recording
 
             assert self._boundary
-            return Recording(folder, self._boundary, self._task.task_id, self._unwanted)
+            return Recording(
+                folder, self._boundary, self._task.task_id, self._demand, temporary=not self._stores
+            )
 
         try:
             return await in_thread(begin)
@@ -170,7 +172,7 @@ class Aftermath(AsyncExitStack):
         return None if isinstance(outcome, Ending) else outcome
 
     def _end(self, recording: "Recording") -> None:
-        if not (self._is_needed or recording.is_continued):
+        if not (self._demand.was_needed or recording.is_continued):
             recording.discard()
             return
         if self._stores:
@@ -184,7 +186,7 @@ class Aftermath(AsyncExitStack):
 
     async def _let_go(self) -> None:
         """Also after a refusal, which leaves no result to name the checkpoint."""
-        self._unwanted.set()
+        self._demand.withdraw()
         if recording := await self._recording():
             is_known = "checkpoint_id" in self._fields or self._is_shared or not self._stores
             await in_thread(recording.close if is_known else recording.discard)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
+from .._sandbox.borrowed import folders_to_borrow
 from .._sandbox.boundary import Access, Boundary
 from .._sandbox.checkpoint_store import store_root
 from .._sandbox.commands import CommandResult
@@ -58,7 +59,7 @@ class Machine:
             )
         if self.needs_mounts and sys.platform != "linux":
             raise FieldError("isolated", "it needs Linux. Give each task a git worktree instead.")
-        return boundary.isolate(copy) if copy else boundary
+        return boundary.isolate(copy, folders_to_borrow(boundary)) if copy else boundary
 
     def scratch(self) -> AbstractAsyncContextManager[Scratch]:
         """Make the private folder of one vendor process."""

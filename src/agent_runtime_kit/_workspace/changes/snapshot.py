@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from ..._sandbox.boundary import Boundary
 from ..._sandbox.ignore import IgnoreFile, is_ignored
+from ..demand import Demand
 from .contents import add_copy
 from .entries import LISTED, Entry, is_before
 from .files import Tree, read_visible
@@ -23,6 +24,7 @@ from .walk import Extent, Found, Seen, Walk
 MAX_COPIED_FILE = 100_000_000
 MAX_IGNORED_FILE = 10_000_000
 MAX_COPIED_TOTAL = 1_000_000_000
+_COPIED_UNASKED = 50_000_000
 _SMALL = 100_000
 _TELLING = frozenset({".git", ".gitignore", ".gitattributes"})
 
@@ -55,7 +57,6 @@ class Survey:
     """Takes one snapshot. `folder` is private, and out of the agent's reach.
 
     `secure` gets each repository, on a thread, and has to give it the objects that can be borrowed.
-    `proceed` raises if the snapshot is no longer wanted.
     """
 
     def __init__(
@@ -63,7 +64,7 @@ class Survey:
         boundary: Boundary,
         folder: Path,
         secure: Callable[[Lender], None],
-        proceed: Callable[[], None],
+        demand: Demand,
     ) -> None:
         self.git = find_git(boundary)
         self.left_out: list[str] = []
@@ -72,7 +73,7 @@ class Survey:
         self._boundary = boundary
         self._folder = folder
         self._secure = secure
-        self._proceed = proceed
+        self._demand = demand
         self._snapshot = Snapshot(Extent.of(boundary))
         self._tracked: Tracked = {}
         self._lender_at: dict[str, int] = {}
@@ -129,8 +130,9 @@ class Survey:
         """If there is no room for all, ignored files and large ones are left out."""
         now = self._snapshot.began
         files.sort(key=lambda found: (found[2] is Seen.IGNORED, max(found[1].st_size, _SMALL)))
-        for path, status, seen in files:
-            self._proceed()
+        for path, found, seen in files:
+            self._demand.check(costly=copies.tell() > _COPIED_UNASKED)
+            status = tree.status(path) or found  # The user may have saved it since the walk.
             entry = entry_of(status, seen)
             limit = MAX_IGNORED_FILE if entry.ignored else MAX_COPIED_FILE
             if entry.size <= min(limit, MAX_COPIED_TOTAL - copies.tell()):
@@ -159,7 +161,7 @@ class Survey:
             lender.heed_attributes(read_visible(self._boundary, folder / ".gitattributes"), folder)
 
     def _learn(self, path: str, names: list[str]) -> None:
-        self._proceed()
+        self._demand.check()
         if not self._boundary.isolated and _TELLING.isdisjoint(names):  # A copy has no .git.
             return
         extent, folder = self._snapshot.extent, self._boundary.workspace / path

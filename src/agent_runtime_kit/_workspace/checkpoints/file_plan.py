@@ -81,7 +81,8 @@ class FilePlan:
     def _matches(self, path: str, entry: Entry | None, status: os.stat_result | None) -> bool:
         if entry is None or status is None:
             return entry is None and status is None
-        if entry.mode != status.st_mode:
+        unlocked = self._tree.modes.get(path)
+        if entry.mode != (status.st_mode if unlocked is None else stat.S_IFDIR | unlocked):
             return False
         if entry.is_folder or entry[:4] == stamp_of(status):
             return True

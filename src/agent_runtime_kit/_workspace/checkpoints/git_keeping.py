@@ -11,6 +11,7 @@ from ..changes.files import read_file
 from ..changes.private_git import PrivateGit
 from ..changes.repository import Lender, Repository
 from ..changes.snapshot import MAX_COPIED_TOTAL
+from ..demand import Demand
 from . import git_state
 from .copying import copy_git_folder
 from .records import GitChange, GitStart, pack, unpack
@@ -23,11 +24,12 @@ _SAVED_INDEX = "index.z"
 class GitKeeper:
     """Secures each repository at a run's start."""
 
-    def __init__(self, boundary: Boundary, folder: Path) -> None:
+    def __init__(self, boundary: Boundary, folder: Path, demand: Demand) -> None:
         self.repositories: list[GitStart] = []
         self.left_out: list[str] = []
         self._boundary = boundary
         self._folder = folder
+        self._demand = demand
         self._spares: dict[Path, str] = {}
 
     def secure(self, lender: Lender) -> None:
@@ -36,6 +38,8 @@ class GitKeeper:
         exposed = _is_exposed(boundary, common)
         spare = self._spare_of(common) if exposed else None
         state = git_state.read_state(repository)
+        if (common / "reftable").is_dir():  # Refs in this format are not read.
+            self.left_out.append(os.path.relpath(common / "reftable", boundary.workspace))
         self.repositories.append(
             GitStart(
                 repository=repository,
@@ -61,6 +65,8 @@ class GitKeeper:
             if common.is_relative_to(outer):  # A submodule's.
                 return f"{spare}/{common.relative_to(outer)}"
         spare = f"spare-{len(self.repositories)}"
+        # Within one file system, a spare is mostly links.
+        self._demand.check(costly=common.stat().st_dev != self._folder.stat().st_dev)
         if copy_git_folder(common, self._folder / spare, MAX_COPIED_TOTAL):
             return self._spares.setdefault(common, spare)
         reaper.remove(self._folder / spare)

@@ -30,7 +30,7 @@ class GitPlan:
         self._common = Path(repository.common)
         now = self._now = git_state.read_state(repository)
         self._state = {name: old for name, (old, _) in change.state.items() if now.get(name) != old}
-        moved = [n for n in self._state if n in change.disputed or now.get(n) != change.state[n][1]]
+        moved = [name for name in self._state if self._has_moved(name)]
         if change.spare:
             moved += [n for n in now if self._state and _is_ref(n) and n not in change.state]
             moved = [name for name in moved if name in now]
@@ -77,6 +77,15 @@ class GitPlan:
                     if log.resolve() == log and log.is_file():
                         with log.open("a") as lines:
                             lines.write(f"{new.strip()} {old.strip()} {who}\tundo\n")
+
+    def _has_moved(self, name: str) -> bool:
+        now, left = self._now.get(name), self._change.state[name][1]
+        if name == git_state.STASH_LIST:  # `git gc` can expire entries, which is no one's work.
+            stashes, known = (git_state.objects_in([(name, text)]) for text in (now, left))
+            return name in self._change.disputed or not stashes <= known
+        if name == "refs/stash" and now is None:
+            return False
+        return name in self._change.disputed or now != left
 
     def _stage_objects(self, edits: Edits) -> None:
         needed = git_state.objects_in((n, old) for n, old in self._state.items() if _is_ref(n))

@@ -13,6 +13,7 @@ from ..._values.result import ArtifactRef
 from ..changes.artifacts import printable
 from ..changes.snapshot import Survey
 from ..changes.walk import Extent
+from ..demand import Demand
 from . import ending, store
 from .copying import copy_workspace
 from .git_keeping import GitKeeper
@@ -26,19 +27,27 @@ _TICK = 0.025  # Seconds until a fresh copy's change times can be told from late
 class Recording:
     """Takes a checkpoint, or continues the one that an earlier run left in the folder.
 
-    If `unwanted` is set meanwhile, it soon raises and leaves nothing.
+    If the demand is withdrawn meanwhile, it soon raises and leaves nothing. One that is
+    `temporary` only serves to list the changes, and goes when it is released.
     """
 
     _about: About
     _start: Start
 
     def __init__(
-        self, folder: Path, boundary: Boundary, task_id: str, unwanted: threading.Event
+        self,
+        folder: Path,
+        boundary: Boundary,
+        task_id: str,
+        demand: Demand,
+        *,
+        temporary: bool = False,
     ) -> None:
         self.folder = folder
         self._boundary = boundary
         self._task_id = task_id
-        self._unwanted = unwanted
+        self._demand = demand
+        self._temporary = temporary
         store.make_store(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
         with ExitStack() as held:
@@ -85,10 +94,10 @@ class Recording:
         for leftover in folder.iterdir():  # Of a program that was killed while it took one.
             reaper.remove(leftover) if leftover.is_dir() else leftover.unlink()
         if boundary.isolated:
-            copy_workspace(Extent.of(boundary), folder / "copy", self._proceed)
+            copy_workspace(Extent.of(boundary), folder / "copy", self._demand.check)
             time.sleep(_TICK)
-        keeper = GitKeeper(boundary, folder)
-        survey = Survey(boundary, folder, keeper.secure, self._proceed)
+        keeper = GitKeeper(boundary, folder, self._demand)
+        survey = Survey(boundary, folder, keeper.secure, self._demand)
         with (folder / "start.bin").open("wb", buffering=2**20) as copies:
             snapshot = survey.take(copies)
             copies.flush()
@@ -102,6 +111,7 @@ class Recording:
             isolated=boundary.isolated,
             created=(now := time.time()),
             wrote=None if boundary.isolated else now,
+            temporary=self._temporary,
             git=survey.git,
             left_out=sorted(map(printable, (*survey.left_out, *keeper.left_out))),
         )
@@ -115,10 +125,6 @@ class Recording:
         wrote = None if about.isolated else time.time()
         self._about = replace(about, state=CheckpointState.RUNNING, wrote=wrote)
         self._about.write(self.folder)
-
-    def _proceed(self) -> None:
-        if self._unwanted.is_set():
-            raise InterruptedError("the run has ended")
 
     def _beat(self, ended: threading.Event) -> None:
         while True:
