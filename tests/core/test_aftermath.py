@@ -80,17 +80,14 @@ def test_a_file_that_the_bound_left_out_is_named(work, monkeypatch):
     assert play(work, Write("b", "")).metadata["not_checkpointed"] == ["a"]
 
 
-@pytest.mark.parametrize("fields", [{}, {"isolated": True}, {"checkpoint": False}])
-def test_runs_that_share_a_checkpoint_count_as_one(work, store, fields):
+@pytest.mark.parametrize("fields", [{}, {"isolated": True}])
+def test_runs_that_share_a_checkpoint_count_as_one(work, fields):
     before = tree(work)
     with sharing_checkpoint("task", new_checkpoint_id()) as shared:
-        for step in (Write("b", "1"), Edit("b", "1", "2"), Reply("Done.")):
+        for step in (Write("b", "1"), Edit("b", "1", "2")):
             result = play(work, step, track_changes=True, **fields)
     release_checkpoint(shared)
     assert [artifact.diff.count("+2") for artifact in result.artifacts] == [1]
-    if not fields.get("checkpoint", True):
-        assert (result.checkpoint_id, list(store.iterdir())) == (None, [])
-        return
     assert Checkpoint.open(shared).artifacts() == result.artifacts
     if fields:
         assert tree(work) == before

@@ -68,13 +68,16 @@ def release_checkpoint(checkpoint_id: str) -> None:
 
 
 class Aftermath(AsyncExitStack):
-    def __init__(self, task: AgentTask[Any], machine: Machine, shared_id: str | None) -> None:
+    """Made on the caller's thread, and then used on the engine."""
+
+    def __init__(self, task: AgentTask[Any], machine: Machine) -> None:
         super().__init__()
         writes = task.permissions.effective_filesystem is not FilesystemAccess.READ_ONLY
         self._task = task
         self._machine = machine
         self._isolates = task.isolated and writes
         self._stores = self._isolates or (task.checkpoint and writes and machine.stores_checkpoints)
+        shared_id = shared_checkpoint_id(task.task_id)
         self._is_shared = shared_id is not None
         self._id = shared_id or new_checkpoint_id()
         self._boundary: Boundary | None = None
@@ -115,8 +118,6 @@ class Aftermath(AsyncExitStack):
         if self._boundary and ran_commands:
             problem = sprung_tripwires(self._boundary)
         self._demand.withdraw()
-        if self._is_shared and self._boundary:
-            self._take(only_existing=True)  # The result speaks for the earlier runs too.
         if recording := await self._recording():
             try:
                 await asyncio.wait_for(in_thread(self._end, recording), _PATIENCE)
@@ -138,25 +139,20 @@ class Aftermath(AsyncExitStack):
         if isinstance(outcome := await asyncio.shield(self._take()), Ending):
             raise Ended(outcome)
 
-    def _take(self, *, only_existing: bool = False) -> "asyncio.Task[Recording | Ending]":
+    def _take(self) -> "asyncio.Task[Recording | Ending]":
         if self._taking is None:
-            self._taking = self._tasks.start(self._begin(only_existing))
+            self._taking = self._tasks.start(self._begin())
         return self._taking
 
-    async def _begin(self, only_existing: bool) -> "Recording | Ending":
-        outlives_the_run = self._stores or self._is_shared
-        scratch = None if outlives_the_run else await self.enter_async_context(private_folder())
+    async def _begin(self) -> "Recording | Ending":
+        scratch = None if self._stores else await self.enter_async_context(private_folder())
 
         def begin() -> "Recording":
-            folder = (scratch.path if scratch else store_root()) / self._id
-            if only_existing and not folder.exists():
-                raise FileNotFoundError(folder)
             from .._workspace.checkpoints.recording import Recording
 
+            folder = (scratch.path if scratch else store_root()) / self._id
             assert self._boundary
-            return Recording(
-                folder, self._boundary, self._task.task_id, self._demand, temporary=not self._stores
-            )
+            return Recording(folder, self._boundary, self._task.task_id, self._demand)
 
         try:
             return await in_thread(begin)

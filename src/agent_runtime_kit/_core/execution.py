@@ -17,7 +17,7 @@ from .accounting.meter import Meter
 from .accounting.redaction import Redactor, known_secrets
 from .active import cancel_and_wait
 from .admission.admit import Admitted
-from .aftermath import Aftermath, shared_checkpoint_id
+from .aftermath import Aftermath
 from .bridge.caller import Caller
 from .conversation import Conversation
 from .processes.pool import Lease, Outcome
@@ -39,7 +39,6 @@ class Execution:
         caller: Caller,
         listeners: Sequence[Listener],
         depth: int,
-        checkpoint_id: str | None = None,
     ) -> None:
         self.depth = depth
         """How many runs enclose this one, through their tools, callbacks or sinks."""
@@ -48,8 +47,7 @@ class Execution:
         self._task = task
         self._caller = caller
         self._listeners = listeners
-        shared = checkpoint_id or shared_checkpoint_id(task.task_id)
-        self._aftermath = Aftermath(task, resources.machine, shared)
+        self._aftermath = Aftermath(task, resources.machine)
         self._stop = Stop()
         self._watchdog: Watchdog | None = None
         self._conversation: Conversation | None = None

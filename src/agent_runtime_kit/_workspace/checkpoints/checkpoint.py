@@ -58,7 +58,7 @@ class Checkpoint:
         for stored in store.folders(store_root()):
             with suppress(OSError, CheckpointError, *_DAMAGE):
                 about = About.read(stored)
-                if workspace in (None, about.workspace) and not about.temporary:
+                if workspace in (None, about.workspace):
                     found.append(cls(stored, about))
         return sorted(found, key=lambda checkpoint: checkpoint.created, reverse=True)
 

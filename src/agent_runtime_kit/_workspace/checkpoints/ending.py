@@ -56,9 +56,6 @@ def record_end(folder: Path, about: About, start: Start, until: int | None = Non
 
 def release(folder: Path, about: About) -> None:
     """Drop what only a further run would need, and keep the store within its bounds."""
-    if about.temporary:
-        store.remove(folder)
-        return
     end = End.read(folder)
     for name in ("start.json.z", "start.bin"):
         (folder / name).unlink(missing_ok=True)

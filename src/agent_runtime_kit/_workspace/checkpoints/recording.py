@@ -27,27 +27,17 @@ _TICK = 0.025  # Seconds until a fresh copy's change times can be told from late
 class Recording:
     """Takes a checkpoint, or continues the one that an earlier run left in the folder.
 
-    If the demand is withdrawn meanwhile, it soon raises and leaves nothing. One that is
-    `temporary` only serves to list the changes, and goes when it is released.
+    If the demand is withdrawn meanwhile, it soon raises and leaves nothing.
     """
 
     _about: About
     _start: Start
 
-    def __init__(
-        self,
-        folder: Path,
-        boundary: Boundary,
-        task_id: str,
-        demand: Demand,
-        *,
-        temporary: bool = False,
-    ) -> None:
+    def __init__(self, folder: Path, boundary: Boundary, task_id: str, demand: Demand) -> None:
         self.folder = folder
         self._boundary = boundary
         self._task_id = task_id
         self._demand = demand
-        self._temporary = temporary
         store.make_store(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
         with ExitStack() as held:
@@ -111,7 +101,6 @@ class Recording:
             isolated=boundary.isolated,
             created=(now := time.time()),
             wrote=None if boundary.isolated else now,
-            temporary=self._temporary,
             git=survey.git,
             left_out=sorted(map(printable, (*survey.left_out, *keeper.left_out))),
         )

@@ -45,7 +45,6 @@ class About:
     workspace: str
     task_id: str
     isolated: bool
-    temporary: bool
     created: float
     git: str | None
     left_out: list[str]
