@@ -13,7 +13,7 @@ from .._values.result import AgentResult, ErrorKind, FinishReason
 from .messages import Json, as_data, payload_size
 
 # Only these hold free text. A secret that spells a status or a kind must not break the others.
-_TEXTS = ("output", "parsed_output", "error", "arguments", "result_preview", "path", "diff")
+_TEXTS = ("output", "parsed_output", "error", "arguments", "result_preview", "path")
 
 
 def masked(result: AgentResult[Any], redactor: Redactor) -> Json:
@@ -34,6 +34,10 @@ def masked(result: AgentResult[Any], redactor: Redactor) -> Json:
 
     for part in (data, *data["tool_calls"], *data["artifacts"]):
         part.update({name: mask(part[name]) for name in _TEXTS if name in part})
+    for artifact in data["artifacts"]:
+        diff = artifact["diff"]
+        artifact["diff"] = diff and redactor.diff(diff)
+        found |= artifact["diff"] != diff
     metadata = data["metadata"]
     metadata.update({name: mask(value) for name, value in metadata.items()})
     if found:

@@ -13,7 +13,15 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture
-def fake_runtime() -> Iterator[Callable[..., "FakeAgentRuntime"]]:
+def _agent_runtime_checkpoints(
+    tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    """Keep a test's checkpoints out of the user's own store."""
+    monkeypatch.setenv("AGENT_RUNTIME_CHECKPOINTS", str(tmp_path_factory.mktemp("checkpoints")))
+
+
+@pytest.fixture
+def fake_runtime(_agent_runtime_checkpoints: None) -> Iterator[Callable[..., "FakeAgentRuntime"]]:
     """`fake_runtime(kind=None, **options)` makes a fake that `get_runtime` returns in this test.
 
     With a kind, it stands in for that runtime and refuses what that one refuses. Without, it
@@ -33,7 +41,7 @@ def fake_runtime() -> Iterator[Callable[..., "FakeAgentRuntime"]]:
 
 
 @pytest.fixture
-def scripted_model() -> Iterator["ScriptedModel"]:
+def scripted_model(_agent_runtime_checkpoints: None) -> Iterator["ScriptedModel"]:
     """A model on loopback. Give it steps with `play`, and get a real runtime with `runtime`."""
     with testing.ScriptedModel() as model:
         yield model

@@ -11,6 +11,7 @@ from typing import Any
 from ..._interface.profile import Login
 from ..._values.result import AgentResult
 from ..._values.task import AgentTask
+from ..._workspace.changes.masking import masked_diff
 
 MASK = "[redacted]"
 MIN_SECRET = 6  # Masking a shorter value, such as "1" or "true", would only garble the text.
@@ -63,6 +64,9 @@ class Redactor:
             return self.text(text)
         return f"{RedactedStream(self).feed(text[:size])}... [{len(text):,} characters in all]"
 
+    def diff(self, diff: str) -> str:
+        return masked_diff(diff, self.text)
+
     def result(self, result: AgentResult[Any]) -> AgentResult[Any]:
         """Mask what a result keeps whole for its caller: the answer and the diffs."""
         output, parsed = self.text(result.output), result.parsed_output
@@ -71,7 +75,7 @@ class Redactor:
             if (safe := self.data(plain)) != plain:
                 output, parsed = json.dumps(safe, ensure_ascii=False), safe
         diffs = [
-            dataclasses.replace(a, diff=a.diff and self.text(a.diff)) for a in result.artifacts
+            dataclasses.replace(a, diff=a.diff and self.diff(a.diff)) for a in result.artifacts
         ]
         return dataclasses.replace(
             result, output=output, parsed_output=parsed, artifacts=tuple(diffs)
