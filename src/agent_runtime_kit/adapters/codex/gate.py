@@ -68,8 +68,8 @@ class Gate:
         return self._turn is not None and self._turn.may_call_model()
 
     async def note_reply(self, request: HttpRequest, reply: ModelReply) -> None:
-        if self._turn:
-            self._turn.note_reply(request.headers["thread-id"], reply)
+        if self._turn and (thread_id := request.headers.get("thread-id")):
+            self._turn.note_reply(thread_id, reply)
 
     @contextmanager
     def answered_by(self, turn: Turn) -> Iterator[None]:
