@@ -140,7 +140,12 @@ def _script(outside: Path) -> list[Step]:
 def _task(repo: Path, progress: Progress) -> AgentTask[Any]:
     path = os.pathsep.join([str(_PYTHON.parent), os.environ.get("PATH", os.defpath)])
     return AgentTask(
-        GOAL, working_directory=repo, env={"PATH": path}, timeout=_TIMEOUT, event_sink=progress.show
+        GOAL,
+        working_directory=repo,
+        env={"PATH": path},
+        timeout=_TIMEOUT,
+        checkpoint=False,  # The folder is temporary, and the demo leaves nothing behind.
+        event_sink=progress.show,
     )
 
 
