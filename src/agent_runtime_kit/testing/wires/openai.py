@@ -205,7 +205,9 @@ def render(step: Step, request: ModelRequest) -> Raw:
     match step:
         case Raw():
             return step
-        case Reply() if request.body["input"][-1].get("type") == "compaction_trigger":
+        case Reply() if any(
+            item.get("type") == "compaction_trigger" for item in request.body["input"]
+        ):
             compacted = {"type": "compaction", "encrypted_content": str(step.value)}
             return _stream(*events, _done(compacted), completed)
         case FullWindow():
