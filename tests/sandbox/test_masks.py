@@ -147,27 +147,28 @@ async def test_the_vendors_binary_loses_sight_of_it_too():
             assert (await in_thread(vendor.communicate, "\n"))[0] == "end\n"
 
 
-async def test_gits_config_stays_read_only_and_rewritten():
-    host("git init -q && echo token=s3cret > settings")
+INCLUDE = "git init -q && git config include.path ../shared && echo '[user]' > shared"
+
+
+async def test_settings_stay_read_only_and_rewritten():
+    host(f"{INCLUDE} && echo token=s3cret > settings")
     inside = boundary()
     shown = {**inside.rewritten, Path("settings").resolve(): b"token=\n"}
     async with opened(replace(inside, rewritten=shown)) as sandbox:
         await sandbox.run(BUSY)
-        for change in ("git config core.editor vi", "git remote add origin /nowhere"):
+        for change in ("git config -f shared core.editor vi", "git remote add origin /nowhere"):
             host(f"{change}; sed -i s/token/key/ settings")
             assert await passes(sandbox)
-        write = "(echo planted >> .git/config; echo planted >> settings) 2>&-; cat settings"
+        write = "(echo planted >> shared; echo planted >> settings) 2>&-; cat settings"
         assert (await sandbox.run(write)).output == "token=\n"
-    assert "planted" not in Path(".git/config").read_text() + Path("settings").read_text()
+    assert "planted" not in Path("shared").read_text() + Path("settings").read_text()
 
 
-@pytest.mark.parametrize(
-    "write", ["git config core.pager x", "echo '[core]pager=x' >> .git/config"]
-)
+@pytest.mark.parametrize("write", ["git config -f shared a.b x", "echo '[core]pager=x' >> shared"])
 async def test_a_write_to_gits_config_in_between_stops_the_run(write):
-    host("git init -q")
+    host(INCLUDE)
     async with opened() as sandbox, stopped(sandbox, "may have changed it"):
-        host("git config user.name me")
+        host("git config -f shared user.name me")
         assert (await sandbox.run(write)).exit_code == 0
 
 

@@ -56,17 +56,6 @@ def test_a_forged_git_pointer_opens_no_other_repository(tmp_path):
     assert boundary().access(tmp_path / "other/.git/refs/x") is Access.NONE
 
 
-def test_hooks_that_are_missing_or_elsewhere_are_guarded_too():
-    git("init", "-q", "--template=")
-    git("config", "core.hooksPath", ".husky")
-    Path(".husky").mkdir()
-    drawn = boundary()
-    assert drawn.access(".husky/pre-commit") is drawn.access(".git/hooks/pre-commit") is Access.READ
-    Path(".git/hooks").mkdir()
-    assert drawn.clear_tripwires() == [Path.cwd() / ".git/hooks"]
-    assert not Path(".git/hooks").exists()
-
-
 def test_read_and_search_skip_what_is_hidden():
     Path("secret").mkdir()
     Path("secret/key").write_text("needle 1")

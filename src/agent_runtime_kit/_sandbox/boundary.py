@@ -9,8 +9,6 @@ from typing import Self
 
 from .._values.base import FrozenDict
 from .._values.permissions import FilesystemAccess
-from . import reaper
-from .git import find_git_layout
 from .ignore import first_match
 
 ROOT = Path("/")
@@ -29,6 +27,22 @@ Rules = dict[Path, Access]
 
 
 @dataclass(frozen=True)
+class Checkout:
+    folder: Path
+    """It holds this checkout's HEAD and index."""
+    top: Path | None
+    """None for a submodule that is not checked out."""
+
+
+@dataclass(frozen=True)
+class Repository:
+    common: Path
+    checkouts: tuple[Checkout, ...]
+    """Those that the task works in."""
+    hooks_in_checkout: bool = False
+
+
+@dataclass(frozen=True)
 class Boundary:
     workspace: Path
     filesystem: FilesystemAccess
@@ -38,8 +52,12 @@ class Boundary:
 
     A path may be missing. A `write` rule inside another keeps that folder from being renamed.
     """
-    tripwires: tuple[Path, ...] = ()
-    """Missing files of git's that would let the agent run code on the host if it made them."""
+    repositories: tuple[Repository, ...] = ()
+    """Their git folders are read-only. A sandbox shows a private one in the place of each."""
+    reserved: Mapping[Path, bool] = FrozenDict()
+    """What git would run or include if it existed, and whether that is a folder."""
+    pinned_links: Mapping[Path, str] = FrozenDict()
+    """Links in the work that lead to git's hooks, each with its target."""
     hidden_patterns: tuple[str, ...] = ()
     """Lines of an ignore file in `/`. What they matched at the start is among the rules too."""
 
@@ -70,7 +88,7 @@ class Boundary:
     @property
     def isolated(self) -> bool:
         """The workspace is shown from a copy, which only a sandbox's mounts can do."""
-        return self.workspace in self.sources
+        return self.sources.get(self.workspace, self.workspace) != self.workspace
 
     def paths(self, access: Access) -> tuple[Path, ...]:
         return tuple(path for path, granted in self.rules if granted is access)
@@ -89,12 +107,8 @@ class Boundary:
         The copy needs no `.git`, and nothing that is hidden or read-only.
         """
         lent = tuple(path for path in borrowed if self.access(path) is Access.WRITE)
-        git = find_git_layout(self.workspace)
-        closed = [
-            path for path in (git.folders if git else ()) if self.access(path) is Access.WRITE
-        ]
         return replace(
-            self.with_rules(dict.fromkeys((*lent, *closed), Access.READ)),
+            self.with_rules(dict.fromkeys(lent, Access.READ)),
             stores=(*self.stores, *lent),
             sources=FrozenDict({**self.sources, self.workspace: copy}),
         )
@@ -134,16 +148,6 @@ class Boundary:
         hidden = (*self.paths(Access.NONE), *_PER_PROCESS)
         return any(path.is_relative_to(top) and os.path.lexists(path) for path in hidden)
 
-    def clear_tripwires(self) -> list[Path]:
-        """Remove the tripwire files that have come to exist, and return them."""
-        made = [path for path in self.tripwires if os.path.lexists(path)]
-        for path in made:
-            if path.is_symlink() or not path.is_dir():
-                path.unlink(missing_ok=True)
-            else:
-                reaper.remove(path)
-        return made
-
     def _place(self, path: Path) -> Path:
         return self.on_host(path) if self.root == ROOT else self.root.joinpath(*path.parts[1:])
 
@@ -151,6 +155,10 @@ class Boundary:
         above = _nearest(rules, path)
         if self.hidden_patterns and first_match(self.hidden_patterns, str(path), len(above.parts)):
             return Access.NONE
+        # Outside a sandbox, nothing would disarm a repository that a file tool wrote.
+        is_gits = self.root == ROOT and ".git" in map(str.lower, path.parts[len(above.parts) :])
+        if is_gits and self.filesystem is not FilesystemAccess.FULL_ACCESS:
+            return Access.NONE if rules[above] is Access.NONE else Access.READ
         return rules[above]
 
 

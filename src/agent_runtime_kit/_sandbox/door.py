@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import threading
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,9 +40,13 @@ class Door:
         self.admit(theirs)
         return ours
 
-    async def admit_all(self, listener: socket.socket) -> None:
+    async def admit_all(
+        self, listener: socket.socket, before: Callable[[], Awaitable[None]]
+    ) -> None:
         while True:
-            self.admit((await asyncio.get_running_loop().sock_accept(listener))[0])
+            with (await asyncio.get_running_loop().sock_accept(listener))[0] as caller:
+                await before()
+                self.admit(caller)
 
     async def ended(self) -> None:
         """The door sends nothing after its greeting, so whatever comes is its end."""

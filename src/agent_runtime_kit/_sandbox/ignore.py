@@ -3,7 +3,7 @@
 import fnmatch
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -80,6 +80,12 @@ def first_match(lines: tuple[str, ...], path: str, min_depth: int) -> str | None
         if ".git" not in steps[:depth] and compiled(lines).verdict(steps[:depth], True):
             return "/" + "/".join(steps[:depth])
     return None
+
+
+def exclusions(paths: Iterable[str]) -> bytes:
+    """Return rules for paths below a checkout's top. Without, `git add -A` fails at each mask."""
+    names = (re.sub(r"[*?[\\ ]", r"\\\g<0>", path).replace("\n", "?") for path in paths)
+    return os.fsencode("".join(f"\n/{name}" for name in sorted(names)) + "\n")
 
 
 def _matches(rule: _Rule, steps: tuple[str, ...]) -> bool:

@@ -7,7 +7,6 @@ as without inotify or inside a new folder, counts as read.
 
 import asyncio
 import os
-import re
 import stat
 import threading
 import time
@@ -27,12 +26,6 @@ from .traces import Trace, Traces
 _LOOK_EVERY = 1.0
 _REST = 0.02  # Between batches of events, which a busy folder never stops sending.
 _TRIES = 20
-_MAX_SETTINGS = 1 << 20
-# What `git remote add`, `git push -u` and the like write, in several steps. None of it runs code.
-_HARMLESS = re.compile(
-    rb'\s*(\[(user|(remote|branch) "[\w./@+-]+")\]'
-    rb"|(name|email|url|fetch|remote|merge|rebase|vscode-merge-base) = (?!.*::)[^\\\r]*)?"
-)
 
 
 class _Kind(StrEnum):
@@ -133,8 +126,6 @@ class Masks:
             for path, access in boundary.rules
             if access is not Access.NONE and (path not in self._targets or os.path.isdir(path))  # noqa: PTH112
         }
-        guarded = (path for path, kind in self._targets.items() if kind in _READ_ONLY)
-        self._settings = {path: _lines(path) for path in guarded}
 
     def _begin(self, door: Namespace) -> None:
         self._traces.watch()
@@ -193,15 +184,12 @@ class Masks:
                 "before it was hidden again, so nothing more goes to the model. "
                 "Start the task again."
             )
-        if kind in _READ_ONLY:
-            before, now = self._settings[path], _lines(path)
-            self._settings[path] = now
-            harmless = now and all(map(_HARMLESS.fullmatch, now - before))
-            if trace.writes > 1 and self._door and self._door.process in ran and not harmless:
-                raise SandboxError(
-                    f"{path} was replaced during the run, and a command may have changed it "
-                    "before it was read-only again. Check its content, and start the task again."
-                )
+        door = self._door
+        if kind in _READ_ONLY and trace.writes > 1 and door and door.process in ran:
+            raise SandboxError(
+                f"{path} was replaced during the run, and a command may have changed it "
+                "before it was read-only again. Check its content, and start the task again."
+            )
 
     def _namespaces(self) -> list[Namespace]:
         if not (door := self._door):
@@ -287,10 +275,3 @@ def _identity(path: Path) -> tuple[int, int] | None:
         file = path.lstat()
         return file.st_dev, file.st_ino
     return None
-
-
-def _lines(path: Path) -> set[bytes]:
-    with suppress(OSError):
-        if path.is_file() and path.stat().st_size < _MAX_SETTINGS:
-            return set(path.read_bytes().split(b"\n"))
-    return set()

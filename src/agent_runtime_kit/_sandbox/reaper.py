@@ -6,6 +6,7 @@ parent. This file also runs as a script after the program has died, so it import
 
 import os
 import shutil
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -14,6 +15,7 @@ from pathlib import Path
 import psutil
 
 MARK = "AGENT_RUNTIME_SCRATCH"
+WILLS = "wills"
 _PATIENCE = 2.0
 
 
@@ -56,6 +58,8 @@ def remove(folder: Path) -> None:
 
 def reap(folder: Path) -> None:
     end_processes(folder)
+    for will in folder.glob(f"{WILLS}/*"):
+        subprocess.run(["/bin/sh", will], stdin=subprocess.DEVNULL, capture_output=True, cwd="/")
     remove(folder)
     # The one in /tmp stays, empty: other programs' sandboxes mount over it to hide it.
     if folder.parent.parent != Path("/tmp").resolve():

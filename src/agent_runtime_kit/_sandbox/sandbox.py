@@ -21,6 +21,8 @@ from .backends.base import Backend
 from .boundary import Access, Boundary
 from .commands import CommandResult
 from .door import Door, open_door
+from .git.record import Record
+from .git.sync import GitSync
 from .hosts import AllowedHosts
 from .layout import Layout, SandboxError, VendorAccess, find_bash
 from .masks import Masks
@@ -58,6 +60,8 @@ class Sandbox:
     ) -> None:
         self.boundary = boundary
         """Once it is open, as a command sees it: with the private folders and their links."""
+        self.git = Record()
+        """What its commands did to the real repositories. Complete once it has ended."""
         self._environment = dict(environment)
         self._parent = scratch
         self._find_backend = backend
@@ -129,6 +133,7 @@ class Sandbox:
     ) -> CommandResult:
         """Run a bash command, until `timeout`, or until `silence` seconds pass with no output."""
         await self.ready()
+        await self.sync_git()
         argv = [find_bash(), "--noprofile", "--norc", "-c", commands.READ_AND_RUN]
         output, code = commands.Output(), None
         with self._door.connect() as door:
@@ -144,13 +149,21 @@ class Sandbox:
 
     @asynccontextmanager
     async def started(
-        self, argv: Sequence[str], streams: Sequence[int], env: Mapping[str, str] | None = None
+        self,
+        argv: Sequence[str],
+        streams: Sequence[int],
+        env: Mapping[str, str] | None = None,
+        *,
+        standby: bool = False,
     ) -> AsyncIterator[Callable[[], Awaitable[int]]]:
         """Run a program on three descriptors, and yield a function that waits for its exit code.
 
         Leaving the block kills it. Close your own copies of the descriptors inside the block.
+        `standby` is for a program that does nothing until the host has permitted a call.
         """
         await self.ready()
+        if not standby:
+            await self.sync_git()
         with self._door.connect() as door:
             await self._ask(door, argv, streams, env)
             yield lambda: commands.exit_code(door)
@@ -163,12 +176,18 @@ class Sandbox:
                 await commands.ask(door, {"signal": int(number)})
                 await commands.exit_code(door)
 
+    async def sync_git(self) -> None:
+        """Bring the private git folders and the real ones in step, as is due before any tool."""
+        await engine().call(self._sync_git())
+
     def on_failure(self, callback: Callable[[str], None]) -> None:
         """Have the engine call this if the sandbox dies, or if a hidden file may have been read."""
         self._on_failure = callback
 
     async def check(self) -> bool:
         """Tell, on the engine, whether what its commands have printed may go to a model."""
+        if self._progress.state is SandboxState.OPEN and self._git.has_begun:
+            await self._sync_git()
         if self._progress.state is SandboxState.OPEN and (exposed := await self._masks.exposure()):
             self._fail(SandboxError(exposed))
         return self._error is None
@@ -207,14 +226,26 @@ class Sandbox:
         self._progress.advance(SandboxState.ENDING)
         await self._progress.reached(SandboxState.ENDED)
 
+    async def _sync_git(self) -> None:
+        try:
+            if self._progress.state is SandboxState.OPEN:
+                await self._git.sync(self._layout.python)
+        except OSError as error:
+            self._fail(SandboxError(f"git could not be set up in it ({error})."))
+
+    async def _before_command(self) -> None:
+        if not self._git.has_begun:  # Later ones follow a check, or a call that was permitted.
+            await self._sync_git()
+
     async def _live(self) -> None:
         backend = await self._find_backend()
         scratch = self._parent.child("s-")
         async with AsyncExitStack() as stack:
             stack.push_async_callback(in_thread, scratch.remove)
+            await in_thread(self._lay_out, backend, scratch)
+            stack.push_async_callback(self._git.end)
             if not backend.has_namespaces:
                 stack.push_async_callback(in_thread, scratch.end_processes)
-            await in_thread(self._lay_out, backend, scratch)
             listener = (
                 stack.enter_context(listen_at(self._layout.address)) if self._vendor else None
             )
@@ -236,7 +267,10 @@ class Sandbox:
     def _lay_out(self, backend: Backend, scratch: Scratch) -> None:
         if self.boundary.isolated and not backend.has_namespaces:
             raise SandboxError("this system cannot show a copy at the workspace's path.")
-        layout = self._layout = Layout.make(self.boundary, scratch, self._shared, self._vendor)
+        git = self._git = GitSync(
+            self.boundary, scratch, self.git, has_mounts=backend.has_namespaces
+        )
+        layout = self._layout = Layout.make(git.shown, scratch, self._shared, self._vendor)
         if self._vendor:
             self._vendor_command = backend.around_vendor(layout, self._vendor.program)
         private = self.boundary.private
@@ -244,10 +278,12 @@ class Sandbox:
         if private and not backend.has_namespaces:
             (layout.temp / "home").mkdir()
             self._environment["HOME"] = str(layout.temp / "home")
+        for_git = git.variables(scratch.path / "door", self._environment.get("PATH", os.defpath))
         self._environment = {
             **usual,
             **self._hosts.environment,
             **self._environment,
+            **for_git,
             **scratch.mark,
         }
 
@@ -266,7 +302,7 @@ class Sandbox:
         tasks = TaskOwner(self._fail)
         tasks.start(watch())
         if listener:
-            tasks.start(door.admit_all(listener))
+            tasks.start(door.admit_all(listener, self._before_command))
         try:
             yield
         finally:

@@ -14,13 +14,21 @@ from .._concurrency.blocking import in_thread
 from . import reaper
 
 # The shell costs a millisecond. Python starts only if the pipe closes without a goodbye.
-_WATCH = 'read -r _ || exec "$@"'
+# Wills are urgent, so they run at once, and again when no process is left.
+_WATCH = f'read -r _ || {{ for will in "$0"/{reaper.WILLS}/*; do sh "$will"; done; exec "$@"; }}'
 _lifelines: set[int] = set()
 
 
 @dataclass(frozen=True)
 class Scratch:
     path: Path
+    watched: Path | None = None
+    """The folder above it that ends with this program, unless it is that one itself."""
+
+    @property
+    def will(self) -> Path:
+        """A shell script that is written here runs when the folder's processes have been ended."""
+        return (self.watched or self.path) / reaper.WILLS / self.path.name
 
     @property
     def mark(self) -> dict[str, str]:
@@ -28,7 +36,9 @@ class Scratch:
         return {reaper.MARK: str(self.path)}
 
     def child(self, prefix: str) -> "Scratch":
-        return Scratch(Path(tempfile.mkdtemp(prefix=prefix, dir=self.path)))
+        return Scratch(
+            Path(tempfile.mkdtemp(prefix=prefix, dir=self.path)), self.watched or self.path
+        )
 
     def end_processes(self) -> None:
         reaper.end_processes(self.path)
@@ -50,7 +60,7 @@ def watched_scratch() -> Iterator[Scratch]:
     _lifelines.add(lifeline)
     try:
         watcher = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCH, "sh", sys.executable, "-P", reaper.__file__, path],
+            ["/bin/sh", "-c", _WATCH, path, sys.executable, "-P", reaper.__file__, path],
             stdin=reading,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_runtime_kit._sandbox.view.scrub import scrub
+from agent_runtime_kit._sandbox.scrub import scrub
 from agent_runtime_kit.adapter import Access
 from tests.sandbox.support import boundary, shell
 from tests.sandbox.view.support import git, needs_bubblewrap, readable, write

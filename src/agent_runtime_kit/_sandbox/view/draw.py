@@ -8,9 +8,11 @@ from pathlib import Path
 
 from ..._values.base import FrozenDict
 from ..._values.permissions import FilesystemAccess, PermissionProfile
-from ..boundary import Access, Boundary
+from ..boundary import Access, Boundary, Repository
 from ..git import GitLayout, find_git_layout
+from ..ignore import exclusions
 from . import refusals, repository, secrets, settings, stores, system, toolchains
+from .clones import Clones, find_clones
 from .disk import Disk, remembered
 from .paths import lookup, nearest, upwards, within
 from .patterns import HiddenPaths
@@ -60,7 +62,9 @@ class _View:
         self._overlaid: dict[str, Shown] = {}
         self._rewritten: dict[str, bytes] = {}
         self._variables = dict(self._survey.variables)
-        self._tripwires: list[str] = []
+        self._repositories: list[Repository] = []
+        self._reserved: dict[str, bool] = {}
+        self._pinned_links: dict[str, str] = {}
 
     def show_everything(self) -> None:
         self._work = dict.fromkeys(("/", self._workspace, *self._writable), Access.WRITE)
@@ -89,13 +93,12 @@ class _View:
         env_files = repository.env_files(self._disk, workspace, git)
         by_default = {*survey.secrets, *env_files, *secrets.own_stores(private_paths)}
         self._hide(by_default.difference(self._work) | secrets.scratch_roots())
-        self._take_tokens_out_of_git(around)
+        clones = self._find_clones(git)
+        self._take_tokens_out_of_git(around, clones)
         self._hide_as_asked()
 
-        for path in map(str, git.guarded if git else ()):
-            if lookup(self._rules, path) is Access.WRITE:
-                self._rules[path] = Access.READ
-                self._tripwires += [] if self._disk.mode(path) else [path]
+        self._guard(clones)
+        self._let_lfs_write(git)
         self._keep_masks_out_of_git(top, git)
         for path in (top, *self._work):
             self._fence(path)
@@ -113,7 +116,9 @@ class _View:
             filesystem=self._profile.effective_filesystem,
             network=self._profile.network,
             rules=(),
-            tripwires=_paths(self._tripwires),
+            repositories=tuple(self._repositories),
+            reserved=FrozenDict({_path(path): kind for path, kind in self._reserved.items()}),
+            pinned_links=FrozenDict({_path(link): to for link, to in self._pinned_links.items()}),
             hidden_patterns=tuple(self._hidden.patterns),
             private=_paths(self._private),
             stores=overlaid(Shown.STORE),
@@ -145,7 +150,7 @@ class _View:
         )
 
     def _add_work(self, git: GitLayout | None) -> None:
-        own = [self._workspace, *map(str, git.folders if git else ())]
+        own = [self._workspace, *map(str, git.folders[:1] if git else ())]
         refusals.check_owners([*own, *self._writable], writes=self._writes)
         self._work = dict.fromkeys(own, Access.WRITE if self._writes else Access.READ)
         self._work |= dict.fromkeys(self._writable, Access.WRITE)
@@ -178,8 +183,51 @@ class _View:
             elif lookup(self._rules, path) is Access.NONE and path not in self._private:
                 self._rules[path] = Access.READ
 
-    def _take_tokens_out_of_git(self, git: GitLayout | None) -> None:
-        configs = repository.configs_without_tokens(self._disk, self._workspace, git)
+    def _find_clones(self, git: GitLayout | None) -> Clones:
+        if not self._writes:
+            return Clones()
+        configs = tuple(text for text in self._survey.copies.values() if b"[core]" in text.lower())
+        return find_clones(git, (self._workspace, *self._writable), configs)
+
+    def _guard(self, clones: Clones) -> None:
+        """Make the real git folders read-only, and all else that git would run."""
+
+        def is_writable(path: str) -> bool:
+            return lookup(self._rules, path) is Access.WRITE
+
+        # A private folder would show what the task hides in the real one.
+        hidden = [
+            p for p, a in self._rules.items() if a is Access.NONE and p not in self._rewritten
+        ]
+        for found in clones.repositories:
+            common = str(found.common)
+            if is_writable(common) and not any(within(path, common) for path in hidden):
+                self._repositories.append(found)
+        for path in sorted(clones.guarded):
+            if is_writable(path):
+                self._rules[path] = Access.READ
+                if path in clones.reserved:
+                    self._reserved[path] = clones.reserved[path]
+                for named in self._work:
+                    if (
+                        within(named, path)
+                        and not within(self._workspace, path)
+                        and is_writable(named)
+                    ):
+                        self._rules[named] = Access.READ
+        self._pinned_links = {at: to for at, to in clones.links.items() if is_writable(at)}
+
+    def _let_lfs_write(self, git: GitLayout | None) -> None:
+        """Git LFS makes temporary files even for `git status`."""
+        if git and git.folders and not self._writes:
+            folder = f"{git.folders[0]}/lfs"
+            if self._disk.is_folder(folder) and lookup(self._rules, folder) is Access.READ:
+                self._rules[folder] = Access.READ
+                self._overlaid[folder] = Shown.CACHE
+
+    def _take_tokens_out_of_git(self, git: GitLayout | None, clones: Clones) -> None:
+        others = clones.repositories
+        configs = repository.configs_without_tokens(self._disk, self._workspace, git, others)
         for file, content in configs.items():
             # A config may include any file, and one that is hidden must not come back as a copy.
             if lookup(self._rules, file) is not Access.NONE and file not in self._work:
@@ -219,8 +267,8 @@ class _View:
             if access is Access.NONE and within(path, top) and "/.git/" not in path
             if self._disk.mode(path)
         ]
-        if not masks:
-            return
+        if not masks or any(git and r.common in git.folders for r in self._repositories):
+            return  # A private git folder has its own rules for them.
         file = f"{git.folders[0]}/info/exclude" if git and git.folders else ""
         can_replace = sys.platform == "linux" and bool(file)
         if can_replace and lookup(self._rules, file) is not Access.NONE and self._disk.exists(file):
@@ -228,7 +276,7 @@ class _View:
         else:  # The user's own rules also hold in a repository that the agent starts.
             file = self._disk.follow(self._survey.expand(settings.users_ignore_file(self._survey)))
             content = self._survey.copies.get(file)
-        self._rewritten[file] = (content or b"") + repository.exclusions(top, masks)
+        self._rewritten[file] = (content or b"") + exclusions(m[len(top) + 1 :] for m in masks)
 
     def _fence(self, path: str) -> None:
         """Make a write beside the work fail, where it would go to a folder that is thrown away."""

@@ -6,12 +6,14 @@ import stat
 from collections.abc import Iterable, Iterator
 from os.path import basename
 
+from ..boundary import Repository
 from ..git import GitLayout
 from ..ignore import IgnoreFile, is_ignored
+from ..scrub import scrub
+from .clones import git_folders
 from .disk import Disk
 from .index import tracked
 from .paths import within
-from .scrub import scrub
 from .settings import named_paths, users_ignore_file
 from .survey import Survey
 
@@ -64,9 +66,15 @@ def env_files(disk: Disk, workspace: str, git: GitLayout | None) -> set[str]:
     return found
 
 
-def configs_without_tokens(disk: Disk, workspace: str, git: GitLayout | None) -> dict[str, bytes]:
+def configs_without_tokens(
+    disk: Disk, workspace: str, git: GitLayout | None, others: Iterable[Repository]
+) -> dict[str, bytes]:
     """Return each of git's config files that holds a credential, as it is without."""
-    pending = [str(file) for file in git.configs] if git else []
+    commons = {*(git.folders[:1] if git else ()), *(other.common for other in others)}
+    folders = {own for common in commons for own in git_folders(disk, str(common))}
+    pending = [
+        disk.follow(f"{own}/{name}") for own in folders for name in ("config", "config.worktree")
+    ]
     if not git or str(git.top) != workspace:
         pending += _configs_of_clones(workspace)
     found, seen = {}, set()
@@ -80,12 +88,6 @@ def configs_without_tokens(disk: Disk, workspace: str, git: GitLayout | None) ->
                 pending += (disk.follow(os.path.expanduser(path)) for path in included)
         seen.add(file)
     return found
-
-
-def exclusions(top: str, hidden: Iterable[str]) -> bytes:
-    """Return ignore rules for hidden paths. Without them `git add -A` would fail at each mask."""
-    names = (re.sub(r"[*?[\\ ]", r"\\\g<0>", path[len(top) :]) for path in hidden)
-    return os.fsencode("".join("\n" + name.replace("\n", "?") for name in sorted(names)) + "\n")
 
 
 def _configs_of_clones(workspace: str) -> Iterator[str]:
