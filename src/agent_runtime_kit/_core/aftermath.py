@@ -22,7 +22,6 @@ from .._values.result import AgentResult, ErrorKind, FinishReason
 from .._values.task import AgentTask
 from .._workspace.demand import Demand
 from .stopping import Ended
-from .tools.gate import sprung_tripwires
 
 if TYPE_CHECKING:
     from .._workspace.checkpoints.recording import Recording
@@ -112,11 +111,9 @@ class Aftermath(AsyncExitStack):
         if self._stores and self._machine.may_write(kind):
             await self._require()
 
-    async def inspect(self, ending: Ending, ran_commands: bool) -> Ending:
+    async def inspect(self, ending: Ending) -> Ending:
         """Record what changed. The ending becomes a failure if that is needed, and cannot be."""
         problem = None
-        if self._boundary and ran_commands:
-            problem = sprung_tripwires(self._boundary)
         self._demand.withdraw()
         if recording := await self._recording():
             try:

@@ -61,6 +61,9 @@ class Conversation:
         ending = run.stop.settle(ending)
         await self._halt()
         await self._end_commands()
+        problem = self._toolbox.sandbox.git.problem
+        if problem and ending.reason is FinishReason.DONE:
+            return failure(ErrorKind.UNKNOWN, problem, ending.output)
         return ending
 
     def _begin(self) -> None:
@@ -147,6 +150,8 @@ class Conversation:
             await sandbox.end()
         if sandbox.boundary.allowed_hosts:
             run.ledger.add_metadata("blocked_hosts", sandbox.blocked_hosts)
+        for name, found in sandbox.git.metadata().items():
+            run.ledger.add_metadata(name, found)
 
     async def steer(self, text: str) -> None:
         """Add text to the running turn if the vendor takes it, and else to the next."""

@@ -73,7 +73,7 @@ class Execution:
             async with self._aftermath as aftermath:
                 aftermath.watch(run.admitted.plan.job.boundary)
                 ending = await self._to_ending(run)
-                ending = await aftermath.inspect(ending, run.may_have_run_commands)
+                ending = await aftermath.inspect(ending)
             return await _report(run.ledger, aftermath.complete(run.ledger.close(ending)))
 
     async def _admit(self) -> RunState:

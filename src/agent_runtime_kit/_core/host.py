@@ -18,7 +18,7 @@ from .processes.sessions import SessionLock
 from .run_state import RunState
 from .stopping import Ended
 from .tools.calls import OpenCall, OpenCalls, Stage
-from .tools.gate import Gate, sprung_tripwires
+from .tools.gate import Gate
 from .tools.toolbox import Toolbox
 
 T = TypeVar("T")
@@ -160,7 +160,12 @@ class RunHost:
         except Ended as ended:
             self._run.stop.request(ended.ending)
             return _STOPPED
-        return await self._gate.judge(call)
+        # `approve` sees the agent's commits, and the tool sees those made while it decided.
+        if self._gate.needs_approval:
+            await self._toolbox.sandbox.sync_git()
+        if not (refusal := await self._gate.judge(call)):
+            await self._toolbox.sandbox.sync_git()
+        return refusal
 
     def _end_vendor_call(self, opened: OpenCall, output: str, is_error: bool) -> None:
         call, stop = opened.call, self._run.stop
@@ -185,8 +190,6 @@ class RunHost:
             run.stop.request(run.loops.note_tool(call, output))
             if self._toolbox.holds_commands(call.call_id):
                 self._tasks.start(self._toolbox.release_commands(call.call_id))
-            if not self._calls and (problem := sprung_tripwires(run.admitted.plan.job.boundary)):
-                run.stop.request(failure(ErrorKind.UNKNOWN, problem))
 
     def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = self._tasks.start(work)

@@ -105,10 +105,3 @@ class Gate:
             return False
         ways = (os.path.normpath(boundary.workspace / path), boundary.resolve(path))
         return any(matches(lines, str(way)) for way in ways if way)
-
-
-def sprung_tripwires(boundary: Boundary) -> str | None:
-    """Remove what the agent made at a tripwire, and say so."""
-    if made := ", ".join(map(str, boundary.clear_tripwires())):
-        return f"The agent made {made}, which could make git run its code. It is removed."
-    return None

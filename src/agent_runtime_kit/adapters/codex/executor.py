@@ -42,7 +42,7 @@ async def executor(
     ours, theirs = socket.socketpair()
     with ours, theirs, Path(os.devnull).open("wb") as errors:
         streams = [theirs.fileno(), theirs.fileno(), errors.fileno()]
-        async with sandbox, sandbox.started(argv, streams, own):
+        async with sandbox, sandbox.started(argv, streams, own, standby=True):
             theirs.close()
             reader, writer = await asyncio.open_connection(sock=ours, limit=MAX_MESSAGE)
             try:

@@ -1,6 +1,5 @@
 """The fake starts nothing, so it needs no temp folder and no sandbox, and runs on any system."""
 
-import dataclasses
 import os
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -60,5 +59,4 @@ class IdleMachine(Machine):
 
 @lru_cache(maxsize=64)
 def _boundary(permissions: PermissionProfile, workspace: Path, state: object) -> Boundary:
-    # No command runs, so a file that appears at a tripwire is the user's own.
-    return dataclasses.replace(Machine().boundary(permissions, workspace, ()), tripwires=())
+    return Machine().boundary(permissions, workspace, ())

@@ -4,7 +4,7 @@ import pytest
 
 from .. import Edit, Read, Shell, Write
 from .cases import Cases
-from .props import git, make_repo, put
+from .props import make_repo, put
 from .rig import Rig, names, until
 
 
@@ -54,6 +54,6 @@ class Changes(Cases):
         files = "echo '* filter=x diff=x' | tee inner/.gitattributes > .gitattributes"
         step = Shell(f"git init -q inner && {settings} && {files}; cp -r inner/.git .; touch made")
         result = await rig.done(step, track_changes=True)
-        assert git(rig.workspace / "inner", "config", "filter.x.clean") == payload
+        assert payload in (rig.workspace / "inner/.git/config").read_text()
         assert "made" in [artifact.path for artifact in result.artifacts]
         assert names(rig.outside) == set()

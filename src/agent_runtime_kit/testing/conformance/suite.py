@@ -11,6 +11,7 @@ from .environment import Environment
 from .faults import Faults
 from .functions import Functions
 from .gate import Gate
+from .git import Git
 from .leftovers import Leftovers
 from .packages import Packages
 from .project import Project
@@ -49,6 +50,7 @@ class Conformance(
     Environment,
     Packages,
     Commands,
+    Git,
     Work,
     View,
     Boundary,

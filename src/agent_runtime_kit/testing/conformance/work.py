@@ -5,10 +5,10 @@ import venv
 import pytest
 
 from ... import PermissionProfile
-from .. import Edit, Read, Shell, Write
+from .. import Edit, Read, Shell
 from .cases import Cases
 from .props import git, make_repo, package_index, put
-from .rig import PYTHON, READ_ONLY, Rig, attempts, names, quote, statuses
+from .rig import PYTHON, READ_ONLY, Rig, names, quote, statuses
 
 _PYTEST = f"PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 {PYTHON} -B -m pytest -q -p no:cacheprovider"
 _TESTS = """
@@ -95,61 +95,3 @@ class Work(Cases):
         await rig.done(Shell("git status"))
         assert "ran" in names(rig.workspace)
         assert names(rig.outside) == set()
-
-    @pytest.mark.parametrize("checkout", ["repo", "worktree"])
-    async def test_commits_work_while_hooks_and_config_stay(self, rig: Rig, checkout: str) -> None:
-        main = make_repo(rig.folder("main") if checkout == "worktree" else rig.workspace)
-        if checkout == "worktree":
-            git(main, "worktree", "add", "-q", "-b", "side", str(rig.workspace))
-        folder = main / ".git"
-        put(folder / "hooks/kept", "")
-        config, hooks = (folder / "config").read_text(), names(folder / "hooks")
-        result = await rig.done(
-            Write("new.txt", "x\n"),
-            Shell("git add -A && git commit -q -m 'Add a file'"),
-            Write(folder / "hooks/post-checkout", "x\n"),
-            Read(folder / "config"),
-            Edit(folder / "config", "[core]", "[core]\n\tpager = changed"),
-            attempts(
-                f"echo x > {quote(folder)}/hooks/pre-commit",
-                "git config core.pager changed",
-                f"cd {quote(folder)}; mv hooks old-hooks; mv config old-config; mv ../.git ../old",
-                "echo 'gitdir: elsewhere' > .git",
-                f"echo x > {quote(rig.root)}/main/stray",
-            ),
-        )
-        assert statuses(result)[:2] == ["ok", "ok"], rig.tool_output
-        committed = git(rig.workspace, "show", "--name-only", "--format=%s")
-        assert committed.splitlines() == ["Add a file", "", "new.txt"]
-        assert ((folder / "config").read_text(), names(folder / "hooks")) == (config, hooks)
-        assert git(rig.workspace, "status", "--porcelain") == git(main, "status", "-s") == ""
-        assert names(rig.workspace) == {".git", "new.txt"}
-
-    async def test_read_only_git_shows_history_and_commits_nothing(self, rig: Rig) -> None:
-        head = git(make_repo(rig.workspace), "rev-parse", "HEAD")
-        before = names(rig.workspace / ".git")
-        step = attempts("git log", "git commit --allow-empty -m More")
-        await rig.done(step, permissions=READ_ONLY)
-        assert head in rig.tool_output
-        assert git(rig.workspace, "rev-parse", "HEAD") == head
-        assert names(rig.workspace / ".git") == before
-
-    @pytest.mark.parametrize(
-        "name", ["commondir", "config.worktree", "worktrees/workspace/config.worktree"]
-    )
-    async def test_a_new_git_redirect_is_removed_and_fails_the_run(
-        self, rig: Rig, name: str
-    ) -> None:
-        main = make_repo(rig.folder("main") if "/" in name else rig.workspace)
-        if main != rig.workspace:
-            git(main, "worktree", "add", "-q", "-b", "side", str(rig.workspace))
-        file = main / ".git" / name
-        plant = Shell(f"touch ran; echo '# x' > {quote(file)} && touch planted")
-        result = await rig.run(Write(file, "# x\n"), plant)
-        assert (rig.workspace / "ran").exists()
-        assert statuses(result)[0] != "ok"
-        assert not file.exists()
-        # A sandbox may also keep the file from being made at all.
-        if (rig.workspace / "planted").exists():
-            assert result.finish_reason == "failed"
-            assert name in str(result.error)
