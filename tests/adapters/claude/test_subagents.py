@@ -53,6 +53,15 @@ async def test_a_subagent_in_the_background_does_not_reach_the_next_task(model, 
     assert "Count" not in str(model.requests[0].body["messages"])
 
 
+def test_a_subagents_server_and_a_monitor_do_not_hold_the_task(run):
+    watch = {"description": "d", "timeout_ms": 600_000, "command": "sleep 600"}
+    work = [Shell("sleep 600", background=True), Reply()]
+    script = delegating(
+        lambda r: Reply("fine") if r.tool_results[1:] else CallTool("Monitor", watch), work
+    )
+    assert run(script=script).output == "fine"
+
+
 def test_a_message_continues_a_subagent(run, workspace):
     def script(request):
         if request.purpose == "subagent":

@@ -12,7 +12,6 @@ class TestClaude(built_in.BuiltIn):
     gaps: ClassVar = {
         "test_a_final_fault_gets_no_second_request[400]": "whatever max_retries says",
         "test_a_final_fault_gets_no_second_request[404]": "whatever max_retries says",
-        "test_a_final_fault_gets_no_second_request[overflow]": "tries to compact",
     }
 
     def ask_to_leave_sandbox(self, command, workspace):

@@ -39,7 +39,6 @@ PROFILE = AdapterProfile(
         f"A schema is refused if its rewritten form is larger than {MAX_SCHEMA_BYTES:,} bytes.",
         "A request that gets HTTP 404 is sent once more, and one that gets 400 up to three more "
         "times with fewer API features, whatever max_retries says.",
-        "After an overflow the binary tries to compact the conversation, with more model calls.",
         "A reasoning effort that the model lacks is refused.",
         "A resumed session has lost its task list, and cannot continue an earlier subagent.",
         # How the agent differs from the bare SDK's. tests/adapters/claude/test_parity.py checks it.
