@@ -80,6 +80,14 @@ def test_a_file_that_the_bound_left_out_is_named(work, monkeypatch):
     assert play(work, Write("b", "")).metadata["not_checkpointed"] == ["a"]
 
 
+def test_a_full_access_task_checkpoints_neither_the_store_nor_the_home(work, tmp_path, monkeypatch):
+    free = PermissionProfile(filesystem="full-access")
+    assert play(tmp_path, Write("b", ""), permissions=free).undo().files == ("b",)
+    monkeypatch.setenv("HOME", str(work))
+    result = play(work, Write("b", ""), permissions=free)
+    assert (result.metadata["not_checkpointed"], result.untouched) == (["."], False)
+
+
 @pytest.mark.parametrize("fields", [{}, {"isolated": True}])
 def test_runs_that_share_a_checkpoint_count_as_one(work, fields):
     before = tree(work)

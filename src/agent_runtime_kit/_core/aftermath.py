@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
@@ -93,6 +94,10 @@ class Aftermath(AsyncExitStack):
 
     def watch(self, boundary: Boundary) -> None:
         self._boundary = boundary
+        is_free = self._stores and boundary.filesystem is FilesystemAccess.FULL_ACCESS
+        if is_free and Path(os.path.realpath(Path.home())).is_relative_to(boundary.workspace):
+            # An undo of the whole home would take back the work of every other program too.
+            self._stores, self._fields, self._left_out = False, {}, ["."]
 
     async def before_process(self) -> None:
         if self._isolates:

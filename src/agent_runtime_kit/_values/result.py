@@ -155,7 +155,7 @@ class AgentResult(Generic[OutputT]):
         If one of them has changed since, nothing is done and `WorkspaceConflictError` names it.
         `force` overwrites such changes.
         """
-        advice = "The task was read-only, or had checkpoint=False."
+        advice = "Its task was read-only, had checkpoint=False, or worked in the home folder."
         return Restored() if self.untouched else self._checkpoint("undo", advice).undo(force)
 
     def apply(self, force: bool = False) -> Restored:

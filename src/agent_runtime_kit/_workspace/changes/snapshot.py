@@ -74,7 +74,7 @@ class Survey:
         self._folder = folder
         self._secure = secure
         self._demand = demand
-        self._snapshot = Snapshot(Extent.of(boundary))
+        self._snapshot = Snapshot(Extent.of(boundary, folder.parent))
         self._tracked: Tracked = {}
         self._lender_at: dict[str, int] = {}
         self._securing: list[Future[set[str]]] = []

@@ -46,13 +46,14 @@ class Extent:
     """The folders with a repository of their own, where the rules from above end."""
 
     @classmethod
-    def of(cls, boundary: Boundary) -> Self:
+    def of(cls, boundary: Boundary, private: Path) -> Self:
+        """`private` is the kit's own folder, which a full-access task may have in its workspace."""
         top = boundary.workspace
         # A copy has only what the task can change.
         shown = {Access.WRITE} if boundary.isolated else {Access.WRITE, Access.READ}
         visible = {
             path.relative_to(top).as_posix(): access in shown
-            for path, access in boundary.rules
+            for path, access in (*boundary.rules, (private, Access.NONE))
             if top in path.parents
         }
         visible[""] = boundary.access(top) in shown

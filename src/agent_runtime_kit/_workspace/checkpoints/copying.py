@@ -83,7 +83,7 @@ def copy_git_folder(source: Path, target: Path, room: float = float("inf")) -> b
 
     def link_or_copy(file: str, copy: str) -> None:
         nonlocal room
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, PermissionError):
             status = os.lstat(file)
             if not stat.S_ISREG(status.st_mode) or file.endswith(".lock"):
                 return

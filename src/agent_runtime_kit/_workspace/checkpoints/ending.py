@@ -62,7 +62,7 @@ def release(folder: Path, about: About) -> None:
     needed = {git.spare.partition("/")[0] for git in end.repositories if git.spare}
     for inner in (folder / "copy", *folder.glob("spare-*")):
         if inner.name not in needed:
-            reaper.remove(inner)
+            store.remove_copy(inner)
     lending = {old.lender for old, _ in end.changes.values() if old}
     for number, git in enumerate(end.repositories):
         home = records.private_git(folder, about, number).home

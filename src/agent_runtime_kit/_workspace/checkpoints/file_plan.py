@@ -33,6 +33,7 @@ class FilePlan:
         self._during = during
         self._changes = changes
         self._wanted: dict[str, Entry] = {}
+        self._leaving = {path.casefold(): path for path, (_, new) in changes.items() if not new}
         for path, change in changes.items():
             self._consider(path, change, path in disputed)
         self._check_parents()
@@ -46,7 +47,7 @@ class FilePlan:
 
     def _consider(self, path: str, change: Change, is_disputed: bool) -> None:
         expected, wanted = change
-        status = self._tree.status(path)
+        status = self._status(path)
         is_folder = status is not None and stat.S_ISDIR(status.st_mode)
         if self._matches(path, wanted, status):
             return
@@ -77,6 +78,12 @@ class FilePlan:
             self._edits.remove(path)
         if (status and not is_folder) or (wanted and not wanted.is_folder):
             self.files.append(path)
+
+    def _status(self, path: str) -> os.stat_result | None:
+        """Where the file system ignores case, a renamed file answers to its former name too."""
+        status, twin = self._tree.status(path), self._leaving.get(path.casefold(), path)
+        other = self._tree.status(twin) if status and twin != path else None
+        return None if status and other and os.path.samestat(status, other) else status
 
     def _matches(self, path: str, entry: Entry | None, status: os.stat_result | None) -> bool:
         if entry is None or status is None:

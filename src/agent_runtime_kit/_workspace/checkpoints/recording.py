@@ -84,7 +84,7 @@ class Recording:
         for leftover in folder.iterdir():  # Of a program that was killed while it took one.
             reaper.remove(leftover) if leftover.is_dir() else leftover.unlink()
         if boundary.isolated:
-            copy_workspace(Extent.of(boundary), folder / "copy", self._demand.check)
+            copy_workspace(Extent.of(boundary, folder.parent), folder / "copy", self._demand.check)
             time.sleep(_TICK)
         keeper = GitKeeper(boundary, folder, self._demand)
         survey = Survey(boundary, folder, keeper.secure, self._demand)

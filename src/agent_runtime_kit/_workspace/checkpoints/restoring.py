@@ -42,7 +42,9 @@ def restore(folder: Path, about: About, direction: Direction, force: bool) -> Re
         if os.access(workspace, os.R_OK):  # Two attempts may be applied at once.
             held.enter_context(store.locked(workspace, patience=None))
         changes = _changes(end, workspace, about, direction)
-        files = FilePlan(edits_in(workspace), changes, set(end.disputed), (end.began, end.ended))
+        # An isolated run never wrote to the real folder.
+        during = (end.began, end.began if about.isolated else end.ended)
+        files = FilePlan(edits_in(workspace), changes, set(end.disputed), during)
         gits = _git_plans(folder, about, end)
         conflicts = [*files.conflicts, *(name for git in gits for name in git.conflicts)]
         if conflicts and not force:

@@ -2,12 +2,14 @@
 
 import fcntl
 import os
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..._sandbox import reaper
+from ..._sandbox.checkpoint_store import new_checkpoint_id
 from ..._values.errors import CheckpointError
 from .records import About
 
@@ -16,6 +18,8 @@ MAX_SIZE = 5_000_000_000
 _PRUNE_EVERY = 600
 _PRUNE_AT_SIZE = 10_000_000
 _LOCK_PATIENCE = 0.5
+_REMOVAL_PATIENCE = 0.25
+_REMOVE = '(rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }) &'
 
 
 def make_store(root: Path) -> None:
@@ -51,7 +55,26 @@ def locked(folder: Path, patience: float | None = _LOCK_PATIENCE) -> Iterator[No
 
 def remove(folder: Path) -> None:
     (folder / "about.json").unlink(missing_ok=True)  # So that no half of it is ever used.
+    remove_copy(folder / "copy")
     reaper.remove(folder)
+
+
+def remove_copy(copy: Path) -> None:
+    """Removing a large one can take longer than the run, so no result waits for that."""
+    with suppress(OSError, subprocess.TimeoutExpired):
+        # Should this be cut short, `prune` takes the folder for an abandoned checkpoint.
+        trash = copy.rename(copy.parent.with_name(new_checkpoint_id()))
+        with subprocess.Popen(
+            ["/bin/sh", "-c", _REMOVE, "sh", trash],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={"PATH": os.defpath},
+            start_new_session=True,
+        ) as removal:
+            removal.communicate(timeout=_REMOVAL_PATIENCE)
+    reaper.remove(copy)
 
 
 def size_of(folder: Path) -> int:
