@@ -1,3 +1,4 @@
+import json
 import os
 import stat
 import subprocess
@@ -6,9 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agent_runtime_kit import Checkpoint, PermissionProfile
-from agent_runtime_kit._sandbox.checkpoint_store import new_checkpoint_id, store_root
+from agent_runtime_kit._sandbox.checkpoint_store import JOURNAL, new_checkpoint_id, store_root
 from agent_runtime_kit._sandbox.view.draw import draw_boundary
+from agent_runtime_kit._workspace.checkpoints import git_state
 from agent_runtime_kit._workspace.checkpoints.recording import Recording
+from agent_runtime_kit._workspace.checkpoints.records import Start
 from agent_runtime_kit._workspace.demand import Demand
 
 
@@ -64,8 +67,29 @@ def run(workspace, **options):
         recording.close()
 
 
+@contextmanager
+def journaled(checkpoint):
+    """Claim all that happens to the repositories as the agent's, as a sandbox's journal would."""
+    folder, lines = store_root() / checkpoint.id, []
+    repositories = Start.read(folder).repositories
+    yield
+    for start in repositories:
+        common, own = start.repository.common, start.repository.own
+        before, after = start.state, git_state.read_state(start.repository)
+        lines += [(own, "index", None, None), (own, "state", None, None)]
+        for name in {*before, *after}:
+            old, new = (state.get(name, "").strip() or None for state in (before, after))
+            if name == git_state.STASH_LIST:
+                entries = git_state.objects_in([(name, old), (name, new)])
+                lines += [(common, "refs/stash", None, entry) for entry in entries]
+            elif old != new:
+                lines.append((own if name == "HEAD" else common, name, old, new))
+    moves = (dict(zip(("git_dir", "ref", "old", "new"), line, strict=True)) for line in lines)
+    (folder / JOURNAL).write_text("".join(f"{json.dumps(move)}\n" for move in moves))
+
+
 def ran(workspace, script, **options):
-    with run(workspace, **options) as (checkpoint, folder):
+    with run(workspace, **options) as (checkpoint, folder), journaled(checkpoint):
         shell(folder, script)
     return checkpoint
 

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,19 @@ import pytest
 from agent_runtime_kit import Checkpoint, CheckpointError, Restored, WorkspaceConflictError
 from agent_runtime_kit._sandbox.checkpoint_store import store_root
 from agent_runtime_kit._workspace.changes import snapshot
-from agent_runtime_kit._workspace.checkpoints import git_keeping, store
-from tests.workspace.support import begin, git, git_view, ran, repository, run, shell, tree, write
+from agent_runtime_kit._workspace.checkpoints import store
+from tests.workspace.support import (
+    begin,
+    git,
+    git_view,
+    journaled,
+    ran,
+    repository,
+    run,
+    shell,
+    tree,
+    write,
+)
 
 FILES = {".gitignore": "*.log\nbuild/\n", "a": "1\n", "b": "2\n", "d/c": "3\n"}
 UNSAVED = "echo staged >a; git add a; echo more >>a; echo new >n; git add -N n; echo x >x.log"
@@ -23,10 +35,10 @@ def work(tmp_path, monkeypatch):
     return tmp_path / "work"
 
 
-@pytest.fixture(params=["spared", "protected"])
-def guarded(request, monkeypatch):
-    """With a spare of the git folder, and borrowing from the real one."""
-    monkeypatch.setattr(git_keeping, "_is_exposed", lambda *_: request.param == "spared")
+@pytest.fixture(params=["workspace-write", "full-access"])
+def ran_with_access(request):
+    """The first borrows from the real git folder, and the second from a spare of it."""
+    return partial(ran, filesystem=request.param)
 
 
 def state(folder):
@@ -34,7 +46,7 @@ def state(folder):
 
 
 @pytest.mark.parametrize("kind", ["repo", "sha256", "split", "subfolder", "worktree", "shallow"])
-def test_files_index_and_refs_come_back_also_after_gc(work, tmp_path, kind, guarded):
+def test_files_index_and_refs_come_back_also_after_gc(work, tmp_path, kind, ran_with_access):
     files = {f"in/{name}": text for name, text in FILES.items()} if kind == "subfolder" else FILES
     first = tmp_path / "main" if kind in ("worktree", "shallow") else work
     repository(first, files, *["--object-format=sha256"] * (kind == "sha256"))
@@ -48,7 +60,7 @@ def test_files_index_and_refs_come_back_also_after_gc(work, tmp_path, kind, guar
     if kind == "split":
         git(work, "update-index", "--split-index")
     before = state(work)
-    checkpoint = ran(
+    checkpoint = ran_with_access(
         work,
         "git reset -q --hard HEAD~; git clean -qfdx; git stash drop -q; git tag -d old >/dev/null;"
         "git switch -qc x/y; rm -r d; echo 9 >b; git stash -q; git commit -q --allow-empty -m its",
@@ -62,8 +74,7 @@ def test_files_index_and_refs_come_back_also_after_gc(work, tmp_path, kind, guar
 
 
 @pytest.mark.parametrize("then", ["true", "git init -q; git add -A; git commit -qm anew"])
-def test_destroyed_repositories_come_back(work, tmp_path, then, monkeypatch):
-    monkeypatch.setattr(git_keeping, "_is_exposed", lambda *_: True)
+def test_destroyed_repositories_come_back(work, tmp_path, then):
     library = repository(tmp_path / "library", FILES)
     repository(work, FILES)
     git(work, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "module")
@@ -72,12 +83,18 @@ def test_destroyed_repositories_come_back(work, tmp_path, then, monkeypatch):
     for top in tops:
         shell(top, UNSAVED)
     before = [state(top) for top in tops]
-    restored = ran(work, f"rm -rf .git module clone d; {then}").undo()
+    restored = ran(work, f"rm -rf .git module clone d; {then}", filesystem="full-access").undo()
     assert [state(top) for top in tops] == before
     assert restored.not_restored == ()
 
 
-def test_a_submodule_and_a_merge_in_progress_come_back(work, tmp_path, guarded):
+def test_a_clone_that_the_sandbox_does_not_protect_comes_back(work):
+    before = state(clone := repository(write(work, FILES) / "_deps/clone", FILES))
+    ran(work, "rm -rf _deps").undo()
+    assert state(clone) == before
+
+
+def test_a_submodule_and_a_merge_in_progress_come_back(work, tmp_path, ran_with_access):
     library = repository(tmp_path / "library", FILES)
     repository(work, FILES)
     git(work, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library), "module")
@@ -85,14 +102,16 @@ def test_a_submodule_and_a_merge_in_progress_come_back(work, tmp_path, guarded):
     shell(work, "git switch -q -; echo m >a; git commit -qam m; ! git merge -q side >/dev/null")
     before = state(work), state(work / "module")
     script = "git merge --abort; cd module; echo 2 >a; git commit -qam its; cd ..; git add module"
-    ran(work, script).undo()
+    ran_with_access(work, script).undo()
     assert (state(work), state(work / "module")) == before
     shell(work, "git merge --abort")
 
 
-def test_what_the_user_does_afterwards_is_kept_or_is_a_conflict(work, guarded):
+def test_what_the_user_does_afterwards_is_kept_or_is_a_conflict(work, ran_with_access):
     repository(work, FILES)
-    checkpoint = ran(work, "echo its >a; mkdir new; echo its >new/f; git add a; git branch its")
+    checkpoint = ran_with_access(
+        work, "echo its >a; mkdir new; echo its >new/f; git add a; git branch its"
+    )
     shell(work, "echo mine >b; git add b; echo mine >new/g; git branch mine; git status >/dev/null")
     good = state(work)
     shutil.copytree(work, work.with_name("saved"))
@@ -109,14 +128,13 @@ def test_what_the_user_does_afterwards_is_kept_or_is_a_conflict(work, guarded):
     assert git(work, "branch", "--list", "its", "mine") == b"  mine\n"
 
 
-def test_another_worktrees_branch_is_left_alone(work, tmp_path, guarded):
+def test_another_worktrees_branch_is_left_alone(work, tmp_path, ran_with_access):
     git(repository(work, FILES), "worktree", "add", "-q", str(tmp_path / "other"))
-    ran(work, "rm a; git -C ../other commit -q --allow-empty -m theirs").undo()
+    ran_with_access(work, "rm a; git -C ../other commit -q --allow-empty -m theirs").undo()
     assert git(work, "log", "-1", "--format=%s", "other") == b"theirs\n"
 
 
-def test_only_the_refs_that_the_sandbox_moved_are_the_runs(work, monkeypatch):
-    monkeypatch.setattr(git_keeping, "_is_exposed", lambda *_: False)
+def test_only_the_refs_that_the_sandbox_moved_are_the_runs(work):
     repository(work, FILES)
     with run(work) as (checkpoint, _):
         shell(work, "git branch its; git branch both; git branch users; git rm -q --cached a")
@@ -149,7 +167,7 @@ def test_bytes_come_back_as_they_lay_and_no_filter_runs(work, setting, attribute
     hooks = ("reference-transaction", "post-index-change")
     for hook in hooks:
         write(work, {f".git/hooks/{hook}": f"#!/bin/sh\n{run_it}\n"})
-    with run(work) as (checkpoint, _):
+    with run(work) as (checkpoint, _), journaled(checkpoint):
         shell(work, "git rm -qr d; git commit -qm gone; chmod +x .git/hooks/*")
         for key in ("core.fsmonitor", "filter.up.clean", "filter.up.smudge"):
             git(work, "config", key, run_it)

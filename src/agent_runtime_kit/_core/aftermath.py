@@ -14,7 +14,7 @@ from .._concurrency.blocking import in_thread
 from .._concurrency.tasks import TaskOwner
 from .._interface.machine import Machine
 from .._sandbox.boundary import Boundary
-from .._sandbox.checkpoint_store import VARIABLE, new_checkpoint_id, store_root
+from .._sandbox.checkpoint_store import JOURNAL, VARIABLE, new_checkpoint_id, store_root
 from .._sandbox.scratch import private_folder
 from .._values.base import EMPTY
 from .._values.ending import Ending, failure
@@ -91,6 +91,11 @@ class Aftermath(AsyncExitStack):
     def place_for_copy(self) -> Path | None:
         """Where an isolated task works. Called on a thread."""
         return store_root() / self._id / "copy" if self._isolates else None
+
+    @property
+    def git_journal(self) -> Path | None:
+        """From it an undo tells the agent's moves of refs from the user's."""
+        return store_root() / self._id / JOURNAL if self._stores else None
 
     def watch(self, boundary: Boundary) -> None:
         self._boundary = boundary

@@ -9,6 +9,8 @@ import platformdirs
 from .scratch import scratch_root
 
 VARIABLE = "AGENT_RUNTIME_CHECKPOINTS"
+JOURNAL = "git.jsonl"
+"""The file in a checkpoint that lists what the sandbox changed in the real repositories."""
 
 
 def new_checkpoint_id() -> str:

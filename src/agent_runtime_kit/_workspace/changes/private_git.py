@@ -12,24 +12,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._sandbox.boundary import Access, Boundary
-from ..._values.permissions import FilesystemAccess
-
 _TIMEOUT = 120
 _BATCH_BYTES = 32 * 2**20
-
-
-def find_git(boundary: Boundary) -> str | None:
-    """Return a git that the agent cannot replace. An active virtual environment is one it can."""
-    unlimited = boundary.filesystem is FilesystemAccess.FULL_ACCESS
-    for folder in os.get_exec_path():
-        if found := shutil.which("git", path=folder):
-            path = Path(found).resolve()
-            if path.is_relative_to(boundary.workspace):
-                continue
-            if unlimited or boundary.access(path) is not Access.WRITE:
-                return str(path)
-    return None
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..._sandbox.boundary import Boundary
+from ..._sandbox.git.program import find_git
 from ..._sandbox.ignore import IgnoreFile, is_ignored
 from ..demand import Demand
 from .contents import add_copy
 from .entries import LISTED, Entry, is_before
 from .files import Tree, read_visible
-from .private_git import PrivateGit, find_git
+from .private_git import PrivateGit
 from .repository import Lender, Repository, Tracked
 from .walk import Extent, Found, Seen, Walk
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..._sandbox import reaper
 from ..._sandbox.boundary import Access, Boundary
+from ..._sandbox.checkpoint_store import JOURNAL
 from ..changes.files import read_file
 from ..changes.private_git import PrivateGit
 from ..changes.repository import Lender, Repository
@@ -75,7 +76,11 @@ class GitKeeper:
 
 
 def _is_exposed(boundary: Boundary, common: Path) -> bool:
-    return not boundary.isolated and boundary.access(common / "objects") is Access.WRITE
+    """Tell whether the agent's commands can reach this git folder itself."""
+    if boundary.isolated or any(common.is_relative_to(r.common) for r in boundary.repositories):
+        return False
+    nearest = max(rule for rule in boundary.rules if common.is_relative_to(rule[0]))
+    return nearest[1] is Access.WRITE
 
 
 def _staged(lender: Lender, state: dict[str, str]) -> set[str]:
@@ -119,7 +124,7 @@ def git_change(start: GitStart, git: PrivateGit, folder: Path, until: int | None
     elif "HEAD" not in after:
         return GitChange(repository=repository)
 
-    journal = None if start.exposed else _journal(folder / "git.jsonl", repository)
+    journal = None if start.exposed else _journal(folder / JOURNAL, repository)
     theirs = git_state.in_other_checkouts(repository)
     state = {
         name: change
@@ -179,12 +184,10 @@ def _indexes(repository: Repository, git: PrivateGit) -> tuple[git_state.Index, 
 _Moves = list[tuple[str | None, str | None]]
 
 
-def _journal(file: Path, repository: Repository) -> dict[str, _Moves] | None:
+def _journal(file: Path, repository: Repository) -> dict[str, _Moves]:
     """Return what the sandbox did to each name. All else that changed is the user's doing."""
-    if (data := read_file(file, 2**30)) is None:
-        return None
     moves: dict[str, _Moves] = {}
-    for line in data.splitlines():
+    for line in (read_file(file, 2**30) or b"").splitlines():
         with suppress(ValueError):  # A kill can tear a line.
             move = json.loads(line)
             owner = repository.common if move["ref"].startswith("refs/") else repository.own

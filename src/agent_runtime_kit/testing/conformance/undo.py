@@ -80,6 +80,21 @@ class Undo(Cases):
         assert (files(rig.workspace), repository_state(rig.workspace)) == before
         assert replaced and (replaced / "made/by tool").read_text() == "The user's.\n"
 
+    async def test_undo_leaves_the_refs_that_the_user_moved_meanwhile(self, rig: Rig) -> None:
+        make_repo(put(rig.workspace / "file", "old\n").parent)
+
+        def model(request: ModelRequest) -> Step:
+            if not request.tool_results:
+                return Shell("echo new > file; git stash -q; git branch agents")
+            git(rig.workspace, "branch", "users")
+            return Reply("Done.")
+
+        rig.model.play(model)
+        result = await rig.runtime().run(rig.task())
+        assert set(result.undo().refs) - {"index"} == {"refs/heads/agents", "refs/stash"}
+        names = git(rig.workspace, "for-each-ref", "--format=%(refname:short)")
+        assert names.split() == ["main", "users"]
+
     async def test_undo_works_after_the_program_was_killed(self, rig: Rig) -> None:
         with_unsaved_work(rig.workspace)
         before = files(rig.workspace), repository_state(rig.workspace)
