@@ -68,6 +68,7 @@ class Conversation:
 
     def _begin(self) -> None:
         session, stop = self._connection.session, self._run.stop
+        self._toolbox.sandbox.git.journal = self._run.aftermath.git_journal
         self._toolbox.sandbox.on_failure(
             lambda problem: stop.request(failure(ErrorKind.PROCESS, problem))
         )
