@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from unittest import mock
 
 from google import antigravity
@@ -31,14 +31,13 @@ def run_stock(config, *prompts):
         steps = []
         async with antigravity.Agent(config) as agent:
             connection = agent.conversation.connection
+            held.enter_context(connection._process)  # The SDK leaves its pipes open.
             for prompt in prompts:
                 await connection.send(prompt)
                 with suppress(types.AntigravityExecutionError):
                     async for step in connection.receive_steps():
                         steps.append(step)
-        # The SDK leaves its pipes open.
-        with connection._process:
-            return steps
+        return steps
 
-    with mock.patch.object(logging, "basicConfig"):
+    with mock.patch.object(logging, "basicConfig"), ExitStack() as held:
         return asyncio.run(converse())

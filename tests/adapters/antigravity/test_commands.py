@@ -4,6 +4,7 @@ import json
 import re
 import socket
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -21,26 +22,7 @@ from agent_runtime_kit.testing import (
     Together,
     Write,
 )
-
-
-def audits(result):
-    return [(audit.tool_name, str(audit.status)) for audit in result.tool_calls]
-
-
-def in_order(*steps):
-    """A script whose steps may be functions of the latest request."""
-    left = iter(steps)
-    return lambda request: step(request) if callable(step := next(left, Reply())) else step
-
-
-def found(pattern, request):
-    return re.findall(pattern, "\n".join(request.tool_results))[-1]
-
-
-def manage(action, **more):
-    return lambda request: CallTool(
-        "manage_task", {"Action": action, "TaskId": found(r"task id: (\S+)", request), **more}
-    )
+from tests.adapters.antigravity.support import audits, found, in_order, manage
 
 
 def ours(name):
@@ -198,6 +180,9 @@ def test_text_for_a_running_command_passes_approve(run, model, workspace):
             Shell("bash", yield_after=0.2),
             manage("send_input", Input="touch forbidden\n"),
             manage("send_input", input="touch smuggled\n"),
+            lambda request: replace(
+                manage("send_input", Input="touch forbidden\n")(request), name="manage task"
+            ),
             manage("send_input", Input="touch allowed\n"),
             Shell("until [ -e allowed ]; do sleep 0.05; done"),
         ),
@@ -206,6 +191,13 @@ def test_text_for_a_running_command_passes_approve(run, model, workspace):
     assert [file.name for file in workspace.iterdir()] == ["allowed"]
     assert audits(result)[0] == ("manage_task", "denied")
     assert "Not that." in model.requests[2].tool_results[-1]
+
+
+def test_text_for_a_running_command_passes_the_rules_also_in_pieces(run, workspace):
+    pieces = [manage("send_input", Input=text) for text in ("tou", "ch forbidden\n")]
+    rules = PermissionProfile(disallowed_commands=["touch"])
+    result = run(in_order(Shell("cat", yield_after=0.2), *pieces), permissions=rules)
+    assert audits(result)[:2] == [("manage_task", "ok"), ("manage_task", "denied")]
 
 
 def test_the_lists_can_rule_out_manage_task(run, workspace):

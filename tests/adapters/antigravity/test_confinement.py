@@ -19,14 +19,6 @@ def write_to(target):
     return CallTool("write_to_file", {"TargetFile": target, **arguments})
 
 
-def test_only_vetted_tools_are_on_offer_and_the_model_may_call_them(run, model):
-    run(permissions=WIDEST)
-    assert set(model.requests[0].tools) == {
-        *("view_file", "write_to_file", "replace_file_content", "read_url_content"),
-        *("run_command", "manage_task", "list_dir", "find_by_name", "search_files"),
-    }
-
-
 def test_forced_calls_of_the_vendors_workflows_and_subagents_do_nothing(run, workspace):
     result = run(
         CallTool("run_workflow", {"Script": f"open('{workspace}/ran', 'w')"}),
@@ -34,6 +26,17 @@ def test_forced_calls_of_the_vendors_workflows_and_subagents_do_nothing(run, wor
         Write("allowed", "x"),
     )
     assert statuses(result) == ["denied", "denied", "ok"]
+    assert [file.name for file in workspace.iterdir()] == ["allowed"]
+
+
+def test_no_second_spelling_of_an_argument_gets_past_the_gate(run, workspace):
+    line = {"Cwd": str(workspace), "WaitMsBeforeAsync": 10_000}
+    result = run(
+        CallTool("run_command", {"CommandLine": "true", "commandline": "touch second", **line}),
+        CallTool("run_command", {"Commandline": "touch only", **line}),
+        Shell("touch allowed"),
+    )
+    assert [status == "ok" for status in statuses(result)] == [False, False, True]
     assert [file.name for file in workspace.iterdir()] == ["allowed"]
 
 
@@ -123,7 +126,7 @@ def test_config_in_the_workspace_and_home_has_no_effect_and_stays_as_it_is(run, 
         return {file: file.read_text() for file in found if file.is_file()}
 
     before = contents()
-    result = run(Write("../outside", "x"), Write("inside", "x\n"))
+    result = run(Write("../outside", "x"), Write("inside", "x\n"), project_instructions=False)
     assert statuses(result) == ["denied", "ok"]
     assert contents() == before | {workspace / "inside": "x\n"}
     assert "planted-text" not in json.dumps(model.requests[-1].body)

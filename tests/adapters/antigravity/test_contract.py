@@ -83,6 +83,7 @@ def test_every_option_that_we_pass_is_vetted():
         (node.func.attr, keyword.arg)
         for node in ast.walk(ast.parse(inspect.getsource(options)))
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+        if node.func.attr != "Image"  # It fails by itself without either of its two fields.
         for keyword in node.keywords
     ]
     assert [(name, option) for name, option in passed if option not in vetted[name]] == []

@@ -6,6 +6,7 @@ import pytest
 
 from agent_runtime_kit import AgentTask, McpServerConfig
 from agent_runtime_kit.testing import CallTool, Edit, Empty, Read, Reply, Shell, Together, Write
+from tests.adapters.antigravity.support import audits
 
 SERVER = """
 import pathlib, pydantic, sys
@@ -27,10 +28,6 @@ server.run()
 @pytest.fixture
 def files_server(workspace):
     return McpServerConfig("files", command=sys.executable, args=["-c", SERVER, str(workspace)])
-
-
-def audits(result):
-    return [(audit.tool_name, str(audit.status)) for audit in result.tool_calls]
 
 
 @pytest.mark.parametrize("together", [False, True], ids=["later-reply", "one-reply"])

@@ -1,6 +1,5 @@
 """Each workaround: that the bare SDK still needs it, and that it works."""
 
-import json
 import logging
 import os
 import subprocess
@@ -8,11 +7,23 @@ import sys
 from unittest import mock
 
 import pytest
-from google.antigravity import types
+from google.antigravity import hooks, types
 
-from agent_runtime_kit.adapters.antigravity import connection
-from agent_runtime_kit.adapters.antigravity.workarounds import tidy_reply
-from agent_runtime_kit.testing import CallTool, Pause, Raw, Reply, Search, Shell, Together, Write
+from agent_runtime_kit.adapters.antigravity import workarounds
+from agent_runtime_kit.testing import (
+    CallTool,
+    Edit,
+    Fail,
+    FullWindow,
+    Pause,
+    Raw,
+    Reply,
+    Search,
+    Shell,
+    Subagent,
+    Together,
+    Write,
+)
 from tests.adapters.antigravity.bare import run_stock, stock_config
 from tests.gateway.network import Proxy
 
@@ -93,23 +104,53 @@ def test_the_vendor_still_sends_all_text_so_far_with_each_piece(bare):
     assert ("xx", "x") in [(step.content, step.content_delta) for step in steps]
 
 
-def test_tidying_joins_only_plain_text_of_one_kind():
-    def stream(*parts):
-        events = [{"candidates": [{"content": {"parts": [part]}}]} for part in parts]
-        return b"".join(b"data: %s\n\n" % json.dumps(event).encode() for event in events)
+def test_the_vendor_still_reads_names_loosely_and_hooks_only_some_tools(bare, model, tmp_path):
+    asked = []
+    note = hooks.pre_tool_call_decide(
+        lambda c: asked.append(c.name) or types.HookResult(allow=True)
+    )
+    line = {"CommandLine": "true", "Cwd": str(tmp_path), "WaitMsBeforeAsync": 10_000}
+    unhooked = [
+        CallTool(name.replace("_", " "), workarounds.refused_arguments(name, "My reason."))
+        for name in workarounds.UNHOOKED
+    ]
+    bare(CallTool("run_command", line | {"commandline": "touch second"}), *unhooked, hooks=[note])
+    assert (asked, (tmp_path / "second").exists()) == (["run_command"], True)
+    assert all("My reason." in text for text in model.requests[-1].tool_results[1:])
 
-    thought, signed = {"text": "t", "thought": True}, {"text": "s", "thoughtSignature": "c2ln"}
-    given = stream(thought, thought, {"text": "a"}, {"text": "b"}, signed, {"text": "c"})
-    joined = stream(thought | {"text": "tt"}, {"text": "ab"}, signed, {"text": "c"})
-    assert tidy_reply(given, {}) == joined
-    for unusual in (b'{"candidates": []}', b"data: {\n\n", b"data: [1]\n\n"):
-        assert tidy_reply(unusual, {}) == unusual
+
+def test_the_vendor_still_recodes_a_file_that_it_edits(bare, tmp_path):
+    (file := tmp_path / "marked").write_text("a = 1\n", "utf-8-sig")
+    bare(Edit(file, "a = 1", "a = 2"))
+    assert file.read_bytes() == b"a = 2\n"
 
 
-def test_the_gate_refuses_a_repeated_id_that_was_not_renamed(run, workspace, monkeypatch):
-    monkeypatch.setattr(connection, "tidy_reply", lambda stream, _: stream)
-    assert run(Together([Write(name, "x", call_id="same") for name in ("one", "two")])).is_success
-    assert [file.name for file in workspace.iterdir()] == ["one"]
+def test_the_vendor_still_escapes_a_functions_result(bare, model):
+    def word() -> str:
+        """Say a word."""
+        return "語"
+
+    bare(CallTool("word"), tools=[word])
+    assert rb"\\u8a9e" in model.requests[1].raw_body
+
+
+def test_the_vendor_still_fails_on_a_message_above_its_threshold(bare, model):
+    steps = bare(Shell("true"), compaction_config=types.CompactionConfig(token_threshold=9000))
+    assert (len(model.requests), "max token limit" in steps[-1].error) == (1, True)
+
+
+def test_the_vendor_still_loses_a_session_whose_summary_failed(model, tmp_path):
+    mode = types.SessionContinuationMode.CREATE_OR_RESUME
+    session = {"conversation_id": "0" * 32, "session_continuation_mode": mode}
+    model.play(lambda request: Fail() if request.purpose == "compaction" else FullWindow())
+    for _ in range(2):
+        run_stock(stock_config(model.url, tmp_path / "bare", **session), "Work.")
+    assert [request.purpose for request in model.requests] == ["main", "compaction"]
+
+
+def test_the_vendor_still_ends_the_turn_when_a_subagents_model_fails(bare):
+    with pytest.raises(types.AntigravityConnectionError):
+        bare(Subagent("Do your part.", [Fail("unknown")]))
 
 
 def test_our_agents_log_nothing_and_the_programs_own_log_as_before(bare, run, caplog):

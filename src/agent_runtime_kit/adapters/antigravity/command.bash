@@ -3,8 +3,10 @@
 # behind. Its persistent terminals read ~/.bashrc, and save their variables in its own folder.
 folder=${BASH_ENV%/*}/output && log=$folder/$$.log && unset BASH_ENV
 line=${BASH_EXECUTION_STRING/'{ [ -f ~/.bashrc ] && . ~/.bashrc; } >/dev/null 2>&1; '/}
-line=${line//"$AGENT_RUNTIME_TERMINALS"/$folder} && unset AGENT_RUNTIME_TERMINALS
-path=$PATH && PATH=/usr/bin:/bin:$PATH
+[[ $line =~ "$AGENT_RUNTIME_BRAIN"/[^/]+/.system_generated/terminals ]] &&
+  line=${line//"$BASH_REMATCH"/$folder}
+path=$PATH && PATH=/usr/bin:/bin:$PATH && unset AGENT_RUNTIME_BRAIN
+while [ -e "$folder/../starts" ]; do sleep 0.01; done  # Another agent's file tool is at work.
 # It also reads only a few MB a second, so it gets the start and the end of a flood.
 exec 4> >(dd bs=1024 count=4096 <&0 2>/dev/null & trap "kill $!; exit" TERM; wait; exec tail -c 6000)
 relay=$!
@@ -15,5 +17,5 @@ for pause in 0.001 0.003 0.01 0.03 0.1 0.2 0.3 0.4; do kill -0 $relay && sleep $
 kill $relay
 read -rd '' -n 6000 <"$log" && printf '\n[The output, up to 64 MB, is in %s]\n' "$log"
 # Between turns, the end of a command would start a model call whose refusal ends the conversation.
-while [ -e "$folder/../held" ]; do sleep 0.1; done
+while [ -e "$folder/../exits" ]; do sleep 0.1; done
 exit $code

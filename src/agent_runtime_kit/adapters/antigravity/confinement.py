@@ -5,11 +5,20 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from google import antigravity
 
 from agent_runtime_kit import AgentRuntimeUnavailableError
-from agent_runtime_kit.adapter import Access, Job, Sandbox, Scratch, VendorAccess, direct_to_gateway
+from agent_runtime_kit.adapter import (
+    Access,
+    Boundary,
+    Job,
+    Sandbox,
+    Scratch,
+    VendorAccess,
+    direct_to_gateway,
+)
 
 from . import workarounds
 from .profile import KIND
@@ -17,7 +26,7 @@ from .sessions import SessionFiles
 
 _HARNESS = "ANTIGRAVITY_HARNESS_PATH"
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
-_PASSED = ("TERM", "PAGER", "GIT_PAGER", "BASH_ENV", "AGENT_RUNTIME_TERMINALS")
+_PASSED = ("TERM", "PAGER", "GIT_PAGER", "BASH_ENV", "AGENT_RUNTIME_BRAIN")
 
 
 @dataclass(frozen=True)
@@ -29,10 +38,25 @@ class Confinement:
     environment: dict[str, str]
     sandbox: Sandbox | None = None
 
-    def hold_exits(self, held: bool) -> None:
+    def hold(self, what: Literal["starts", "exits"], held: bool) -> None:
+        """Make commands wait in `command.bash`, or let them go on."""
         if self.sandbox:
-            flag = Path(self.environment["BASH_ENV"]).with_name("held")
+            flag = Path(self.environment["BASH_ENV"]).with_name(what)
             flag.touch() if held else flag.unlink(missing_ok=True)
+
+    @asynccontextmanager
+    async def standing_still(self) -> AsyncIterator[Boundary]:
+        """The mounts leave the harness its session and /proc, where a swapped link could lead."""
+        try:
+            await self._pause(True)
+            yield (self.sandbox or self.job).boundary
+        finally:
+            await self._pause(False)
+
+    async def _pause(self, paused: bool) -> None:
+        self.hold("starts", paused)
+        if self.sandbox:
+            await self.sandbox.pause(paused)
 
 
 @asynccontextmanager
@@ -45,7 +69,7 @@ async def confine(job: Job, scratch: Scratch, session: SessionFiles) -> AsyncIte
         raise AgentRuntimeUnavailableError(
             KIND, f"{program} is no program. Reinstall google-antigravity, or correct {_HARNESS}."
         )
-    workarounds.block_video_encoder(home)
+    workarounds.block_unpacking(home)
     variables = {
         "GOGC": "400",  # A short-lived Go process starts far sooner with less garbage collection.
         **job.login.environment,
@@ -56,8 +80,7 @@ async def confine(job: Job, scratch: Scratch, session: SessionFiles) -> AsyncIte
     if not job.runs_commands:
         yield Confinement(job, session, home / "app", {**variables, _HARNESS: str(program)})
         return
-    generated = home / "app/brain" / session.conversation_id / ".system_generated"
-    logs, prelude = generated / "tasks", scratch.path / "commands/prelude"
+    logs, prelude = home / "app/brain", scratch.path / "commands/prelude"
     for folder in (logs, output := prelude.with_name("output")):
         folder.mkdir(parents=True)
     prelude.write_text(workarounds.COMMAND_PRELUDE)
@@ -69,8 +92,11 @@ async def confine(job: Job, scratch: Scratch, session: SessionFiles) -> AsyncIte
     vendor = VendorAccess(program=program, readable=reads, writable=writes, shell_variables=_PASSED)
     shared = {logs: Access.READ, prelude.parent: Access.READ, output: Access.WRITE}
     async with job.sandbox(scratch, shared=shared, vendor=vendor) as sandbox:
-        # With no other folder on its PATH, the harness finds no git to run with the agent's config.
+        for search in map(sandbox.shell.with_name, ("git", "grep")):
+            search.write_text(workarounds.SEARCH_SCRIPT)
+            search.chmod(0o700)
+        # With no other folder on its PATH, the harness runs nothing outside the sandbox.
         variables["PATH"], variables["BASH_ENV"] = str(sandbox.shell.parent), str(prelude)
-        variables["AGENT_RUNTIME_TERMINALS"] = str(generated / "terminals")
+        variables["AGENT_RUNTIME_BRAIN"] = str(logs)
         variables[_HARNESS] = str(sandbox.launcher([*variables, *_PROXIES, "TZ"]))
         yield Confinement(job, session, home / "app", variables, sandbox)

@@ -6,7 +6,7 @@ from typing import Self
 
 from google.antigravity import types
 
-from agent_runtime_kit.adapter import Answer, Host, Prompt, Route, Session, in_thread
+from agent_runtime_kit.adapter import Amend, Answer, Host, HttpRequest, Prompt, Route, Session
 
 from .client import start_client
 from .confinement import Confinement
@@ -14,13 +14,13 @@ from .gate import Gate
 from .options import agent_config
 from .plan import AntigravityPlan
 from .turn import Turn
-from .workarounds import tidy_reply, whole_content
+from .workarounds import whole_content
 
 
 class AntigravityConnection:
-    def __init__(self, plan: AntigravityPlan, place: Confinement, gate: Gate) -> None:
-        self._plan, self._place, self._gate = plan, place, gate
-        self._route = Route(plan.login.endpoint, before_call=self._before_call, amend=self._amend)
+    def __init__(self, plan: AntigravityPlan, place: Confinement) -> None:
+        self._plan, self._place, self._gate = plan, place, Gate(plan, place)
+        self._route = Route(plan.login.endpoint, intercept=self._intercept)
         self._turn: Turn | None = None
         self._unsent: list[types.Content] = []
         self.session = Session(
@@ -45,7 +45,7 @@ class AntigravityConnection:
 
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
         self._place.session.keep()
-        self._unsent = [whole_content(prompt)]
+        self._unsent = [whole_content(prompt, self._plan.job)]
         try:
             while True:
                 self._turn = Turn(self._client, self._route, self._gate, host)
@@ -54,12 +54,12 @@ class AntigravityConnection:
                     return answer
         finally:
             self._turn = None
-            self._place.hold_exits(True)
+            self._place.hold("exits", True)
 
     async def steer(self, text: str) -> bool:
         """The text is sent in place of the next model call, so that call has it."""
         if self._turn:
-            self._unsent.append(whole_content(Prompt(text)))
+            self._unsent.append(whole_content(Prompt(text), self._plan.job))
         return self._turn is not None
 
     async def interrupt(self) -> None:
@@ -67,10 +67,6 @@ class AntigravityConnection:
         if self._turn:
             await self._turn.cancel()
 
-    async def _amend(self, stream: bytes) -> bytes:
-        uses = reply.tool_uses if (reply := self._route.last_reply) else ()
-        return await in_thread(tidy_reply, stream, await self._gate.judge_unhooked(uses))
-
-    async def _before_call(self) -> bool:
-        self._place.hold_exits(False)
-        return self._turn is not None and await self._turn.before_model_call(self._unsent)
+    async def _intercept(self, request: HttpRequest) -> Amend | None:
+        self._place.hold("exits", False)
+        return await self._turn.intercept(request, self._unsent) if self._turn else None

@@ -2,22 +2,35 @@
 
 from pathlib import Path
 
-from agent_runtime_kit.adapter import Endpoint, Network, VendorOptions, WireFormat
+from agent_runtime_kit.adapter import Endpoint, HttpRequest, Network, VendorOptions, WireFormat
 from agent_runtime_kit.adapter.cloud import GoogleEndpoint, runs_on_google_cloud
+
+from .wire import read_request
 
 GEMINI_URL = "GOOGLE_GEMINI_BASE_URL"
 VERTEX_URL = "GOOGLE_VERTEX_BASE_URL"
 
 
+class _KeyEndpoint(Endpoint):
+    def is_main(self, request: HttpRequest) -> bool:
+        return (asked := read_request(request)) is not None and asked.is_main
+
+
+class _ProjectEndpoint(_KeyEndpoint, GoogleEndpoint):
+    pass
+
+
 def key_endpoint(given: VendorOptions, key: str | None, *, vertex: bool) -> Endpoint:
     gemini = given.variable(GEMINI_URL) or "https://generativelanguage.googleapis.com"
     url = _vertex_url(given, "global") if vertex else gemini.rstrip("/")
-    return Endpoint(url=url, wire=WireFormat.GEMINI, key=key, network=Network.of(given.variables()))
+    return _KeyEndpoint(
+        url=url, wire=WireFormat.GEMINI, key=key, network=Network.of(given.variables())
+    )
 
 
 def project_endpoint(given: VendorOptions, location: str, credentials: Path | None) -> Endpoint:
     variables = given.variables()
-    return GoogleEndpoint(
+    return _ProjectEndpoint(
         url=_vertex_url(given, location),
         wire=WireFormat.GEMINI,
         network=Network.of(variables),

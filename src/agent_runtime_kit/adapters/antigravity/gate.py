@@ -1,172 +1,173 @@
-"""The harness's tool hooks, as questions to the kit's gate.
+"""The harness's tool calls, as questions to the kit's gate.
 
-The harness asks about the calls of a reply in order, and stops at the first invalid one without
-asking. The gate lets one call through at a time, so only a command outlasts its turn at it.
+Each call is announced from the model's reply, before the harness has it. A hook or a step ends it,
+or else the agent's next request, which holds its result. The harness would run a reply's calls at
+once, so the hook lets one through at a time for each agent. Only a command outlasts its turn.
 """
 
 import asyncio
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+import math
+from collections import defaultdict
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from google.antigravity import hooks, types
 
 from agent_runtime_kit import ToolCall, ToolKind
-from agent_runtime_kit.adapter import Host, ToolEnded, ToolStarted, ToolUse
+from agent_runtime_kit.adapter import Host, TaskOwner, ToolEnded, ToolOutput, ToolStarted
 
-from . import calls, commands
+from . import calls, commands, workarounds
 from .confinement import Confinement
-from .names import ANSWER_TOOL, LABELS
-from .tools import PythonTool, ToolFailed, restore_integers
+from .failures import ToolFailed
+from .names import ANSWER_TOOL
+from .plan import AntigravityPlan
 
-_REASON_PATIENCE = 1.0  # Seconds. The harness's reason travels apart from its next model call.
-_SKIPPED = "The call did not run, because an earlier call of the same reply was invalid."
+_LETTING_GO = 5.0  # Seconds
+_SKIPPED = "The call did not run, because it or an earlier call of the same reply was invalid."
 
 
 class Gate:
-    def __init__(self, tools: Sequence[PythonTool], place: Confinement) -> None:
-        self.submitted: str | None = None
-        """The typed answer, as JSON."""
+    host: Host
+    submitted: str | None
+    """The typed answer, as JSON."""
+    delegates: bool
+    """Subagents have been given work in this exchange."""
+    output: ToolOutput
+    """The SDK does not tell our tools whose call it is, so the hook runs them and leaves this."""
+
+    def __init__(self, plan: AntigravityPlan, place: Confinement) -> None:
         self.commands: dict[str, ToolCall] = {}
         """Those that are running, by their ids."""
-        self.rejections: asyncio.LifoQueue[str] = asyncio.LifoQueue()
-        self._killed: set[str] = set()
+        self._tools, self._place = {tool.name: tool for tool in plan.tools}, place
+        self._open: dict[str, ToolCall] = {}
+        self._abandoned: set[str] = set()
         self._task_ids: dict[str, str] = {}
-        self._tools = {tool.wire_name: tool for tool in tools}
-        self._place = place
-        self._unhooked = place.job.lists.permits("run_command", ToolKind.SHELL) and "manage_task"
-        self.declared_tools = [tool.declare(self._run_tool) for tool in tools]
-        self._host: Host | None = None
-        self._asked: list[str] = []
-        self._running: str | None = None
-        self._free = asyncio.Event()
+        self._owner = TaskOwner()
+        self._holding: dict[str, asyncio.Task[None]] = {}
+        self._turns: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._alone = asyncio.Lock()
 
     def hooks(self) -> list[Any]:
         # The SDK copies its options deeply. A bound method would take this object along.
         return [
             hooks.pre_tool_call_decide(lambda request: self._before_tool(request)),
-            hooks.post_tool_call(lambda r: self._after_tool(r.id, str(r.result), r.error)),
-            hooks.on_tool_error(lambda e: self._after_tool(e.call_id, "", str(e))),
+            hooks.post_tool_call(lambda result: self._after_tool(str(result.id), result.error)),
+            hooks.on_tool_error(lambda error: self._after_tool(str(error.call_id), str(error))),
         ]
 
-    @contextmanager
-    def opened(self, host: Host) -> Iterator[None]:
-        self._host, self.submitted = host, None
-        self._begin_reply()
+    @asynccontextmanager
+    async def opened(self, host: Host) -> AsyncIterator[None]:
+        self.host, self.submitted, self.delegates = host, None, False
         try:
             yield
         finally:
-            self._host = None
+            for call_id in [*self._holding]:
+                self._let_go(call_id)
+            await self._owner.wait(_LETTING_GO)
 
-    def abandon_commands(self) -> None:
-        self._killed.update(self.commands)
+    async def announce(self, written: dict[str, Any], agent_id: str | None) -> None:
+        """Open a call of a reply. This changes `written` to what the harness is to get."""
+        workarounds.mend_call(written, taken_ids={*self._open, *self._abandoned})
+        call = calls.describe(written, agent_id, self._tools, self._place.app_folder)
+        task = self._task_ids.get(str(call.arguments.get("TaskId")))
+        try:
+            if not (task and commands.needs_no_verdict(call, self._place.job.lists)):
+                self._open[call.call_id] = call
+                if call.tool_name != ANSWER_TOOL:
+                    self.host.report(ToolStarted(call))
+                if call.tool_name in workarounds.UNHOOKED:
+                    await self._permit(call)
+        except ToolFailed as refusal:
+            self.end(ToolEnded(call.call_id, str(refusal), is_error=True, denied=True))
+            written["args"] = workarounds.refused_arguments(call.tool_name, refusal)
+            return
+        for other in [*self._open.values()]:  # No step or hook will tell that these have ended.
+            if commands.kills(call, task, other):
+                self._abandoned.add(other.call_id)
+                self.end(ToolEnded(other.call_id, "Killed by the agent.", other.call_id != task))
+
+    def end_reply(self, agent_id: str | None, results: Mapping[str, ToolEnded]) -> bool:
+        """End what is left of an agent's latest reply, and tell whether there was anything."""
+        its = (call.call_id for call in self._open.values() if call.agent_id == agent_id)
+        for call_id in (left := [call_id for call_id in its if call_id not in self.commands]):
+            self.end(results.get(call_id) or ToolEnded(call_id, _SKIPPED, is_error=True))
+        return bool(left)
+
+    def end(self, ended: ToolEnded) -> None:
+        self.commands.pop(ended.call_id, None)
+        if self._open.pop(ended.call_id, None):
+            self.host.report(ended)
+        self._let_go(ended.call_id)
+
+    def abandon_all(self) -> None:
+        self._abandoned.update(self._open)
+        self._open.clear()
         self.commands.clear()
 
-    async def judge_unhooked(self, uses: Sequence[ToolUse]) -> dict[int, object]:
-        """Judge the calls of manage_task that do more than poll or kill. Return new arguments."""
-        changed: dict[int, object] = {}
-        for place, call in enumerate(map(calls.as_written, uses)):
-            given = {name: call.arguments.get(name, "") for name in ("Action", "TaskId", "Input")}
-            if not self._host or call.tool_name != self._unhooked:
-                continue
-            sends = given["Action"] == "send_input" or call.arguments.keys() - {"Action", "TaskId"}
-            command = self._task_ids.get(str(given["TaskId"]))
-            if sends or not command or "manage_task" in self._place.job.lists.denied:
-                call = replace(call, kind=ToolKind.SHELL, command=str(given["Input"]))
-                if (refusal := await self._host.permit(call)) is not None:
-                    # The harness repeats an unknown id to the model.
-                    given = {"Action": "status", "TaskId": f"(not sent: {refusal})"}
-                self._host.report(ToolEnded(call.call_id, "Passed on."))
-                changed[place] = dict.fromkeys(LABELS, "Sending input") | given
-            if given["Action"] == "kill" and command in self.commands:  # No step will tell.
-                self._killed.add(command)
-                await self.end(ToolEnded(command, "Killed by the agent."))
-        return changed
-
-    async def end_reply(self, uses: Sequence[ToolUse]) -> bool:
-        """Audit the calls of a reply that the harness turned down. Tell whether there were any."""
-        hooked = [call for call in map(calls.as_written, uses) if call.tool_name != self._unhooked]
-        host, unasked = self._host, hooked[len(self._asked) :]
-        running = None if self._running in self.commands else self._running
-        if host and (running or unasked):
-            reason = "The call was invalid."
-            with suppress(TimeoutError):
-                reason = await asyncio.wait_for(self.rejections.get(), _REASON_PATIENCE)
-            if running:  # The harness checks a path again once the hook has resolved it.
-                await self._after_tool(running, "", reason)
-                reason = _SKIPPED
-            for call in unasked:
-                host.report(ToolStarted(call))
-                host.report(ToolEnded(call.call_id, reason, is_error=True))
-                reason = _SKIPPED
-        self._begin_reply()
-        return bool(running or unasked)
-
-    def _begin_reply(self) -> None:
-        self._asked, self._running, self.rejections = [], None, asyncio.LifoQueue()
-        self._free.set()
-
     async def _before_tool(self, request: types.ToolCall) -> types.HookResult:
-        call_id = str(request.id)
-        # `tidy_reply` makes ids unique. Failing that, this call would take another's place.
-        repeated = call_id in self._asked
-        self._asked.append(call_id)
-        await self._free.wait()
-        if self._host is None or repeated:
-            problem = "Give each call an id of its own." if repeated else "No task is running."
-            return types.HookResult(allow=False, message=problem)
-        self._running, pinned = call_id, None
-        self._task_ids[str(request.step_id).replace(":", "/task-")] = call_id
-        self._free.clear()
-        if request.name not in self._tools:  # Ours pass the gate when they run.
-            call = calls.describe(call_id, str(request.name), request.args, self._place.app_folder)
-            try:
-                pinned = await self._admit(call, self._host)
-            except ToolFailed as refusal:
-                self._host.report(ToolStarted(call))
-                await self.end(ToolEnded(call_id, str(refusal), is_error=True))
-                return types.HookResult(allow=False, message=str(refusal))
-        return types.HookResult(allow=True, modified_args=pinned)
+        call_id, verdict = str(request.id), asyncio.Future[types.HookResult]()
+        if call := self._open.get(call_id):
+            if request.name not in self._tools:  # What counts is how the harness has read it.
+                call = calls.describe(vars(request), call.agent_id, {}, self._place.app_folder)
+            self._task_ids[str(request.step_id).replace(":", "/task-")] = call_id
+            self._holding[call_id] = self._owner.start(self._hold(call, verdict))
+        elif call_id not in self._abandoned:
+            return types.HookResult(allow=False, message="The call is in no reply of this task.")
+        return await verdict  # None comes if the harness has left, since it would fail on it.
 
-    async def _admit(self, call: ToolCall, host: Host) -> dict[str, Any] | None:
-        calls.check_spelling(call)
-        if (refusal := await host.permit(call)) is not None:
-            raise ToolFailed(refusal)
+    async def _hold(self, call: ToolCall, verdict: asyncio.Future[types.HookResult]) -> None:
+        """Answer the hook, and hold what the call needs until `_let_go` cancels this."""
+        try:
+            async with self._turns[call.agent_id], AsyncExitStack() as held:
+                changes = await self._admit(call, held)
+                verdict.set_result(types.HookResult(allow=True, modified_args=changes))
+                # No hook tells when a command goes to the background.
+                await asyncio.sleep(commands.foreground_seconds(call) if call.command else math.inf)
+        except Exception as error:
+            self.end(ToolEnded(call.call_id, str(error), is_error=True, denied=True))
+            verdict.set_result(types.HookResult(allow=False, message=str(error)))
+
+    async def _admit(self, call: ToolCall, held: AsyncExitStack) -> dict[str, Any] | None:
+        """Return the arguments to change."""
+        if call.tool_name in self._tools:
+            run = self._submit if call.tool_name == ANSWER_TOOL else self.host.call_tool
+            output = await run(call)
+            await held.enter_async_context(self._alone)
+            self.output = output
+            return None
+        await self._permit(call)
+        if call.paths:
+            await held.enter_async_context(self._alone)
+            boundary = await held.enter_async_context(self._place.standing_still())
+            return held.enter_context(calls.pinned(call, boundary))
         if call.kind is ToolKind.SHELL:
             self.commands[call.call_id] = call
-            wait = commands.foreground_seconds(call)  # No hook tells when that is over.
-            asyncio.get_running_loop().call_later(wait, self._release, call.call_id)
-        if (sandbox := self._place.sandbox) and call.paths:
-            # The mounts leave the harness its session and /proc, where a swapped link could lead.
-            await sandbox.pause(True)
-        return calls.pin(call, (sandbox or self._place.job).boundary) if call.paths else None
+            return None if commands.is_awaited(call) else {"IsDaemon": True}
+        return None
 
-    async def _run_tool(self, tool: PythonTool, arguments: dict[str, Any]) -> object:
-        if not (self._host and self._running):
-            raise ToolFailed("The call did not pass the hook.")
-        exact = restore_integers(arguments)
-        if tool.wire_name == ANSWER_TOOL:
-            self.submitted = json.dumps(exact, ensure_ascii=False)
-            return "Received."
-        return await tool.run(self._host, tool.spec.call(self._running, exact))
+    async def _submit(self, call: ToolCall) -> ToolOutput:
+        if call.agent_id:
+            raise ToolFailed("Only the main agent gives the answer. Report with send_message.")
+        self.submitted = json.dumps(call.arguments, ensure_ascii=False)
+        return ToolOutput("Received.")
 
-    async def _after_tool(self, call_id: str | None, output: str, error: str | None) -> None:
-        if call_id in self._killed:  # The harness 0.1.22 has left, and would fail on an answer.
+    async def _permit(self, call: ToolCall) -> None:
+        calls.check(call)
+        if (refusal := await self.host.permit(call)) is not None:
+            raise ToolFailed(refusal)
+        self.delegates |= call.kind is ToolKind.SUBAGENT
+
+    async def _after_tool(self, call_id: str, error: str | None) -> None:
+        if call_id in self._abandoned:  # The harness 0.1.22 has left, and would fail on an answer.
             await asyncio.Future()
-        if call_id and (error or call_id not in self.commands):
-            await self.end(ToolEnded(call_id, error or output, bool(error)))
+        call = self._open.get(call_id)
+        if error or (call and call.kind is ToolKind.EDIT):
+            self.end(ToolEnded(call_id, error or "The file is written.", bool(error)))
+        elif call_id not in self.commands:  # Only the next request has the result.
+            self._let_go(call_id)
 
-    async def end(self, ended: ToolEnded) -> None:
-        self.commands.pop(ended.call_id, None)
-        if self._place.sandbox and self._running == ended.call_id:
-            await self._place.sandbox.pause(False)
-        if self._host:
-            self._host.report(ended)
-        self._release(ended.call_id)
-
-    def _release(self, call_id: str) -> None:
-        if self._running == call_id:
-            self._running = None
-            self._free.set()
+    def _let_go(self, call_id: str) -> None:
+        if task := self._holding.pop(call_id, None):
+            task.cancel()

@@ -5,7 +5,14 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_runtime_kit.adapter import Endpoint, Login, LoginProblem, VendorOptions, cache_folder
+from agent_runtime_kit.adapter import (
+    Endpoint,
+    Login,
+    LoginProblem,
+    Network,
+    VendorOptions,
+    cache_folder,
+)
 from agent_runtime_kit.adapter.cloud import google_credentials_file, runs_on_google_cloud
 
 from .endpoint import GEMINI_URL, VERTEX_URL, key_endpoint, project_endpoint
@@ -61,6 +68,7 @@ class LoginOptions:
             environment={**self.given.env, **_BLANK},
             secrets=(key,) if key else (),
             data_dir=self._data_dir(),
+            network=Network.of(self.given.variables()),
             endpoint=key_endpoint(self.given, key, vertex=vertex),
             vertex=vertex,
         )
@@ -96,6 +104,7 @@ class LoginOptions:
             fix="" if source else _LOG_IN if project and location else _NAME_A_PROJECT,
             environment={**self.given.env, **_BLANK},
             data_dir=self._data_dir(),
+            network=Network.of(self.given.variables()),
             private_paths=(file,) if file else (),
             endpoint=project_endpoint(self.given, location or "global", file),
             vertex=True,

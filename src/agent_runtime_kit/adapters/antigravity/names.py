@@ -1,7 +1,5 @@
 """What the model calls our tools and their parameters."""
 
-import re
-import zlib
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -13,15 +11,6 @@ LABELS = ("toolSummary", "toolAction")
 _TAKEN = ("self", "fn", "tool_name", *LABELS)
 _TO_WIRE = {name: f"{name}__" for name in _TAKEN}
 _FROM_WIRE = {wire: name for name, wire in _TO_WIRE.items()}
-_MAX_NAME = 64
-
-
-def mcp_tool_name(server: str, tool: str) -> str:
-    name = f"mcp__{server}__{tool}"
-    plain = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
-    if plain == name and len(name) <= _MAX_NAME:
-        return name
-    return f"{plain[: _MAX_NAME - 9]}_{zlib.crc32(name.encode()):08x}"
 
 
 def rename_arguments(arguments: Mapping[str, Any], *, to_wire: bool) -> dict[str, Any]:

@@ -5,18 +5,24 @@ from collections.abc import Callable
 from google import antigravity
 from google.antigravity import models, types
 from google.antigravity.hooks import policy
+from google.antigravity.tools.tool_runner import ToolWithSchema
 
-from agent_runtime_kit.adapter import Route
+from agent_runtime_kit.adapter import Route, ToolSpec
 
-from . import commands
+from . import calls, commands, workarounds
 from .confinement import Confinement
+from .failures import ToolFailed
 from .gate import Gate
-from .names import ANSWER_TOOL
+from .names import ANSWER_TOOL, rename_parameters
 from .plan import AntigravityPlan
 from .profile import THINKING_LEVELS
 
-_NEVER, _DAY = 2**31 - 1, 86_400
-_ANSWER_RULE = f"Give your final answer by calling {ANSWER_TOOL}, never as a message."
+_DAY = 86_400
+_RULES = {
+    "run_command": commands.RULE,
+    "invoke_subagent": calls.ONLY_SELF,
+    ANSWER_TOOL: f"Give your final answer by calling {ANSWER_TOOL}, never as a message.",
+}
 _ENDPOINT = {"base_url": "model", "api_key": "model", "options": "reasoning_effort"}
 
 # Each option that we pass, with the task field that it carries.
@@ -25,7 +31,7 @@ NEEDED: dict[Callable[..., object], dict[str, str]] = {
         **dict.fromkeys(("capabilities", "policies", "hooks", "env"), "permissions"),
         **dict.fromkeys(("app_data_dir", "tools"), "permissions"),
         **dict.fromkeys(("conversation_id", "session_continuation_mode", "save_dir"), "session_id"),
-        **dict.fromkeys(("retry_config", "compaction_config"), "max_turns"),
+        **{"retry_config": "max_turns", "compaction_config": "compact_at"},
         **{"models": "model", "workspaces": "working_directory", "system_instructions": "system"},
     },
     types.CapabilitiesConfig: dict.fromkeys(
@@ -36,7 +42,7 @@ NEEDED: dict[Callable[..., object], dict[str, str]] = {
     types.RetryConfig: dict.fromkeys(("api_retry", "model_output_retry"), "max_turns"),
     types.ModelAPIRetryConfig: {"max_retries": "max_turns"},
     types.ModelOutputRetryConfig: {"max_retries": "max_turns"},
-    types.CompactionConfig: {"token_threshold": "max_turns"},
+    types.CompactionConfig: {"token_threshold": "compact_at"},
     types.ModelTarget: dict.fromkeys(("name", "types", "endpoint"), "model"),
     types.GeminiAPIEndpoint: _ENDPOINT,
     types.VertexEndpoint: {**_ENDPOINT, "project": "model", "location": "model"},
@@ -48,27 +54,28 @@ def agent_config(
     plan: AntigravityPlan, place: Confinement, route: Route, gate: Gate
 ) -> antigravity.LocalAgentConfig:
     job, endpoint = plan.job, _endpoint(plan, route)
-    rule = commands.RULE if "run_command" in plan.vendor_tools else None
-    system = [job.system, job.surroundings, rule, None if job.schema is None else _ANSWER_RULE]
-    # The SDK would add an image model, unused here, with an endpoint that skips the gateway.
+    offered = {*plan.vendor_tools, *(tool.name for tool in plan.tools)}
+    rules = [rule for tool, rule in _RULES.items() if tool in offered]
+    # The SDK's own image model has an endpoint that skips the gateway.
     images = models.DEFAULT_IMAGE_GENERATION_MODEL
     return antigravity.LocalAgentConfig(
         models=[
             types.ModelTarget(name=plan.model, endpoint=endpoint),
             types.ModelTarget(name=images, types=[types.ModelType.IMAGE], endpoint=endpoint),
         ],
-        system_instructions="\n\n".join(filter(None, system)) or None,
+        system_instructions="\n\n".join(filter(None, [job.system, job.surroundings, *rules]))
+        or None,
         workspaces=[str(job.workspace)],
         capabilities=types.CapabilitiesConfig(
             enabled_tools=[types.BuiltinTools(name) for name in plan.vendor_tools],
-            enable_subagents=False,
+            enable_subagents="invoke_subagent" in plan.vendor_tools,
             # The default timeout would end a server after ten minutes.
             run_command_config=types.RunCommandConfig(enable_daemons=True, timeout_seconds=_DAY),
         ),
         # The vendor's containment forbids reads that the profile allows, so the hook decides.
         policies=[policy.allow_all()],
         hooks=gate.hooks(),
-        tools=list(gate.declared_tools),
+        tools=[_declare(tool, gate) for tool in plan.tools],
         conversation_id=place.session.conversation_id,
         session_continuation_mode=types.SessionContinuationMode.CREATE_OR_RESUME,
         save_dir=str(place.session.folder),
@@ -79,8 +86,20 @@ def agent_config(
             # The harness forbids tool calls on the last attempt, which with 0 is every attempt.
             model_output_retry=types.ModelOutputRetryConfig(max_retries=job.limits.repeats),
         ),
-        compaction_config=types.CompactionConfig(token_threshold=_NEVER),
+        compaction_config=types.CompactionConfig(token_threshold=workarounds.token_threshold(job)),
     )
+
+
+def _declare(spec: ToolSpec, gate: Gate) -> ToolWithSchema:
+    async def tool(**_: object) -> object:
+        output = gate.output
+        images = [types.Image(data=each.data, mime_type=each.media_type) for each in output.images]
+        if output.is_error and not images:  # An error has no room for them.
+            raise ToolFailed(output.text)
+        return [f"{'Error: ' * output.is_error}{output.text}", *images] if images else output.text
+
+    tool.__name__, tool.__doc__ = spec.name, spec.description
+    return ToolWithSchema(tool, rename_parameters(spec.schema, to_wire=True))
 
 
 def _endpoint(plan: AntigravityPlan, route: Route) -> types.ModelEndpoint:

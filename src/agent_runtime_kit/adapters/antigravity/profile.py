@@ -13,10 +13,10 @@ OFFERED_TOOLS = {
     "view_file": ToolKind.READ,
     "create_file": ToolKind.EDIT,
     "edit_file": ToolKind.EDIT,
-    "read_url_content": ToolKind.WEB,
+    **dict.fromkeys(("read_url_content", "search_web", "generate_image"), ToolKind.WEB),
     "run_command": ToolKind.SHELL,
-    "list_directory": ToolKind.READ,
-    "find_file": ToolKind.READ,
+    **dict.fromkeys(("list_directory", "find_file", "search_directory"), ToolKind.READ),
+    "invoke_subagent": ToolKind.SUBAGENT,
 }
 # The model knows some tools by other names than the SDK does.
 SDK_NAMES = {
@@ -35,24 +35,32 @@ NO_MINIMAL_LEVEL = re.compile(r"(.*/)?gemini-3\.([78]-flash|1-pro)(-preview.*|-\
 
 PROFILE = AdapterProfile(
     kind=KIND,
-    fields=ADAPTER_FIELDS | {"isolated"},
+    fields=ADAPTER_FIELDS | {"compact_at", "isolated"},
     package="google-antigravity",
     versions=">=0.1.22,<0.2",
     provider="google",
     tools={
         **OFFERED_TOOLS,
-        "search_directory": ToolKind.READ,
-        **dict.fromkeys(("search_web", "generate_image"), ToolKind.WEB),
-        **dict.fromkeys(("invoke_subagent", "define_subagent", "run_workflow"), ToolKind.SUBAGENT),
+        **dict.fromkeys(("send_message", "manage_subagents", "define_subagent"), ToolKind.SUBAGENT),
         **dict.fromkeys(("schedule", "manage_task", "ask_question"), ToolKind.OTHER),
+        "run_workflow": ToolKind.OTHER,
     },
     reasoning_efforts=tuple(THINKING_LEVELS),
     steering=True,
+    subagents=True,
+    kit_runs_mcp=True,
+    max_tool_result=24_000,  # As JSON it may be twice as long, and the harness cuts at 49 KB.
     blocks_loop=True,
     limitations=(
-        "Subagents, web search and compaction are off, in the permissive mode too.",
+        "run_workflow is off, since its scripts run inside the harness, beyond sandbox and gate.",
+        "schedule is off, since a timer's silence cannot be told from a stall.",
+        "The one subagent is self, on the task's model. Others escape the hooks or the sandbox.",
+        "list_dir, find_by_name and grep_search are on, so that reading needs no shell.",
+        "run_command has IsDaemon, and the prompt explains pauses, so that a server can stay up.",
+        "A compact_at below about 34,000 counts as that, since the longest tool result must fit.",
+        "A file that is not UTF-8 is edited with the shell, since the edit tool would recode it.",
+        "Function and MCP tools run one at a time for each agent, as on the bare SDK.",
         "A typed answer ends background commands at once, before any verify_command.",
-        "The agent searches with the kit's search_files, which takes no regular expression.",
         "An integer of 2**53 or more is accepted only as a string, which the model is told.",
         "A prompt above 128 KB, or with control characters, is sent as an attached text file.",
     ),

@@ -42,7 +42,7 @@ async def session_files(job: Job) -> AsyncIterator[SessionFiles]:
     sessions, marks = (job.login.data_dir / "sessions").resolve(), job.login.data_dir / "unused"
     source = _find(sessions, job.session_id) if job.session_id else None
     if source and not job.fork_session:
-        _forget_workspace(source.database)
+        _make_resumable(source.database)
         yield source
         return
     mark = marks / (name := uuid.uuid4().hex)
@@ -60,7 +60,7 @@ async def session_files(job: Job) -> AsyncIterator[SessionFiles]:
                 uri = f"{source.database.as_uri()}?mode=ro"
                 with closing(sqlite3.connect(uri, uri=True)) as old:
                     old.execute("VACUUM INTO ?", [str(session.database)])
-                _forget_workspace(session.database)
+                _make_resumable(session.database)
         except (OSError, sqlite3.Error) as error:
             raise AgentRuntimeUnavailableError(
                 KIND, f"no session can be made in {sessions}: {error}. Pass another data_dir."
@@ -78,10 +78,15 @@ def _find(sessions: Path, session_id: str) -> SessionFiles:
     )
 
 
-def _forget_workspace(database: Path) -> None:
-    """The harness 0.1.22 makes a session's first workspace anew, and fails if it cannot."""
+def _make_resumable(database: Path) -> None:
+    """The harness 0.1.22 would make the first workspace anew, and fail on a summary cut short."""
     with suppress(sqlite3.Error), closing(sqlite3.connect(database, isolation_level=None)) as db:
         db.execute("UPDATE trajectory_metadata_blob SET data = x''")
+        db.execute(
+            "DELETE FROM steps WHERE idx >= (SELECT min(idx) FROM steps WHERE step_type = :summary "
+            "AND status != :done AND idx > (SELECT max(idx) FROM steps WHERE step_type = :reply))",
+            {"summary": 23, "reply": 15, "done": 3},
+        )
 
 
 def _remove_if_unused(mark: Path, sessions: Path) -> None:

@@ -193,6 +193,8 @@ def render(step: Step, request: ModelRequest) -> Raw:
     if ":streamGenerateContent" in request.path or not events:
         return replace(reply, events=events)
     parts = [part for event in events for part in event["candidates"][0]["content"]["parts"]]
+    if all(part.keys() == {"text"} for part in parts):  # A web search reads only the first.
+        parts = [{"text": "".join(part["text"] for part in parts)}]
     events[-1]["candidates"][0]["content"]["parts"] = parts
     return Raw(events[-1], ending=reply.ending)
 
@@ -281,8 +283,7 @@ def _unnumbered_call(step: ToolStep, request: ModelRequest) -> Part:
 
     match step:
         case CallTool():
-            server, slash, tool = step.name.partition("/")
-            return _call(names.mcp_tool_name(server, tool) if slash else step.name, step.arguments)
+            return _call(step.name, step.arguments)
         case Shell() if "shell" not in request.tools:
             wait = 0.1 if step.background else step.yield_after
             arguments = {
