@@ -117,9 +117,9 @@ class RunHost:
             case updates.ToolStarted(call):
                 if not self._calls.knows(call):
                     self._open(call)
-            case updates.ToolEnded(call_id, output, is_error):
+            case updates.ToolEnded(call_id):
                 if opened := self._calls.run_by_vendor(call_id):
-                    self._end_vendor_call(opened, output, is_error)
+                    self._end_vendor_call(opened, update)
             case updates.SessionKnown(session_id):
                 self._lock.move_to(session_id)
                 ledger.open_session(session_id)
@@ -167,10 +167,10 @@ class RunHost:
             await self._toolbox.sandbox.sync_git()
         return refusal
 
-    def _end_vendor_call(self, opened: OpenCall, output: str, is_error: bool) -> None:
-        call, stop = opened.call, self._run.stop
+    def _end_vendor_call(self, opened: OpenCall, ended: updates.ToolEnded) -> None:
+        call, stop, output = opened.call, self._run.stop, ended.output
         ungated = opened.stage is not Stage.PERMITTED
-        if not is_error:
+        if not ended.is_error:
             self._close(opened, ToolStatus.OK, output)
             if ungated and self._gate.must_be_asked(call):
                 message = f"The vendor ran {call.tool_name} without passing the permission gate."
@@ -178,7 +178,7 @@ class RunHost:
         elif stop.ending:
             self._close(opened, ToolStatus.INTERRUPTED, output)
         else:
-            denied = ungated and self._gate.refusal(call)
+            denied = ended.denied or (ungated and self._gate.refusal(call))
             self._close(opened, ToolStatus.DENIED if denied else ToolStatus.ERROR, output)
 
     def _close(self, opened: OpenCall, status: ToolStatus, output: str) -> None:

@@ -107,15 +107,14 @@ class ModelCalls:
             event = OutputDelta if isinstance(piece, Text) else ReasoningDelta
             self._run.ledger.add_text(event, piece.text)
 
-    def record(self, asked: CallRequest, reply: ModelReply, *, main: bool) -> None:
+    def record(self, asked: CallRequest, reply: ModelReply) -> None:
         run = self._run
         if reply.usage or not reply.failure:
             call = ModelCall(reply.usage or Usage(), reply.model, billing=reply.billing)
             run.meter.charge(call, asked.model)
         if not reply.failure:
             run.ledger.note_progress()
-            if main:
-                run.stop.request(run.loops.note_reply(reply.empty))
+            run.stop.request(run.loops.note_reply(reply.empty))
 
     def retries(self) -> Retries:
         return self._run.new_retries()

@@ -46,7 +46,7 @@ class RunLink(Protocol):
     def heard(self, pieces: Sequence[Text | Reasoning]) -> None:
         """The model has sent bytes, which complete these pieces of the answer."""
 
-    def record(self, asked: CallRequest, reply: ModelReply, *, main: bool) -> None: ...
+    def record(self, asked: CallRequest, reply: ModelReply) -> None: ...
 
     def retries(self) -> Retries: ...
 
@@ -70,10 +70,13 @@ class Unreachable(VendorError):
     """No further attempt could get through, as with a certificate that is not trusted."""
 
 
+Amend = Callable[[ModelReply, HttpResponse], Awaitable[HttpResponse]]
+
+
 @dataclass(frozen=True)
 class CallHooks:
     before_call: Callable[[], Awaitable[bool]] | None
-    amend: Callable[[bytes], Awaitable[bytes]] | None
+    intercept: Callable[[HttpRequest], Awaitable[Amend | None]] | None
     on_reply: Callable[[HttpRequest, ModelReply], Awaitable[None]] | None
 
 
@@ -116,6 +119,9 @@ class Relay:
         main = self._endpoint.is_main(request)
         if main and self._hooks.before_call and not await self._hooks.before_call():
             return NOT_NOW
+        amend = self._hooks.intercept and await self._hooks.intercept(request)
+        if self._hooks.intercept and not amend:
+            return NOT_NOW
         if preface := self._run.preface:
             request = with_preface(request, self._endpoint.wire, preface, main=main)
         response, reply = await self._with_retries(request, send, main)
@@ -125,14 +131,11 @@ class Relay:
             return self._endpoint.overflow_reply
         if reply.failure:
             self._let_vendor_handle(reply.failure, response, main)
-            return response
-        if self._hooks.on_reply:
+        elif self._hooks.on_reply:
             await self._hooks.on_reply(request, reply)
-        if main:
+        if main and not reply.failure:
             self.last_reply, self.standing_error, self._errors_in_a_row = reply, None, 0
-            if self._hooks.amend:
-                return dataclasses.replace(response, body=await self._hooks.amend(response.body))
-        return response
+        return await amend(reply, response) if amend else response
 
     def _let_vendor_handle(self, error: VendorError, response: HttpResponse, main: bool) -> None:
         """Raise the error, and so end the run, unless the vendor may be able to go on."""
@@ -191,7 +194,7 @@ class Relay:
             body = await self._read_body(incoming, reader, main)
         finally:
             # A reply that broke off, or that a stop cut short, has cost what it reported so far.
-            self._run.record(asked, reply := reader.finish(), main=main)
+            self._run.record(asked, reply := reader.finish())
         return HttpResponse(incoming.status, incoming.headers, body), reply
 
     async def _read_body(self, incoming: Incoming, reader: Reader, main: bool) -> bytes:

@@ -13,7 +13,7 @@ from .._concurrency.loading import import_in_thread
 from .._concurrency.tasks import TaskOwner
 from .endpoint import Endpoint, HttpRequest
 from .network import LOOPBACK
-from .relay import CallHooks, Relay, RunLink
+from .relay import Amend, CallHooks, Relay, RunLink
 from .wires import ModelReply
 
 P = ParamSpec("P")
@@ -33,6 +33,16 @@ def _on_this_loop(hook: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
     return call
 
 
+def _intercepting_here(
+    hook: Callable[[HttpRequest], Awaitable[Amend | None]],
+) -> Callable[[HttpRequest], Awaitable[Amend | None]]:
+    async def intercept(request: HttpRequest) -> Amend | None:
+        amend = await hook(request)
+        return amend and _on_this_loop(amend)
+
+    return _on_this_loop(intercept)
+
+
 class Route:
     """Open it with `with` before the binary starts, and name it in the `Session`.
 
@@ -41,7 +51,8 @@ class Route:
 
     Hooks serve a vendor that has none of its own. They run on the loop that made the route.
     `before_call` comes before the limits are looked at, and refuses a main call by returning False.
-    `amend` gets the body of a good reply to a main call, and returns what the vendor receives.
+    `intercept` comes next, for every call, and refuses it by returning None. Else it returns a
+    function that gets the reply, a failed one too, and returns what the vendor receives.
     `on_reply` sees every call, main or not, with its good reply, before the vendor has that.
     """
 
@@ -52,7 +63,7 @@ class Route:
         endpoint: Endpoint,
         *,
         before_call: Callable[[], Awaitable[bool]] | None = None,
-        amend: Callable[[bytes], Awaitable[bytes]] | None = None,
+        intercept: Callable[[HttpRequest], Awaitable[Amend | None]] | None = None,
         on_reply: Callable[[HttpRequest, ModelReply], Awaitable[None]] | None = None,
     ) -> None:
         self.endpoint = endpoint
@@ -60,7 +71,7 @@ class Route:
         self._secret = secrets.token_hex(16)
         self._hooks = CallHooks(
             before_call and _on_this_loop(before_call),
-            amend and _on_this_loop(amend),
+            intercept and _intercepting_here(intercept),
             on_reply and _on_this_loop(on_reply),
         )
         self._relay: Relay | None = None

@@ -74,6 +74,8 @@ class ToolEnded:
     call_id: str
     output: str
     is_error: bool = False
+    denied: bool = False
+    """The error is the adapter's own refusal, so the call did not run."""
 
 
 @dataclass(frozen=True, slots=True)
