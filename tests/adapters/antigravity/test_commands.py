@@ -355,3 +355,17 @@ def test_a_flipping_link_leads_no_file_tool_astray(run, model, workspace):
     result, landed, leaked = race(run, model, workspace, tries=48)
     assert (result.finish_reason, landed, leaked) == ("done", [], [])
     assert {"ok", "denied"} <= {status for _, status in audits(result)}
+
+
+def test_a_denied_command_cannot_be_typed_in_pieces(run, model, workspace):
+    run(
+        in_order(
+            Shell("bash", yield_after=0.2),
+            manage("send_input", Input="touch allowed\nmk"),
+            manage("send_input", Input="dir denied\n"),
+            Shell("until [ -e allowed ]; do sleep 0.05; done"),
+        ),
+        permissions=PermissionProfile(disallowed_commands=["mkdir"]),
+    )
+    assert [file.name for file in workspace.iterdir()] == ["allowed"]
+    assert "may not run `mkdir`" in model.requests[3].tool_results[-1]

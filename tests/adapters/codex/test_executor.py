@@ -243,3 +243,15 @@ async def test_the_relay_hangs_up_on_an_executor_that_talks_nonsense(refusal, li
         with pytest.raises(ConnectionClosed):
             await codex.recv()
         assert not link.alive
+
+
+async def test_a_denied_command_cannot_be_typed_in_pieces(codex):
+    typing = """
+        const {session_id} = await tools.exec_command({cmd: "sh", tty: true, yield_time_ms: 250});
+        const type = chars => tools.write_stdin({session_id, chars, yield_time_ms: 250});
+        await type("touch allowed\\nmk");
+        await tools.exec_command({cmd: "until [ -e allowed ]; do sleep 0.05; done"});
+        await type("dir denied\\n").catch(error => text(`${error}`));"""
+    await codex.done(script(typing), permissions=PermissionProfile(disallowed_commands=["mkdir"]))
+    assert codex.names(codex.workspace) == ["allowed"]
+    assert "may not run `mkdir`" in codex.tool_output
