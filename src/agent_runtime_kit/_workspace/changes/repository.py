@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -16,6 +17,8 @@ from .files import read_file, read_visible
 from .private_git import PrivateGit
 
 MAX_INDEX_BYTES = 2**30
+_SIZE_CHECKS = 2
+_LEAST_PER_CHECK = 5000
 # What `ls-files --stage --debug` says of a file.
 _ROW = re.compile(
     r"\d+ (\w+) \d\t([^\0]*)\0  ctime: (\d+):(\d+)\n.*\n.*\n.*\n  size: (\d+)\t.*\n",
@@ -114,9 +117,17 @@ class Lender:
 
     def unusable_blobs(self) -> set[str]:
         """Return those that are missing, or whose size shows a conversion, such as of CRLF."""
-        names = "\n".join([row[0] for row in self.rows]).encode()
+        rows = self.rows
+        # Git opens each loose object on its own, so many take as long as the whole walk.
+        step = max(len(rows) // _SIZE_CHECKS + 1, _LEAST_PER_CHECK)
+        with ThreadPoolExecutor(_SIZE_CHECKS) as pool:
+            parts = (rows[at : at + step] for at in range(0, len(rows), step))
+            return set().union(*pool.map(self._unusable_among, parts))
+
+    def _unusable_among(self, rows: list[Row]) -> set[str]:
+        names = "\n".join([row[0] for row in rows]).encode()
         output = self.git.run("cat-file", "--buffer", "--batch-check=%(objectsize)", given=names)
-        pairs = zip_longest(self.rows, output.decode().splitlines())
+        pairs = zip_longest(rows, output.decode().splitlines())
         return {row[0] for row, size in pairs if row and row[4] != size}
 
     def blob_of(self, path: str, row: Row, status: os.stat_result) -> str | None:
