@@ -84,6 +84,7 @@ class Aftermath(AsyncExitStack):
         self._tasks = TaskOwner()
         self._taking: asyncio.Task[Recording | Ending] | None = None
         self._demand = Demand()
+        self._agent_began = False
         self._fields: dict[str, Any] = {"untouched": self._stores or task.isolated}
         self._left_out: list[str] = []
         self.push_async_callback(self._let_go)
@@ -115,6 +116,7 @@ class Aftermath(AsyncExitStack):
         elif self._stores and (delay := self._machine.checkpoint_delay) is not None:
             timer = asyncio.get_running_loop().call_later(delay, self._take)
             self.callback(timer.cancel)
+        self._agent_began = True
 
     async def before_tool(self, kind: ToolKind) -> None:
         """Wait for the checkpoint, if this tool needs one. Raise `Ended` if there can be none."""
@@ -123,7 +125,6 @@ class Aftermath(AsyncExitStack):
 
     async def inspect(self, ending: Ending) -> Ending:
         """Record what changed. The ending becomes a failure if that is needed, and cannot be."""
-        problem = None
         self._demand.withdraw()
         if recording := await self._recording():
             try:
@@ -131,10 +132,9 @@ class Aftermath(AsyncExitStack):
             except Exception as error:
                 cause = f"The changed files could not be listed: {str(error) or repr(error)}"
                 logger.warning("%s", cause)
-                if self._task.track_changes or self._isolates:
-                    problem = problem or cause
-        if problem and ending.reason is FinishReason.DONE:
-            return failure(ErrorKind.UNKNOWN, problem, ending.output)
+                is_asked_for = self._task.track_changes or self._isolates
+                if is_asked_for and ending.reason is FinishReason.DONE:
+                    return failure(ErrorKind.UNKNOWN, cause, ending.output)
         return ending
 
     def complete(self, result: AgentResult[Any]) -> AgentResult[Any]:
@@ -188,8 +188,8 @@ class Aftermath(AsyncExitStack):
             recording.release()
 
     async def _let_go(self) -> None:
-        """Also after a refusal, which leaves no result to name the checkpoint."""
+        """A refusal leaves no result to name the checkpoint, and nothing to undo."""
         self._demand.withdraw()
         if recording := await self._recording():
-            is_known = "checkpoint_id" in self._fields or self._is_shared or not self._stores
-            await in_thread(recording.close if is_known else recording.discard)
+            may_matter = self._agent_began or self._is_shared or "checkpoint_id" in self._fields
+            await in_thread(recording.close if may_matter else recording.discard)
