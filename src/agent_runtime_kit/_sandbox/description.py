@@ -33,6 +33,8 @@ def _commands(boundary: Boundary) -> Iterator[str]:
         yield f"The home folder and {temp} are private to this task, and are discarded after it."
     elif boundary.filesystem is not FilesystemAccess.FULL_ACCESS:
         yield "Put temporary files in $TMPDIR."
+    if boundary.repositories and not boundary.isolated:
+        yield "Git commits, branches and tags are kept. Git's config and hooks last for this task."
     if boundary.allowed_hosts:
         yield (
             f"Commands can reach only these hosts: {', '.join(boundary.allowed_hosts)}. The proxy "

@@ -278,7 +278,7 @@ class Sandbox:
         if private and not backend.has_namespaces:
             (layout.temp / "home").mkdir()
             self._environment["HOME"] = str(layout.temp / "home")
-        for_git = git.variables(scratch.path / "door", self._environment.get("PATH", os.defpath))
+        for_git = git.variables(scratch.path / "door", self._environment)
         self._environment = {
             **usual,
             **self._hosts.environment,

@@ -54,5 +54,5 @@ def subjects(revisions):
 
 
 def assert_sound(where="."):
-    said = user(f"git -C {where} fsck --strict --no-dangling --no-progress 2>&1 | sed /^notice/d")
+    said = user(f"cd {where}; git fsck --strict --no-dangling 2>&1 | sed '/^notice/d;/^hint/d'")
     assert not said, said

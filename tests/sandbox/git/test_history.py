@@ -92,6 +92,23 @@ async def test_what_the_user_does_between_commands_is_seen_inside(repo):
     assert subjects("-3") == ["five", "four", "three"] and not agent.record.metadata()
 
 
+async def test_a_branch_can_take_the_name_of_a_folder_of_branches(repo):
+    async with task() as agent:
+        await agent("git switch -c topic/one")
+        user("git branch -m topic")
+        assert (
+            await agent("git commit -q --allow-empty -m three; git log -2 --format=%s")
+            == "three\ntwo"
+        )
+
+
+async def test_the_branch_that_is_checked_out_is_never_deleted(repo):
+    async with task() as agent:
+        await agent("git switch -c own")
+        await agent("git update-ref -d refs/heads/own")
+    assert subjects("-1") == ["two"] and agent.record.kept_refs == ["refs/heads/own"]
+
+
 async def test_when_both_commit_at_once_the_branch_has_both(repo):
     async with task() as agent:
         await agent(
@@ -151,6 +168,7 @@ MOVES = [
     "git pack-refs --all",
     "git gc -q",
 ]
+LOOK = "git for-each-ref refs/heads refs/tags; git ls-files --stage"
 WRECKS = ["rm -rf .git", "rm -rf .git/refs/*", "rm -rf .git/objects/??", "rm .git/index", FORGET]
 
 
@@ -185,5 +203,10 @@ async def test_random_commands_on_both_sides_lose_no_commit(repo, seed):
             await agent(command, check=False, stale=chance.random() < 0.5)
             assert before <= reachable(), command
             assert users_stashes <= stashes(), command
+            if not has_wrecks:
+                kept = {*agent.record.kept_refs}
+                outside, inside = user(LOOK, False), await agent(LOOK, check=False)
+                differences = set(outside.split("\n")) ^ set(inside.split("\n"))
+                assert kept.issuperset(line.split()[-1] for line in differences), command
     assert has_wrecks or agent.record.problem is None
     assert_sound()

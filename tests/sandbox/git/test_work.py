@@ -15,7 +15,7 @@ from tests.sandbox.support import boundary
 from tests.sandbox.view.support import needs_bubblewrap, program, write
 
 pytestmark = [pytest.mark.anyio, needs_bubblewrap]
-LFS = shutil.which("git-lfs")
+LFS, PRE_COMMIT = shutil.which("git-lfs"), shutil.which("pre-commit")
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,7 @@ async def test_commits_branches_tags_stashes_head_and_index_come_out(repo, shape
             "echo x > b; git stash push -m theirs; echo c > c; git add c; git rm -q b;"
             "touch later; git add -N later"
         )
+        assert user("git diff-files --name-only") == "later"
         assert user("git symbolic-ref HEAD") == "refs/heads/newer"
         assert user("git log -1 --format='%s %an' v2") == "three Agent"
         assert user("git stash list --format=%gs") == "On newer: theirs\nOn main: mine"
@@ -207,6 +208,34 @@ async def test_large_files(repo):
         await agent("echo new > b.bin; git add .; git commit -qm new")
     assert user("git status -s; rm b.bin; git checkout -q b.bin; cat b.bin") == "new"
     assert user("git show HEAD:b.bin").startswith("version https://git-lfs")
+
+
+async def test_a_submodule_from_a_clone_in_the_workspace_survives_rm(repo):
+    user("git clone . vendor")
+    async with task() as agent:
+        await agent("git submodule add $PWD/vendor lib; git commit -qm lib")
+        await agent("rm -rf .git", check=False)
+    assert (
+        user("git -C lib log -1 --format=%s%d; git status -s lib")
+        == "two (HEAD -> main, origin/main)"
+    )
+    assert_sound("lib")
+
+
+async def test_what_is_made_to_be_protected_is_not_in_gits_way(repo):
+    user("git config core.hooksPath .githooks; git config include.path ../local")
+    async with task() as agent:
+        assert await agent("git clean -fd; git add -A; git status -s") == ""
+
+
+@pytest.mark.skipif(not PRE_COMMIT, reason="Install pre-commit.")
+async def test_pre_commit(repo):
+    hook = "{id: a, name: a, entry: touch checked, language: system, pass_filenames: false}"
+    write(".pre-commit-config.yaml", f"repos: [{{repo: local, hooks: [{hook}]}}]")
+    user(f"{PRE_COMMIT} install; git add .; echo unstaged > b")
+    async with task(readable_paths=[Path(PRE_COMMIT).parents[1]]) as agent:
+        await agent("git commit -m three")
+    assert user("git log -1 --format=%s; git status -s") == "three\n M b\n?? checked"
 
 
 async def test_a_local_clone_outlives_the_task(repo):

@@ -13,6 +13,7 @@ from ..boundary import Access, Boundary, Checkout, Repository
 from .folder import Folder
 from .layout import WORKTREE
 from .mirror import Mirror
+from .reffiles import is_valid
 from .sweep import harmless_config
 
 _MAX_DEPTH = 12
@@ -49,7 +50,7 @@ def follow_worktrees(mirror: Mirror, boundary: Boundary) -> None:
         return
     for name in (pair.private / "worktrees").entries():
         own = f"worktrees/{name}"
-        if pair.real.status(own) or own in mirror.tops:
+        if not is_valid(own) or pair.real.status(own) or own in mirror.tops:
             continue
         real = pair.real / own
         named = os.path.join(real.path, os.path.dirname(pair.private.text(f"{own}/gitdir")))

@@ -45,6 +45,12 @@ class Folder:
             if found == stat.S_IFDIR and below.count("/") < _MAX_DEPTH:
                 yield from self.walk(below, kind)
 
+    def is_hollow(self) -> bool:
+        """Tell whether it is a folder with no file below it."""
+        with _if_present(), self.descriptor():
+            return not any(self.walk(""))
+        return False
+
     def open(self, name: str) -> BufferedReader | None:
         with _if_present(), self._parent(name) as (parent, last):
             file = os.open(last, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)

@@ -21,6 +21,9 @@ _MAX_BYTES = 2**29
 _GITLINK = b"160000"
 _INTENDED, _SKIPPED = 0x2000_0000, 0x4000_0000
 _WITH_FLAGS = re.compile(rb"([^\0]+)\0(?:.*\n){4}.*flags: (\w+)\n")
+_FROM_INPUT = ("--pathspec-from-file=-", "--pathspec-file-nul")
+_REFRESH_ALL = ("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+_FEW = 100  # Git compares each path that it is given with each entry.
 _REFRESH_SECONDS = 20.0
 
 
@@ -96,7 +99,11 @@ class Index:
         except GitError:  # The agent has broken its index, and the real one stays.
             return None
         paths: dict[bytes, list[Entry]] = {path: [] for path in before.differences(now)}
-        for line in now.lines if paths else ():
+        # An unchanged line counts only beside another of its path, or with a new flag.
+        is_plain = before.intended == now.intended and all(
+            map(_is_merged, before.lines ^ now.lines)
+        )
+        for line in now.lines - before.lines if is_plain else now.lines:
             if (entries := paths.get(_path(line))) is not None:
                 mode, oid, _ = line.split(b" ", 2)
                 flags = line in now.intended, line in now.skipped
@@ -129,12 +136,13 @@ class Index:
     def _merge(self, paths: dict[bytes, list[Entry]]) -> None:
         real, git = self._pair.real, self._pair.neutral
         file = _read(real)
-        listing = self._list(file, remember=False)
-        is_as_left = file == self._outside
-        users = (
-            set() if is_as_left else listing.differences(self._list(self._outside, remember=False))
+        is_as_left, touches_hidden = file == self._outside, any(map(self._is_hidden, paths))
+        is_needed = touches_hidden or not is_as_left or _may_have_flags(file)
+        listing = self._list(file, remember=False) if is_needed else _Listing()
+        users = listing.differences(
+            listing if is_as_left else self._list(self._outside, remember=False)
         )
-        tracked = set(map(_path, listing.lines)) if self._hidden else set()
+        tracked = set(map(_path, listing.lines)) if touches_hidden else set()
         # A hidden `.env` that became tracked would be shown to the next task.
         paths = {
             path: entries
@@ -155,10 +163,14 @@ class Index:
             if path in was_skipped or (entry.skipped and self._is_absent(path))
         ]
         intended = [_path(entry.line) for entry in entries if entry.intended]
+        # New entries have no times yet, so plumbing commands would take their files to differ.
+        files = [e for e in entries if e.mode != _GITLINK and _is_merged(e.line) and not e.skipped]
+        stale = [_path(entry.line) for entry in files]
+        refresh = ("add", "--refresh", *_FROM_INPUT) if len(stale) <= _FEW else _REFRESH_ALL
         for names, command in (
             (skipped, ("update-index", "--skip-worktree", "-z", "--stdin")),
-            (intended, ("add", "-Nf", "--pathspec-from-file=-", "--pathspec-file-nul")),
-            ([b""], ("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")),
+            (intended, ("add", "-Nf", *_FROM_INPUT)),
+            (stale, refresh),
         ):
             with suppress(GitError):
                 if names:
@@ -184,7 +196,7 @@ class Index:
         if not (file.data and (is_split or may_hide)):
             return file
         listing = self._list(file, remember=False)
-        shown = (line for line in listing.lines - listing.skipped if b" 0\t" in line)
+        shown = (line for line in listing.lines - listing.skipped if _is_merged(line))
         unmarked = list(filter(self._is_hidden, map(_path, shown)))
         if not (unmarked or is_split):
             return file
@@ -201,7 +213,7 @@ class Index:
             return self._listed[1]
         self._load(file)
         command = ("ls-files", "-z", "--stage")
-        if file.data[7:8] == b"\2" and b"link" not in file.data[-(2**16) :]:  # It has no flags.
+        if not _may_have_flags(file):
             listing = _Listing(frozenset(self._pair.neutral.run(*command).split(b"\0")[:-1]))
         else:
             found = _WITH_FLAGS.findall(self._pair.neutral.run(*command, "--debug"))
@@ -248,6 +260,15 @@ def _write(folder: Folder, new: _File, *, expected: _File) -> None:
         file.write(new.data)
         file.flush()
         os.utime(file.fileno(), ns=(new.written, new.written))
+
+
+def _may_have_flags(file: _File) -> bool:
+    """Version 2 has no room for them, unless it is a part of a split index."""
+    return file.data[7:8] != b"\2" or b"link" in file.data[-(2**16) :]
+
+
+def _is_merged(line: bytes) -> bool:
+    return line.partition(b"\t")[0].endswith(b" 0")
 
 
 def _path(line: bytes) -> bytes:

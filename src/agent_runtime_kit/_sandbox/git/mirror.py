@@ -63,6 +63,7 @@ class Mirror:
         self._make_neutral()
         if self._lent is None:
             self._refs.adopt("HEAD")
+            private.write(_MARKER, _NOTICE)
             return
         for name in ("refs/heads", "refs/tags", "objects/pack", "info"):
             private.make(name)
@@ -96,7 +97,9 @@ class Mirror:
 
     def bring_out(self) -> list[str]:
         """Return the names of what was left behind, since its objects are missing or malformed."""
-        if self._lent and not self.pair.private.status(_MARKER):
+        if not self.pair.private.status(_MARKER):
+            if self._lent is None:  # Its objects were never lent, so it cannot be filled again.
+                return ["refs"] if any(self.pair.private.walk("refs")) else []
             self._start_over()
             return []
         refs, stash = self._refs.changes(), self._stash.read()
@@ -124,7 +127,8 @@ class Mirror:
 
     def bring_in(self) -> None:
         if self._lent and self._outside.changed():
-            self._refs.bring_in()
+            if not self._refs.bring_in():
+                self._outside.forget()
             self._bring_in_the_rest()
 
     def _bring_in_the_rest(self) -> None:
@@ -149,8 +153,11 @@ class Mirror:
 
     def _reset(self) -> None:
         self._checkouts: dict[str, _Parts] = {}
-        hidden = {self._add(c): self._hidden(c.top) for c in self.repository.checkouts}
-        self._objects = Objects(self.pair)
+        hidden = {
+            self._add(c): self._hidden(c.top) + self._placeholders(c.top)
+            for c in self.repository.checkouts
+        }
+        self._objects = Objects(self.pair, is_new=self._lent is None)
         self._refs = Refs(self.pair, [os.path.join(own, "HEAD") for own in self._checkouts])
         self._stash = Stash(self.pair)
         self._settings = Settings(self.pair, self._boundary, hidden)
@@ -166,6 +173,12 @@ class Mirror:
         names = (os.path.relpath(path, top) for path in below if os.path.lexists(path))
         return [name for name in names if ".git" not in name.split("/")]
 
+    def _placeholders(self, top: Path | None) -> list[str]:
+        """Return what the sandbox has made only to protect it. Git must not add or clean it."""
+        below = (p for p in self._boundary.reserved if top in p.parents and p.exists())
+        empty = (p for p in below if not (os.listdir(p) if p.is_dir() else p.stat().st_size))
+        return [os.path.relpath(path, top) for path in empty]
+
     def _make_neutral(self) -> None:
         os.makedirs(self.pair.neutral.folder, exist_ok=True)
         neutral, config = Folder(self.pair.neutral.folder), self.pair.real.text("config")
@@ -174,7 +187,10 @@ class Mirror:
         neutral.make("refs")
         neutral.write("HEAD", b"ref: refs/heads/none\n")
         neutral.write("config", f"[core]\n{extension if is_long else ''}".encode())
-        neutral.write("objects/info/alternates", os.fsencode(f"{self.pair.real.path}/objects\n"))
+        # A new submodule may be a local clone of any repository that the task has.
+        lenders = [self.repository, *(() if self._lent else self._boundary.repositories)]
+        lines = "".join(f"{lender.common}/objects\n" for lender in lenders)
+        neutral.write("objects/info/alternates", os.fsencode(lines))
 
     def _watched(self, side: Folder) -> Iterator[str]:
         names = [*_WATCHED_ONCE, *side.walk("refs", stat.S_IFDIR)]

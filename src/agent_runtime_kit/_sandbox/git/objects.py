@@ -25,7 +25,9 @@ _HOSTS_FAULT = re.compile(r"(?i)no space|quota|insufficient permission|read-only
 
 
 class Objects:
-    def __init__(self, pair: Pair) -> None:
+    def __init__(self, pair: Pair, *, is_new: bool) -> None:
+        """A new repository needs even the objects that the neutral one only borrows."""
+        self._options = () if is_new else ("--local",)
         self._pair = pair
         self._staged: set[str] = set()
 
@@ -47,7 +49,9 @@ class Objects:
         self._extend_shallow()
         found = self._types(wanted)
         whole: list[str] = []
-        pending, have = [list(found)] if found else [], [f"^{oid}" for oid in self._types(known)]
+        pending = [list(found)] if found else []
+        are_blobs = set(found.values()) <= {"blob"}  # Then no history has to be walked.
+        have = [] if are_blobs else [f"^{oid}" for oid in self._types(known)]
         for _ in range(_MAX_ATTEMPTS):  # One bad object must not hold the others back.
             if not pending:
                 break
@@ -66,7 +70,7 @@ class Objects:
         packs = (self._pair.real / "objects/pack").entries()
         is_partial = any(name.endswith(".promisor") for name in packs)
         with tempfile.TemporaryFile(dir=neutral.folder, buffering=0) as pack:
-            options = ("--revs", "--local", "--stdout", "-q", "--missing=allow-any")
+            options = ("--revs", *self._options, "--stdout", "-q", "--missing=allow-any")
             neutral.run(
                 "pack-objects", *options, given="\n".join([*oids, *have, ""]).encode(), into=pack
             )

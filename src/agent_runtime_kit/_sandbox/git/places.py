@@ -3,6 +3,7 @@
 import os
 import shlex
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -74,8 +75,9 @@ class Places:
             sources=FrozenDict({**enclosed, **boundary.sources, **writable, **lent}),
         ).with_rules(dict.fromkeys(writable, Access.WRITE) | dict.fromkeys(lent, Access.READ))
 
-    def variables(self, readable: Path, path: str) -> dict[str, str]:
+    def variables(self, readable: Path, given: Mapping[str, str]) -> dict[str, str]:
         """Write what git needs into a folder that commands can read, and say how it finds that."""
+        path = given.get("PATH", os.defpath)
         if not (git := shutil.which("git", path=path)):
             return {}
         system = dict.fromkeys((Path("/etc/gitconfig"), Path(git).parent.parent / "etc/gitconfig"))
@@ -83,7 +85,7 @@ class Places:
         includes = "".join(f'[include]\n\tpath = "{file}"\n' for file in shown)
         # Of all configs the system's counts least, so any identity of the user's outranks this.
         (config := readable / "gitconfig").write_bytes(os.fsencode(_FALLBACK_IDENTITY + includes))
-        variables = {"GIT_CONFIG_SYSTEM": str(config)}
+        variables = {"GIT_CONFIG_SYSTEM": given.get("GIT_CONFIG_SYSTEM", str(config))}
         if self.boundary.repositories and not self.has_mounts:
             (readable / "bin").mkdir()
             script = _LEAD_GIT.format(cases="".join(self._cases()), git=shlex.quote(git))
@@ -115,7 +117,7 @@ class Places:
         rules = dict(self.boundary.rules)
         for repository in self.boundary.repositories:
             for top in filter(None, (checkout.top for checkout in repository.checkouts)):
-                if top / ".git" in rules and (content := Folder(top).read(".git")):
+                if rules.get(top / ".git") is Access.READ and (content := Folder(top).read(".git")):
                     copy = copies[top / ".git"] = self.home / f"pointer-{len(copies)}"
                     copy.write_bytes(content)
         return copies

@@ -96,7 +96,7 @@ class PrivateGit:
                 broken = self._bring_out(mirror) if mirror.agent_was_active() else []
                 if inward:
                     mirror.bring_in()
-                return f"{', '.join(broken)} had missing or malformed objects" if broken else None
+                return f"{', '.join(broken)} could not be verified" if broken else None
             except OSError as error:
                 mirror.forget()
                 if not isinstance(error, FileExistsError) or time.monotonic() > deadline:

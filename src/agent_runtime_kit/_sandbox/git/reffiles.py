@@ -47,6 +47,9 @@ class RefFiles:
     def put(self, name: str, old: str | None, new: str | None) -> None:
         """Raise `OSError` if a command is changing the ref, or has changed it."""
         if new:
+            for place in (name, f"logs/{name}"):  # A branch `a/b` that is gone leaves a folder `a`.
+                if (self._folder / place).is_hollow():
+                    self._folder.remove(place)
             with self._folder.replacing(name, unless=lambda: self.get(name) != old) as file:
                 file.write(os.fsencode(f"{new}\n"))
         elif self.get(name) != old:

@@ -78,6 +78,10 @@ class Refs:
             return broken
         real, busy = self._real(), self._busy_branches()
         before, moves = dict(real), Changes()
+        for head in self.heads:  # A checkout must not be left on a branch that is gone.
+            is_agents = real.get(head) == self._outside.get(head) and changes.get(head)
+            branch = (is_agents or real.get(head, "")).removeprefix(SYMBOLIC)
+            busy.update([branch] if branch in changes and changes[branch] is None else [])
         for name, new in changes.items():
             if name not in self.heads:
                 moves[name] = self._decide(name, new, real.get(name), busy)
@@ -95,15 +99,17 @@ class Refs:
                 self._pair.record.note_kept(name if name.startswith("refs/") else "HEAD")
         return broken
 
-    def bring_in(self) -> None:
+    def bring_in(self) -> bool:
+        """Tell whether all went in. A command may be changing a ref at this moment."""
         real = self._real()
         changed = {name for name, _ in real.items() ^ self._outside.items()}
         for name in sorted(changed, key=lambda name: name in real):  # Deletions make room.
             self._agents_own.discard(name)
-            with suppress(OSError):  # Then it is tried again at the next exchange.
+            with suppress(OSError):
                 self._files.put(name, self._inside.get(name), real.get(name))
                 _set(self._inside, name, real.get(name))
                 _set(self._outside, name, real.get(name))
+        return real == self._outside
 
     def abandon(self, changes: Changes, whole: Collection[str]) -> None:
         """The private folder was deleted: no real ref changes, and what it has now is saved."""

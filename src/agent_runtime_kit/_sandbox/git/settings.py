@@ -31,7 +31,7 @@ class Settings:
     def __init__(
         self, pair: Pair, boundary: Boundary, checkouts: Mapping[str, Collection[str]]
     ) -> None:
-        """`checkouts` has the own folder of each, relative to the common one, and what it hides."""
+        """`checkouts` has each one's folder, relative to the common one, and what it excludes."""
         self._pair = pair
         self._boundary = boundary
         self._checkouts = checkouts

@@ -1,6 +1,7 @@
 """What a sandbox does for git, on the engine. A task that calls no tool copies nothing."""
 
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,8 +36,8 @@ class GitSync:
         self.shown = self._places.shown()
         """The task's boundary, with the private git folders in it."""
 
-    def variables(self, readable: Path, path: str) -> dict[str, str]:
-        return self._places.variables(readable, path) if self._applies else {}
+    def variables(self, readable: Path, given: Mapping[str, str]) -> dict[str, str]:
+        return self._places.variables(readable, given) if self._applies else {}
 
     async def sync(self, python: Path) -> None:
         if self._applies:
