@@ -29,6 +29,7 @@ MESSAGES = {"messages": [{"role": "user", "content": "hi"}]}
 CONTENTS = {"contents": [{"role": "user", "parts": [{"text": "hi"}]}]}
 ANTHROPIC = "/v1/messages?beta=true", {**MESSAGES, "model": "claude-x", "stream": True}
 OPENAI = "/v1/responses", {"model": "gpt-x", "input": []}
+CHAT = "/v1/chat/completions", {**MESSAGES, "model": "gpt-x", "stream": True}
 GEMINI = "/v1beta/models/gemini-x:streamGenerateContent?alt=sse", CONTENTS
 BEDROCK = "/model/us.anthropic.claude-x-v1%3A0/invoke-with-response-stream", MESSAGES
 VERTEX = "/v1/projects/p/locations/l/publishers"
@@ -53,7 +54,7 @@ def ask(scripted_model, client):
 
 def events_of(response):
     lines = response.read().splitlines()
-    return [json.loads(line[6:]) for line in lines if line.startswith(b"data: ")]
+    return [json.loads(line[6:]) for line in lines if line.startswith(b"data: {")]
 
 
 def aws_frames(data):
@@ -111,10 +112,29 @@ def test_gemini_replies_whole_on_vertex(ask):
     path = f"{VERTEX}/google/models/gemini-x:generateContent"
     reply = json.load(ask(Reply("abcd", chunk_size=2), path, CONTENTS))
     assert reply["modelVersion"] == "gemini-x"
-    assert reply["candidates"][0]["content"]["parts"] == [{"text": "ab"}, {"text": "cd"}]
+    assert reply["candidates"][0]["content"]["parts"] == [{"text": "abcd"}]
 
 
-@pytest.mark.parametrize("call", [ANTHROPIC, OPENAI, GEMINI])
+def test_chat_completions_reply_whole_unless_a_stream_is_asked_for(ask):
+    reply = json.load(ask(Reply("abcd", chunk_size=2), CHAT[0], MESSAGES))
+    assert reply["choices"][0]["message"] == {"role": "assistant", "content": "abcd"}
+    assert (reply["choices"][0]["finish_reason"], reply["usage"]["total_tokens"]) == ("stop", 15)
+
+
+def test_a_chat_stream_has_usage_only_if_it_is_asked_for(ask):
+    assert "usage" not in events_of(ask(Reply(), *CHAT))[-1]
+    counted = CHAT[1] | {"stream_options": {"include_usage": True}}
+    assert events_of(ask(Reply(), CHAT[0], counted))[-1]["usage"]["prompt_tokens"] == 10
+
+
+def test_gemini_cli_gets_its_own_tool_names_and_no_labels(ask):
+    system = {"systemInstruction": {"parts": [{"text": "You are Gemini CLI, an agent."}]}}
+    (event,) = events_of(ask(Shell("ls"), GEMINI[0], CONTENTS | system))
+    call = {"name": "run_shell_command", "args": {"command": "ls"}}
+    assert event["candidates"][0]["content"]["parts"] == [{"functionCall": call}]
+
+
+@pytest.mark.parametrize("call", [ANTHROPIC, OPENAI, CHAT, GEMINI])
 def test_a_model_can_reuse_a_call_id(ask, call):
     twice = Together([CallTool("pay", {"n": n}, call_id="reused") for n in (1, 2)])
     assert json.dumps(events_of(ask(twice, *call))).count('"reused"') == 2
@@ -122,7 +142,7 @@ def test_a_model_can_reuse_a_call_id(ask, call):
 
 def test_a_wait_is_named_as_each_api_does(ask):
     limit = Fail("rate_limit", retry_after=7)
-    for call in ANTHROPIC, OPENAI, BEDROCK:
+    for call in ANTHROPIC, OPENAI, CHAT, BEDROCK:
         with ask(limit, *call) as reply:
             assert (reply.status, reply.headers["retry-after"]) == (429, "7")
             assert json.load(reply)

@@ -18,7 +18,7 @@ from .._values.kinds import AgentRuntimeKind
 from ..adapters.fake.playhead import Playhead
 from ..adapters.fake.steps import CallTool, Fail, Hang, ModelRequest, Raw, Script, Step, Together
 from .server import serving
-from .wires import Wire
+from .wires import Wire, agents
 
 # By default a runtime outlasts minutes of faults, and a test should not wait for that.
 QUICK_RETRIES: dict[str, Any] = {"max_retries": 3, "retry_delay": 0.01}
@@ -27,12 +27,14 @@ _WIRE_OF_KIND: dict[str, str] = {
     AgentRuntimeKind.CLAUDE_AGENT_SDK: "anthropic",
     AgentRuntimeKind.CODEX_AGENT_SDK: "openai",
     AgentRuntimeKind.ANTIGRAVITY_AGENT_SDK: "gemini",
+    "opencode": "chat",
 }
 _WIRE_OF_PATH = {
     r"/messages$": "anthropic",
     r"/models/(?!count-tokens:).+:(streamR|r)awPredict$": "anthropic",  # Vertex AI
     r"/model/.+/invoke(-with-response-stream)?$": "anthropic",  # Bedrock
     r"/responses$": "openai",
+    r"/chat/completions$": "chat",
     r"/models/.+:(streamG|g)enerateContent$": "gemini",
 }
 
@@ -66,7 +68,7 @@ def _as_offered(step: Any, request: ModelRequest) -> Any:
 
 
 class ScriptedModel:
-    """Speaks the Anthropic Messages, OpenAI Responses and Gemini formats inside `with`.
+    """Speaks Anthropic Messages, OpenAI Responses, Chat Completions and Gemini inside `with`.
 
     A list of steps is played once, in the order of the requests, whichever task they come from.
     For concurrent tasks, give a function from the request to its step.
@@ -127,10 +129,10 @@ class ScriptedModel:
     def options(self, kind: str) -> dict[str, Any]:
         """Return the keywords that aim a built-in runtime at this model. They are JSON data."""
         known = AgentRuntimeKind.coerce(kind)
+        if known == "gemini-cli":
+            return QUICK_RETRIES | agents.runtime_options(self.url, self.home)
         if known not in _WIRE_OF_KIND:
-            raise ValueError(
-                f"The scripted model serves claude, codex and antigravity, not {kind!r}."
-            )
+            raise ValueError(f"The scripted model serves the built-in vendors, not {kind!r}.")
         return QUICK_RETRIES | _wire(_WIRE_OF_KIND[known]).runtime_options(self.url, self.home)
 
     def runtime(self, kind: str, **options: Any) -> AdapterRuntime:

@@ -37,7 +37,7 @@ from ...adapters.fake.steps import (
     ToolStep,
     Write,
 )
-from . import status_of
+from . import agents, status_of
 
 Part = dict[str, Any]
 
@@ -86,7 +86,7 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
     texts = tuple(filter(None, map(_user_text, said)))
     purpose = _purpose(system, texts, tools)
     answer = tools.get(names.ANSWER_TOOL) if purpose == "main" else None
-    return ModelRequest(
+    request = ModelRequest(
         model=path.rpartition("/models/")[2].partition(":")[0],
         purpose=purpose,
         system=system,
@@ -105,6 +105,7 @@ def parse(path: str, headers: Mapping[str, str], body: Mapping[str, Any]) -> Mod
         headers=headers,
         body=body,
     )
+    return agents.recognised(request, tools) if agents.agent_of(request) else request
 
 
 def _purpose(
@@ -169,6 +170,8 @@ def _running_task(result: str) -> str | None:
 
 
 def render(step: Step, request: ModelRequest) -> Raw:
+    if agents.agent_of(request):
+        step = agents.in_own_words(step, request)
     if isinstance(step, Raw):
         return step
     if isinstance(step, FullWindow):
@@ -282,6 +285,8 @@ def _unnumbered_call(step: ToolStep, request: ModelRequest) -> Part:
         return str(Path(workspace[1], path))
 
     match step:
+        case CallTool() if agents.agent_of(request):
+            return {"functionCall": {"name": step.name, "args": dict(step.arguments)}}
         case CallTool():
             return _call(step.name, step.arguments)
         case Shell() if "shell" not in request.tools:

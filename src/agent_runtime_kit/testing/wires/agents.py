@@ -1,0 +1,177 @@
+"""The agents that speak ACP, as their models know them: their prompts and their tools' names."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, assert_never
+
+from ..._schema import encode_answer
+from ...adapters.fake.steps import (
+    NOTHING_TO_POLL,
+    CallTool,
+    Edit,
+    FullWindow,
+    ModelRequest,
+    Poll,
+    Read,
+    Reply,
+    Search,
+    Shell,
+    Step,
+    Subagent,
+    Together,
+    ToolStep,
+    Write,
+)
+
+ANSWER_TOOL = "submit_answer"
+
+Call = tuple[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent:
+    """The patterns are searched for in a request's headers and system prompt."""
+
+    signature: str
+    subagent: str
+    compaction: str
+    full_window: int
+    """The tokens of input at which it compacts."""
+    shell: Callable[[str], Call]
+    read: Callable[[str], Call]
+    write: Callable[[str, str], Call]
+    edit: Callable[[str, str, str], Call]
+    search: Callable[[str, str], Call]
+    delegate: Callable[[str], Call]
+    report: Callable[[str], Call] | None = None
+    """How a subagent ends, if a plain reply does not end it."""
+    workspace: str | None = None
+    """Finds the workspace in the prompts of an agent whose tools take only absolute paths."""
+
+
+_GEMINI_CLI = Agent(
+    signature=r"^user-agent: GeminiCLI|^You are Gemini CLI",
+    subagent=r"you MUST call the `complete_task` tool",
+    compaction=r"distilling chat history",
+    full_window=600_000,
+    shell=lambda command: ("run_shell_command", {"command": command}),
+    read=lambda path: ("read_file", {"file_path": path}),
+    write=lambda path, content: ("write_file", {"file_path": path, "content": content}),
+    edit=lambda path, old, new: (
+        "replace",
+        {"file_path": path, "instruction": "Replace it", "old_string": old, "new_string": new},
+    ),
+    search=lambda text, path: ("grep_search", {"pattern": text, "dir_path": path}),
+    delegate=lambda prompt: ("invoke_agent", {"agent_name": "generalist", "prompt": prompt}),
+    report=lambda text: ("complete_task", {"result": {"response": text}}),
+)
+_OPENCODE = Agent(
+    signature=r"^user-agent: opencode/|^You are powered by the model named",
+    subagent=r"^x-parent-session-id: ",
+    compaction=r"^You are a context summarization agent",
+    full_window=199_000,
+    shell=lambda command: ("bash", {"command": command}),
+    read=lambda path: ("read", {"filePath": path}),
+    write=lambda path, content: ("write", {"filePath": path, "content": content}),
+    edit=lambda path, old, new: ("edit", {"filePath": path, "oldString": old, "newString": new}),
+    search=lambda text, path: ("grep", {"pattern": text, "path": path}),
+    delegate=lambda prompt: (
+        "task",
+        {"subagent_type": "general", "description": "A job", "prompt": prompt},
+    ),
+)
+_AGENTS = (_GEMINI_CLI, _OPENCODE)
+
+
+def runtime_options(base_url: str, home: Path) -> dict[str, Any]:
+    return {"api_key": "scripted-agent-key", "base_url": base_url, "env": {"HOME": str(home)}}
+
+
+def agent_of(request: ModelRequest) -> Agent | None:
+    return next((agent for agent in _AGENTS if _says(request, agent.signature)), None)
+
+
+def recognised(request: ModelRequest, tools: Mapping[str, Any]) -> ModelRequest:
+    """Add what depends on the agent. `tools` holds each tool's parameters."""
+    purpose: Literal["main", "subagent", "compaction"] = "main"
+    if (agent := agent_of(request)) and _says(request, agent.compaction):
+        purpose = "compaction"
+    elif agent and _says(request, agent.subagent):
+        purpose = "subagent"
+    schema = tools.get(ANSWER_TOOL) if purpose == "main" else None
+    return replace(request, purpose=purpose, schema=schema or request.schema)
+
+
+def _says(request: ModelRequest, pattern: str) -> bool:
+    headers = "".join(f"{name}: {value}\n" for name, value in request.headers.items())
+    return bool(re.search(pattern, headers + request.system, re.MULTILINE))
+
+
+def in_own_words(step: Step, request: ModelRequest) -> Step:
+    """Turn every use of a tool into `Together` of `CallTool`s, by this agent's names."""
+    spelled = _spell(step, request)
+    if isinstance(spelled, list):
+        return Together(spelled, usage=step.usage, reasoning=step.reasoning)
+    return spelled
+
+
+def _spell(step: Step, request: ModelRequest) -> Step | list[CallTool]:
+    agent = agent_of(request)
+    match step:
+        case Reply():
+            answer = encode_answer(step.value, request.schema)
+            if answer and request.schema and ANSWER_TOOL in request.tools:
+                return [CallTool(ANSWER_TOOL, json.loads(answer))]
+            text = answer or step.value
+            if agent and agent.report and request.purpose == "subagent":
+                return [CallTool(*agent.report(text))]
+            return replace(step, value=text)
+        case Poll():
+            raise ValueError(NOTHING_TO_POLL)
+        case FullWindow():
+            # These agents measure their history by the input of the last call.
+            usage = replace(step.usage, input_tokens=_known(agent).full_window)
+            return in_own_words(Shell("true", usage=usage, reasoning=step.reasoning), request)
+        case Together():
+            return [_call(part, request) for part in step.steps]
+        case _:
+            return [_call(step, request)] if isinstance(step, ToolStep) else step
+
+
+def _known(agent: Agent | None) -> Agent:
+    if agent is None:
+        raise ValueError("The scripted model does not know this agent's tools. Use CallTool.")
+    return agent
+
+
+def _call(step: ToolStep, request: ModelRequest) -> CallTool:
+    if isinstance(step, CallTool):
+        return step
+    agent = _known(agent_of(request))
+
+    def place(path: str | Path) -> str:
+        prompts = f"{request.system}\n{request.user_text}"
+        found = agent.workspace and re.search(agent.workspace, prompts, re.MULTILINE)
+        return str(Path(found[1], path) if found else path)
+
+    match step:
+        case Shell():
+            call = agent.shell(step.blocking_command)
+        case Read():
+            call = agent.read(place(step.path))
+        case Write():
+            call = agent.write(place(step.path), step.content)
+        case Edit():
+            call = agent.edit(place(step.path), step.old, step.new)
+        case Search():
+            call = agent.search(
+                re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", step.text), place(step.path)
+            )
+        case Subagent():
+            call = agent.delegate(step.prompt)
+        case _:
+            assert_never(step)
+    return CallTool(*call, call_id=step.call_id)
