@@ -61,9 +61,11 @@ def workspace(request, work, tmp_path):
     return work
 
 
-def test_only_what_the_run_did_is_reported_and_the_diffs_apply(workspace, take, tmp_path):
+def test_only_what_the_run_did_is_reported_and_the_diffs_apply(workspace, work, take, tmp_path):
     write(workspace, {"dirty.txt": "mine\n", "early.txt": "mine\n", "untracked.txt": "mine\n"})
-    copy = shutil.copytree(workspace, tmp_path / "copy", ignore=shutil.ignore_patterns(".git"))
+    copy = shutil.copytree(work, tmp_path / "copy", ignore=shutil.ignore_patterns(".git"))
+    git(copy, "init", "-q")
+    copy /= workspace.relative_to(work)
     before = take(workspace)
     write(workspace, {"a.txt": "two\n", "dirty.txt": "mine\nits", 'n/é "x"\n': "hi\r\n", "e f": ""})
     write(workspace, {"early.txt": "mine\n"})

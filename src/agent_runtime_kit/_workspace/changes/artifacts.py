@@ -43,8 +43,9 @@ def reasons_for_no_diff(files: Mapping[str, Change]) -> dict[str, str]:
 
 
 def artifacts(
-    changes: Mapping[str, Change], contents: Contents, algorithm: str
+    changes: Mapping[str, Change], contents: Contents, algorithm: str, prefix: str
 ) -> tuple[ArtifactRef, ...]:
+    """`prefix` leads from the repository's top, where `git apply` starts each path of a diff."""
     files = listed(changes)
     reasons = reasons_for_no_diff(files)
     diffed = {path: change for path, change in files.items() if path not in reasons}
@@ -56,10 +57,10 @@ def artifacts(
             reason = reasons.get(path, "the content is not available")
             sizes = " -> ".join(f"{e.size:,} bytes" if e else "none" for e in (old, new))
             modes = (_git_mode(old) if old else None, _git_mode(new) if new else None)
-            diff = no_patch(path, *modes, f"{reason} ({sizes})")
+            diff = no_patch(prefix + path, *modes, f"{reason} ({sizes})")
         else:
             diff = patch(
-                path,
+                prefix + path,
                 (_git_mode(old), before[path]) if old else None,
                 (_git_mode(new), after[path]) if new else None,
                 algorithm,

@@ -96,7 +96,7 @@ class Lender:
         text = listing.decode(sys.getfilesystemencoding(), "surrogateescape")
         top, workspace = Path(self.repository.top), self._boundary.workspace
         inner = top.is_relative_to(workspace)
-        strip, add = ("", _prefix(top, workspace)) if inner else (_prefix(workspace, top), "")
+        strip, add = ("", prefix(top, workspace)) if inner else (prefix(workspace, top), "")
         self.rows, cut = _ROW.findall(text), len(strip)
         files = {add + row[1][cut:]: row for row in self.rows if row[1].startswith(strip)}
         tracked |= files
@@ -155,5 +155,5 @@ def _users_attributes(repository: Repository) -> bytes:
     return b"\n".join(read_file(os.path.realpath(file)) or b"" for file in files)
 
 
-def _prefix(inner: Path, outer: Path) -> str:
+def prefix(inner: Path, outer: Path) -> str:
     return "".join(f"{step}/" for step in inner.relative_to(outer).parts)

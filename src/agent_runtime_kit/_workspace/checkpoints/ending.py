@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..._sandbox import reaper
+from ..._sandbox.git import find_git_layout
 from ..._values.result import ArtifactRef
 from ..changes import artifacts
 from ..changes.compare import compare, with_copy
 from ..changes.contents import add_copy
 from ..changes.entries import Change, Entry, is_before
 from ..changes.files import Tree
+from ..changes.repository import prefix
 from ..changes.snapshot import MAX_COPIED_TOTAL, Snapshot
 from . import records, store
 from .git_keeping import git_change
@@ -76,11 +78,14 @@ def release(folder: Path, about: About) -> None:
 
 
 def list_artifacts(folder: Path, about: About) -> tuple[ArtifactRef, ...]:
-    end = End.read(folder)
+    end, workspace = End.read(folder), Path(about.workspace)
     around = (git.repository for git in end.repositories)
-    top = next((r for r in around if Path(about.workspace).is_relative_to(r.top)), None)
+    top = next((r for r in around if workspace.is_relative_to(r.top)), None)
     contents = records.contents(folder, about, end)
-    return artifacts.artifacts(end.changes, contents, top.algorithm if top else "sha1")
+    # Git goes by the nearest repository, also one that ignores the workspace.
+    nearest = find_git_layout(workspace)
+    way_in = prefix(workspace, nearest.top) if nearest else ""
+    return artifacts.artifacts(end.changes, contents, top.algorithm if top else "sha1", way_in)
 
 
 def _is_ignored(change: Change) -> bool:
