@@ -19,10 +19,12 @@ from hypothesis import strategies as st
 from agent_runtime_kit import (
     AgentEvent,
     AgentTask,
+    Compacted,
     FakeAgentRuntime,
     JournalSink,
     OutputDelta,
     TaskFailed,
+    Verified,
     read_journal,
 )
 from agent_runtime_kit.sinks.chain import continuation, follow
@@ -103,7 +105,7 @@ async def test_a_stopped_run_neither_waits_for_a_lagging_journal_nor_loses_event
 
 def test_version_1_is_still_read_and_continued(path):
     events = read_journal(VERSION_1)
-    assert {type(event) for event in events} == set(get_args(AgentEvent))
+    assert {type(event) for event in events} == set(get_args(AgentEvent)) - {Compacted, Verified}
     assert [e.result.output for e in events if e.name == "agent.task.completed"] == ["Fixed it."]
     path.write_bytes(VERSION_1.read_bytes())
     append(path, "more")

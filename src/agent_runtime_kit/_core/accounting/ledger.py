@@ -81,8 +81,14 @@ class Ledger:
         self._metadata = {"permission_mode": permission_mode, "dropped_options": list(dropped)}
         self.start()
 
-    def add_metadata(self, name: str, value: object) -> None:
-        self._metadata = {**self._metadata, name: self.redactor.data(value)}
+    def add_metadata(self, name: str, value: Sequence[str] | Mapping[str, str]) -> None:
+        mask = self.redactor.text  # Not by key, as the keys are names of files and rules.
+        safe = (
+            {mask(key): mask(text) for key, text in value.items()}
+            if isinstance(value, Mapping)
+            else [mask(text) for text in value]
+        )
+        self._metadata = {**self._metadata, name: safe}
 
     def note_progress(self) -> None:
         self.retrying = None

@@ -70,6 +70,8 @@ class FakeAdapter:
                 provider=None,
                 reports_cost=True,
                 blocks_loop=False,
+                kit_runs_mcp=False,
+                max_tool_result=None,
             )
         Playhead(script)  # A bad script fails here, not in a run.
         if not callable(script) and any(isinstance(step, steps.Raw) for step in script):
