@@ -232,7 +232,7 @@ def test_a_persistent_terminal_has_its_variables_and_no_start_up_file(
     result = run(
         in_order(
             Shell("for name in bashrc bash_profile profile; do cp start ~/.$name; done"),
-            command("export WORD=$((6 * 7))-kept", RunPersistent=True),
+            command("export WORD=$((6 * 7))-kept", RunPersistent=True, WaitMsBeforeAsync=4000),
             lambda request: command(
                 "echo $WORD",
                 RunPersistent=True,

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from dataclasses import replace
 
 import pytest
@@ -20,6 +21,7 @@ from agent_runtime_kit.testing import (
     Together,
     Write,
 )
+from agent_runtime_kit.testing.conformance.sessions import png
 from tests.adapters.antigravity.support import audits, found, in_order, manage
 
 
@@ -139,6 +141,50 @@ def test_a_subagent_whose_model_fails_tells_the_main_agent(run, model, fault):
 
 def test_a_subagent_that_only_gives_empty_replies_ends_the_run(run):
     assert run(Subagent("Do your part.", [Empty()]), max_repeats=3).error_kind == "loop"
+
+
+def test_a_subagent_that_only_makes_invalid_calls_ends_no_other_agent(run):
+    work = [CallTool(f"missing_{number}") for number in range(9)]
+    result = run(Subagent("Do your part.", work), Reply("Over."), max_repeats=3, timeout=15)
+    assert (result.error, result.output) == (None, "Over.")
+
+
+def test_a_subagent_that_tries_to_kill_the_others_work_holds_up_nothing(run, workspace):
+    tasks = []
+
+    def delegate(request):
+        tasks.append(found(r"task id: (\S+)", request))
+        return Subagent("Do your part.", work)
+
+    work = in_order(
+        CallTool("manage_subagents", {"Action": "kill_all"}),
+        lambda request: CallTool("manage_task", {"Action": "kill", "TaskId": tasks[0]}),
+        Shell("touch theirs"),
+    )
+    waiting = Shell("until [ -e theirs ]; do sleep 0.05; done", yield_after=0.1)
+    result = run(in_order(waiting, delegate), timeout=15)
+    assert (result.error, (workspace / "theirs").exists()) == (None, True)
+    assert ("manage_task", "error") in audits(result)
+
+
+def test_no_command_starts_while_another_agents_tool_has_a_path_open(run, workspace):
+    (source := workspace / "source.png").write_bytes(png(0))
+    drawing, ran_meanwhile = threading.Event(), []
+    draw = CallTool(
+        "generate_image", {"Prompt": "A logo", "ImageName": "logo", "ImagePaths": [str(source)]}
+    )
+    agents = team([invoke(), draw], [once(drawing, Shell("touch theirs"))])
+
+    def play(request):
+        if not request.images:
+            return agents(request)
+        drawing.set()
+        time.sleep(1)
+        ran_meanwhile.append((workspace / "theirs").exists())
+        return Reply()
+
+    assert run(play, permissions=PermissionProfile(network=True)).is_success
+    assert (ran_meanwhile, (workspace / "theirs").exists()) == ([False], True)
 
 
 def test_only_the_main_agent_gives_the_typed_answer(run, model):

@@ -35,7 +35,7 @@ def needs_no_verdict(call: ToolCall, lists: ToolLists) -> bool:
 
 def kills(call: ToolCall, its_command: str | None, other: ToolCall) -> bool:
     action, agents = call.arguments.get("Action"), str(call.arguments.get("ConversationIds"))
-    if call.tool_name == "manage_subagents" and other.agent_id:
+    if call.tool_name == "manage_subagents" and other.agent_id and not call.agent_id:
         return action == "kill_all" or (action == "kill" and other.agent_id in agents)
     return (call.tool_name, action, its_command) == ("manage_task", "kill", other.call_id)
 

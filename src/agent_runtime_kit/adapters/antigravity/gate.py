@@ -43,7 +43,7 @@ class Gate:
         self._tools, self._place = {tool.name: tool for tool in plan.tools}, place
         self._open: dict[str, ToolCall] = {}
         self._abandoned: set[str] = set()
-        self._task_ids: dict[str, str] = {}
+        self._task_ids: dict[tuple[str | None, str], str] = {}
         self._owner = TaskOwner()
         self._holding: dict[str, asyncio.Task[None]] = {}
         self._turns: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -71,7 +71,7 @@ class Gate:
         """Open a call of a reply. This changes `written` to what the harness is to get."""
         workarounds.mend_call(written, taken_ids={*self._open, *self._abandoned})
         call = calls.describe(written, agent_id, self._tools, self._place.app_folder)
-        task = self._task_ids.get(str(call.arguments.get("TaskId")))
+        task = self._task_ids.get((agent_id, str(call.arguments.get("TaskId"))))
         try:
             if not (task and commands.needs_no_verdict(call, self._place.job.lists)):
                 self._open[call.call_id] = call
@@ -111,7 +111,7 @@ class Gate:
         if call := self._open.get(call_id):
             if request.name not in self._tools:  # What counts is how the harness has read it.
                 call = calls.describe(vars(request), call.agent_id, {}, self._place.app_folder)
-            self._task_ids[str(request.step_id).replace(":", "/task-")] = call_id
+            self._task_ids[call.agent_id, str(request.step_id).replace(":", "/task-")] = call_id
             self._holding[call_id] = self._owner.start(self._hold(call, verdict))
         elif call_id not in self._abandoned:
             return types.HookResult(allow=False, message="The call is in no reply of this task.")

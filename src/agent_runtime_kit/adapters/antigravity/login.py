@@ -2,17 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from agent_runtime_kit.adapter import (
-    Endpoint,
-    Login,
-    LoginProblem,
-    Network,
-    VendorOptions,
-    cache_folder,
-)
+from agent_runtime_kit.adapter import Endpoint, Login, LoginProblem, VendorOptions, cache_folder
 from agent_runtime_kit.adapter.cloud import google_credentials_file, runs_on_google_cloud
 
 from .endpoint import GEMINI_URL, VERTEX_URL, key_endpoint, project_endpoint
@@ -37,7 +30,7 @@ _LOG_IN = f"Run `gcloud auth application-default login`, or point {_CREDENTIALS}
 @dataclass(frozen=True, kw_only=True)
 class AntigravityLogin(Login):
     endpoint: Endpoint = field(repr=False)
-    vertex: bool
+    vertex: bool = True
     project: str | None = None
     location: str | None = None
 
@@ -59,25 +52,26 @@ class LoginOptions:
         vertex = self._uses_vertex()
         project = self.project or self.given.variable(_PROJECT)
         location = self.location or self.given.variable(_LOCATION)
-        if vertex and (project or location) and not self.given.api_key:
-            return self._project_login(project, location)
-        source, key = self._key()
-        return AntigravityLogin(
-            source=f"vertex ({source})" if vertex and source else source,
-            fix="" if source else _NAME_A_PROJECT if vertex else _GET_A_KEY,
-            environment={**self.given.env, **_BLANK},
-            secrets=(key,) if key else (),
-            data_dir=self._data_dir(),
-            network=Network.of(self.given.variables()),
-            endpoint=key_endpoint(self.given, key, vertex=vertex),
-            vertex=vertex,
-        )
+        by_project = vertex and (project or location) and not self.given.api_key
+        login = self._project_login(project, location) if by_project else self._key_login(vertex)
+        environment, network = {**self.given.env, **_BLANK}, login.endpoint.network
+        return replace(login, environment=environment, network=network, data_dir=self._data_dir())
 
     def _uses_vertex(self) -> bool:
         if self.vertex is not None:
             return self.vertex
         switches = {self.given.variable(name).lower() for name in _VERTEX_SWITCHES}
         return bool(self.project or self.location or switches & {"1", "true"})
+
+    def _key_login(self, vertex: bool) -> AntigravityLogin:
+        source, key = self._key()
+        return AntigravityLogin(
+            source=f"vertex ({source})" if vertex and source else source,
+            fix="" if source else _NAME_A_PROJECT if vertex else _GET_A_KEY,
+            secrets=(key,) if key else (),
+            endpoint=key_endpoint(self.given, key, vertex=vertex),
+            vertex=vertex,
+        )
 
     def _key(self) -> tuple[str | None, str | None]:
         if self.given.api_key:
@@ -102,12 +96,8 @@ class LoginOptions:
         return AntigravityLogin(
             source=source,
             fix="" if source else _LOG_IN if project and location else _NAME_A_PROJECT,
-            environment={**self.given.env, **_BLANK},
-            data_dir=self._data_dir(),
-            network=Network.of(self.given.variables()),
             private_paths=(file,) if file else (),
             endpoint=project_endpoint(self.given, location or "global", file),
-            vertex=True,
             project=project,
             location=location,
         )

@@ -56,6 +56,7 @@ def agent_config(
     job, endpoint = plan.job, _endpoint(plan, route)
     offered = {*plan.vendor_tools, *(tool.name for tool in plan.tools)}
     rules = [rule for tool, rule in _RULES.items() if tool in offered]
+    system = "\n\n".join(filter(None, [job.system, job.surroundings, *rules]))
     # The SDK's own image model has an endpoint that skips the gateway.
     images = models.DEFAULT_IMAGE_GENERATION_MODEL
     return antigravity.LocalAgentConfig(
@@ -63,8 +64,7 @@ def agent_config(
             types.ModelTarget(name=plan.model, endpoint=endpoint),
             types.ModelTarget(name=images, types=[types.ModelType.IMAGE], endpoint=endpoint),
         ],
-        system_instructions="\n\n".join(filter(None, [job.system, job.surroundings, *rules]))
-        or None,
+        system_instructions=system or None,
         workspaces=[str(job.workspace)],
         capabilities=types.CapabilitiesConfig(
             enabled_tools=[types.BuiltinTools(name) for name in plan.vendor_tools],

@@ -47,7 +47,7 @@ _RESULT_FRAME = re.compile(r"\nTool response for [^\n]+:\n```json\n(\{.*\})\n```
 _TIMES = re.compile(r"\A(?:(?:Created|Completed) At: .*\n)+")
 _RUNNING = re.compile(r"background task with task id: (\S+)|^Task: (\S+)\nStatus: RUNNING", re.M)
 _STARTED = re.compile(r'"conversationId": +"(\w+)",\s+"logAbsoluteUri"')
-_REPORTED = re.compile(r"sender=(\w+) |content=Subagent (\w+) ")
+_REPORTED = re.compile(r'(?:sender=|content=Subagent | with id \\")(\w+)')
 _ASKS_FOR_SUMMARY = "Write a continuation summary"
 _FULL_WINDOW = 256_000
 _LONGEST_WAIT = 10.0
@@ -119,7 +119,7 @@ def _purpose(
 def _awaits_report(turns: list[Any], results: tuple[str, ...]) -> bool:
     """A report comes as a message of its own, or at the end of a tool's result."""
     started = {agent for result in results for agent in _STARTED.findall(result)}
-    return bool(started and started - {a or b for a, b in _REPORTED.findall(json.dumps(turns))})
+    return bool(started and started - set(_REPORTED.findall(json.dumps(turns))))
 
 
 def _tools_on_offer(body: Mapping[str, Any]) -> dict[str, Any]:
