@@ -5,11 +5,13 @@ A model may give two calls one id, so an id alone never carries a verdict over t
 
 import asyncio
 import dataclasses
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from enum import Enum, auto
 
 from ..._values.permissions import ToolCall, ToolKind
+
+_REMEMBERED = 100  # A vendor may announce a call just after its end, but not long after.
 
 
 class Stage(Enum):
@@ -56,7 +58,7 @@ class OpenCalls:
     def __init__(self, as_listed: Callable[[ToolCall], ToolCall]) -> None:
         self._as_listed = as_listed
         self._open: list[OpenCall] = []
-        self._just_closed: list[ToolCall] = []
+        self._just_closed: deque[ToolCall] = deque(maxlen=_REMEMBERED)
         self._uses: Counter[str] = Counter()
 
     def __bool__(self) -> bool:
