@@ -28,6 +28,8 @@ _WIRE_OF_KIND: dict[str, str] = {
     AgentRuntimeKind.CODEX_AGENT_SDK: "openai",
     AgentRuntimeKind.ANTIGRAVITY_AGENT_SDK: "gemini",
     "opencode": "chat",
+    "qwen-code": "chat",
+    "kimi-code": "chat",
 }
 _WIRE_OF_PATH = {
     r"/messages$": "anthropic",

@@ -27,6 +27,8 @@ from ...adapters.fake.steps import (
 )
 
 ANSWER_TOOL = "submit_answer"
+_ASKS_FOR_SUMMARY = "Write a continuation summary"
+_FULL_WINDOW = 600_000
 
 Call = tuple[str, Mapping[str, Any]]
 
@@ -37,9 +39,6 @@ class Agent:
 
     signature: str
     subagent: str
-    compaction: str
-    full_window: int
-    """The tokens of input at which it compacts."""
     shell: Callable[[str], Call]
     read: Callable[[str], Call]
     write: Callable[[str, str], Call]
@@ -48,15 +47,11 @@ class Agent:
     delegate: Callable[[str], Call]
     report: Callable[[str], Call] | None = None
     """How a subagent ends, if a plain reply does not end it."""
-    workspace: str | None = None
-    """Finds the workspace in the prompts of an agent whose tools take only absolute paths."""
 
 
 _GEMINI_CLI = Agent(
     signature=r"^user-agent: GeminiCLI|^You are Gemini CLI",
     subagent=r"you MUST call the `complete_task` tool",
-    compaction=r"distilling chat history",
-    full_window=600_000,
     shell=lambda command: ("run_shell_command", {"command": command}),
     read=lambda path: ("read_file", {"file_path": path}),
     write=lambda path, content: ("write_file", {"file_path": path, "content": content}),
@@ -71,8 +66,6 @@ _GEMINI_CLI = Agent(
 _OPENCODE = Agent(
     signature=r"^user-agent: opencode/|^You are powered by the model named",
     subagent=r"^x-parent-session-id: ",
-    compaction=r"^You are a context summarization agent",
-    full_window=199_000,
     shell=lambda command: ("bash", {"command": command}),
     read=lambda path: ("read", {"filePath": path}),
     write=lambda path, content: ("write", {"filePath": path, "content": content}),
@@ -83,7 +76,30 @@ _OPENCODE = Agent(
         {"subagent_type": "general", "description": "A job", "prompt": prompt},
     ),
 )
-_AGENTS = (_GEMINI_CLI, _OPENCODE)
+_QWEN_CODE = Agent(
+    signature=r"^user-agent: QwenCode/|^You are Qwen Code",
+    subagent=r"^You are a general-purpose subagent",
+    shell=_GEMINI_CLI.shell,
+    read=_GEMINI_CLI.read,
+    write=_GEMINI_CLI.write,
+    edit=lambda path, old, new: ("edit", {"file_path": path, "old_string": old, "new_string": new}),
+    search=lambda text, path: ("grep_search", {"pattern": text, "path": path}),
+    delegate=lambda prompt: (
+        "agent",
+        {"subagent_type": "general-purpose", "description": "A job", "prompt": prompt},
+    ),
+)
+_KIMI_CODE = Agent(
+    signature=r"^You are Kimi Code CLI",
+    subagent=r"^You are a subagent; ",
+    shell=lambda command: ("Bash", {"command": command}),
+    read=lambda path: ("Read", {"path": path}),
+    write=lambda path, content: ("Write", {"path": path, "content": content}),
+    edit=lambda path, old, new: ("Edit", {"path": path, "old_string": old, "new_string": new}),
+    search=lambda text, path: ("Grep", {"pattern": text, "path": path, "output_mode": "content"}),
+    delegate=lambda prompt: ("Agent", {"description": "A job", "prompt": prompt}),
+)
+_AGENTS = (_GEMINI_CLI, _OPENCODE, _QWEN_CODE, _KIMI_CODE)
 
 
 def runtime_options(base_url: str, home: Path) -> dict[str, Any]:
@@ -97,9 +113,9 @@ def agent_of(request: ModelRequest) -> Agent | None:
 def recognised(request: ModelRequest, tools: Mapping[str, Any]) -> ModelRequest:
     """Add what depends on the agent. `tools` holds each tool's parameters."""
     purpose: Literal["main", "subagent", "compaction"] = "main"
-    if (agent := agent_of(request)) and _says(request, agent.compaction):
+    if not tools and _ASKS_FOR_SUMMARY in "".join(request.user_texts[-1:]):
         purpose = "compaction"
-    elif agent and _says(request, agent.subagent):
+    elif (agent := agent_of(request)) and _says(request, agent.subagent):
         purpose = "subagent"
     schema = tools.get(ANSWER_TOOL) if purpose == "main" else None
     return replace(request, purpose=purpose, schema=schema or request.schema)
@@ -132,8 +148,8 @@ def _spell(step: Step, request: ModelRequest) -> Step | list[CallTool]:
         case Poll():
             raise ValueError(NOTHING_TO_POLL)
         case FullWindow():
-            # These agents measure their history by the input of the last call.
-            usage = replace(step.usage, input_tokens=_known(agent).full_window)
+            # The adapter measures a history by its last call, and compacts before the next.
+            usage = replace(step.usage, input_tokens=_FULL_WINDOW)
             return in_own_words(Shell("true", usage=usage, reasoning=step.reasoning), request)
         case Together():
             return [_call(part, request) for part in step.steps]
@@ -141,35 +157,22 @@ def _spell(step: Step, request: ModelRequest) -> Step | list[CallTool]:
             return [_call(step, request)] if isinstance(step, ToolStep) else step
 
 
-def _known(agent: Agent | None) -> Agent:
-    if agent is None:
-        raise ValueError("The scripted model does not know this agent's tools. Use CallTool.")
-    return agent
-
-
 def _call(step: ToolStep, request: ModelRequest) -> CallTool:
     if isinstance(step, CallTool):
         return step
-    agent = _known(agent_of(request))
-
-    def place(path: str | Path) -> str:
-        prompts = f"{request.system}\n{request.user_text}"
-        found = agent.workspace and re.search(agent.workspace, prompts, re.MULTILINE)
-        return str(Path(found[1], path) if found else path)
-
+    if (agent := agent_of(request)) is None:
+        raise ValueError("The scripted model does not know this agent's tools. Use CallTool.")
     match step:
         case Shell():
             call = agent.shell(step.blocking_command)
         case Read():
-            call = agent.read(place(step.path))
+            call = agent.read(str(step.path))
         case Write():
-            call = agent.write(place(step.path), step.content)
+            call = agent.write(str(step.path), step.content)
         case Edit():
-            call = agent.edit(place(step.path), step.old, step.new)
+            call = agent.edit(str(step.path), step.old, step.new)
         case Search():
-            call = agent.search(
-                re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", step.text), place(step.path)
-            )
+            call = agent.search(re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", step.text), str(step.path))
         case Subagent():
             call = agent.delegate(step.prompt)
         case _:
