@@ -1,0 +1,184 @@
+"""The tool calls of one reply: each passes the gate, and the agent hears only of those it runs."""
+
+import asyncio
+import json
+import re
+import secrets
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby, takewhile
+from pathlib import Path
+from typing import Any
+
+from agent_runtime_kit import ToolCall, ToolKind
+from agent_runtime_kit.adapter import Host, ToolEnded, ToolSpec, ToolStarted, ToolUse
+
+from .formats import AgentCall, Json, Result
+from .plan import ANSWER_TOOL, AcpPlan
+from .preset import AgentTool
+
+TICKET = re.compile("call_[0-9a-f]{24}")
+"""The id that the agent knows a call by. A model's own ids may be missing, or repeat."""
+_LATE_UPDATE = 0.5
+_OTHER = AgentTool(ToolKind.OTHER)
+_INTERRUPTED = Result("The call was interrupted. It may have run in part.", is_error=True)
+
+
+def new_ticket() -> str:
+    return f"call_{secrets.token_hex(12)}"
+
+
+@dataclass
+class Call:
+    use: ToolUse
+    ticket: str = field(default_factory=new_ticket)
+    permitted: ToolCall | None = None
+    for_agent: AgentCall | None = None
+    for_kit: ToolSpec | None = None
+    result: Result | None = None
+    progress: Json = field(default_factory=dict)
+    """What the agent has said of it over the protocol."""
+    has_ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def note(self, update: Json) -> None:
+        self.progress |= {key: update.get(key) for key in ("status", "rawOutput")}
+        if update.get("status") in ("completed", "failed"):
+            self.has_ended.set()
+
+    async def has_failed(self, tool: AgentTool, result: Result) -> bool:
+        """Most agents report a command that has failed as completed."""
+        if self.progress:  # The protocol's messages and the requests take different ways.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.has_ended.wait(), _LATE_UPDATE)
+        code = self.progress.get("rawOutput") if tool.exit_code else None
+        for key in tool.exit_code:
+            code = code.get(key) if isinstance(code, dict) else None
+        shows_failure = tool.failure and re.search(tool.failure, result.text)
+        return bool(
+            result.is_error or code or shows_failure or self.progress.get("status") == "failed"
+        )
+
+
+class Calls:
+    def __init__(self, plan: AcpPlan, host: Host, uses: Sequence[ToolUse]) -> None:
+        self.all = [Call(use) for use in uses]
+        self._plan, self._host = plan, host
+
+    @property
+    def for_agent(self) -> list[AgentCall]:
+        return [call.for_agent for call in self.all if call.for_agent]
+
+    @property
+    def running(self) -> list[ToolCall]:
+        return [c.permitted for c in self.all if c.permitted and c.for_agent and not c.result]
+
+    @property
+    def results(self) -> list[tuple[ToolUse, Result]]:
+        return [(call.use, call.result or _INTERRUPTED) for call in self.all]
+
+    async def begin(self, offered: Collection[str], agent_id: str | None) -> None:
+        """Judge all, and run those of the kit's that come before the agent's first."""
+        for call in self.all:
+            await self._judge(call, offered, agent_id)
+        await self._run(list(takewhile(lambda call: not call.for_agent, self.all)))
+
+    async def end(self, results: Mapping[str, Result]) -> None:
+        """Take the agent's results, by ticket, and run the rest of the kit's."""
+        for call in self.all:
+            if call.for_agent and not call.result:
+                call.result = result = results.get(call.ticket, _INTERRUPTED)
+                if call.permitted:
+                    failed = await call.has_failed(self._tool(call.use.name), result)
+                    self._host.report(ToolEnded(call.permitted.call_id, result.text, failed))
+        await self._run(self.all)
+
+    def _tool(self, name: str) -> AgentTool:
+        return (self._plan.preset.tools or {}).get(name, _OTHER)
+
+    async def _judge(self, call: Call, offered: Collection[str], agent_id: str | None) -> None:
+        plan, name = self._plan, call.use.name
+        spec = next((tool for tool in plan.tools if tool.name == name), None)
+        tool, given = self._tool(name), _parse(call.use.arguments)
+        if name == ANSWER_TOOL and plan.job.schema is not None:
+            call.result = Result("Call this tool alone, when all other work has ended.", True)
+            return
+        if name in plan.preset.bookkeeping and name in offered and given is not None:
+            call.for_agent = AgentCall(call.ticket, name, given)
+            return
+        # The host ends the oldest call of an id, so no two open calls may share one.
+        is_unique = (
+            agent_id is None and [c.use.call_id for c in self.all].count(call.use.call_id) == 1
+        )
+        call_id = (is_unique and call.use.call_id) or call.ticket
+        arguments = {**({} if spec else tool.defaults), **(given or {})}
+        if spec:
+            described = spec.call(call_id, arguments, agent_id)
+        else:
+            described = _describe(call_id, name, tool, arguments, agent_id)
+        if problem := self._problem(described, given, bool(spec) or name in offered):
+            self._host.report(ToolStarted(described))
+            self._host.report(ToolEnded(call_id, problem, is_error=True))
+            call.result = Result(problem, is_error=True)
+        elif refusal := await self._host.permit(described):
+            call.result = Result(refusal, is_error=True)
+        elif spec:
+            call.permitted, call.for_kit = described, spec
+        else:
+            pinned = _pin(tool, arguments, plan.job.workspace)
+            call.permitted, call.for_agent = described, AgentCall(call.ticket, name, pinned)
+
+    def _problem(self, call: ToolCall, given: object, is_offered: bool) -> str | None:
+        """An agent may mend a wrong name or argument, and so run what the gate has not seen."""
+        name, tool = call.tool_name, self._tool(call.tool_name)
+        if not is_offered:
+            reason = tool is not _OTHER and self._plan.job.lists.refusal(name, call.kind)
+            if reason:
+                return f"Denied: {name} is not available, because {reason}."
+            return f"There is no tool named {name!r}."
+        if given is None:
+            return "The arguments are not a JSON object."
+        if tool.command and not isinstance(call.arguments.get(tool.command), str):
+            return f"Give the command as text, in {tool.command}."
+        if call.kind is ToolKind.EDIT and tool.paths and not call.paths:
+            return f"Give the file's path as text, in {tool.paths[0]}."
+        return None
+
+    async def _run(self, calls: Sequence[Call]) -> None:
+        async def run(call: Call) -> None:
+            assert call.permitted
+            call.result = _INTERRUPTED  # Whatever happens, it does not run twice.
+            output = await self._host.call_tool(call.permitted)
+            call.result = Result(output.text, output.is_error, output.images)
+
+        due = [call for call in calls if call.for_kit and not call.result]
+        for _, together in groupby(due, lambda c: (c.for_kit and c.for_kit.read_only) or c.ticket):
+            await asyncio.gather(*map(run, together))
+
+
+def _parse(arguments: str) -> dict[str, Any] | None:
+    try:
+        given = json.loads(arguments.strip() or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return given if isinstance(given, dict) else None
+
+
+def _describe(
+    call_id: str, name: str, tool: AgentTool, arguments: Mapping[str, Any], agent_id: str | None
+) -> ToolCall:
+    command = str(arguments.get(tool.command, "")) if tool.command else None
+    values = [arguments.get(key) for key in tool.paths]
+    named = [one for value in values for one in (value if isinstance(value, list) else [value])]
+    texts = [text for text in named if isinstance(text, str)]
+    if pattern := tool.path_pattern:
+        texts = [path for text in texts for path in re.findall(pattern, text)]
+    paths = tuple(map(Path, texts))
+    return ToolCall(call_id, name, tool.kind, arguments, command, paths, agent_id)
+
+
+def _pin(tool: AgentTool, arguments: Mapping[str, Any], workspace: Path) -> dict[str, Any]:
+    """Given a relative path, an agent may look for a file of that name elsewhere."""
+    keys = () if tool.path_pattern else tool.paths
+    named = (key for key in keys if isinstance(arguments.get(key), str))
+    return {**arguments, **{key: str(workspace / arguments[key]) for key in named}}

@@ -1,0 +1,94 @@
+"""The agent's files, variables and command, and the sandbox that holds it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from agent_runtime_kit import UnsupportedTaskInputError
+from agent_runtime_kit.adapter import Access, Route, Sandbox, Scratch, direct_to_gateway
+
+from .plan import AcpPlan
+from .preset import Template
+
+
+@dataclass(frozen=True)
+class Confinement:
+    plan: AcpPlan
+    route: Route
+    home: Path
+
+    def sandbox(self, scratch: Scratch) -> Sandbox:
+        """Write the agent's files, and return its sandbox. Call it on a thread."""
+        job, preset, program = self.plan.job, self.plan.preset, self.plan.login.program
+        assert program
+        self._refuse_conflicts()
+        for name, template in preset.files.items():
+            (file := self.home / name).parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(self.filled(template), encoding="utf-8")
+        shared = {self.home: Access.WRITE}
+        for path in program.installations:
+            if job.boundary.access(path) is Access.NONE:
+                shared[path] = Access.READ
+        masks = {path.resolve(): Access.NONE for path in self._visible(preset.masks)}
+        for path in masks:
+            if job.workspace.is_relative_to(path):
+                problem = f"the agent's settings folder leads to {path}. Remove that link."
+                raise UnsupportedTaskInputError(preset.kind, "working_directory", problem)
+        job = replace(job, boundary=job.boundary.with_rules(masks))
+        return job.sandbox(scratch, shared=shared, ports=[urlsplit(self.route.url).port or 0])
+
+    def command(self) -> list[str]:
+        program = self.plan.login.program
+        assert program
+        return [*map(str, program.files), *map(self.filled, self.plan.preset.command[1:])]
+
+    def variables(self, inherited: Mapping[str, str]) -> dict[str, str]:
+        """Return those that the agent gets on top of a command's."""
+        plan = self.plan
+        own = {name: self.filled(value) for name, value in plan.preset.environment.items()}
+        given = {k: v for k, v in plan.login.environment.items() if k not in inherited}
+        has_proxy = any(name.lower().endswith("_proxy") for name in inherited)
+        direct = inherited.get("no_proxy") or inherited.get("NO_PROXY", "")
+        if has_proxy and urlsplit(self.route.url).hostname not in direct.split(","):
+            given |= direct_to_gateway(inherited)
+        return {**given, "PWD": str(plan.job.workspace), **own}
+
+    def filled(self, template: Template) -> str:
+        values = {
+            "url": self.route.url,
+            "key": self.route.key,
+            "model": self.plan.model,
+            "home": str(self.home),
+            "workspace": str(self.plan.job.workspace),
+        }
+
+        def fill(text: str, quote: Any) -> str:
+            return re.sub(r"\$\{(\w+)\}", lambda m: quote(values.get(m[1], m[0])), text)
+
+        if isinstance(template, str):
+            return fill(template, str)
+        return fill(json.dumps(template, default=dict), lambda value: json.dumps(value)[1:-1])
+
+    def _refuse_conflicts(self) -> None:
+        preset, job = self.plan.preset, self.plan.job
+        for name in preset.environment.keys() & job.environment.keys() - {"HOME"}:
+            if name not in job.boundary.variables:
+                problem = f"the agent needs its own {name}, which its commands inherit. Remove it."
+                raise UnsupportedTaskInputError(preset.kind, "env", problem)
+        if not job.project_instructions and (
+            file := next(self._visible(preset.instructions), None)
+        ):
+            problem = f"the agent reads {file} by itself. Put that in hidden_paths."
+            raise UnsupportedTaskInputError(preset.kind, "project_instructions", problem)
+
+    def _visible(self, names: tuple[str, ...]) -> Iterator[Path]:
+        boundary = self.plan.job.boundary
+        for folder in (boundary.workspace, *boundary.workspace.parents):
+            for path in (folder / name for name in names):
+                if os.path.exists(path) and boundary.access(path) is not Access.NONE:  # noqa: PTH110
+                    yield path

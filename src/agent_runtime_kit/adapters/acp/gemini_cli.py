@@ -1,0 +1,81 @@
+"""Google's Gemini CLI."""
+
+from agent_runtime_kit import ToolKind
+from agent_runtime_kit.adapter import WireFormat
+
+from .preset import Account, AgentTool, Preset, Release
+
+ACCOUNT = Account(
+    key_variable="GEMINI_API_KEY",
+    url_variable="GOOGLE_GEMINI_BASE_URL",
+    url="https://generativelanguage.googleapis.com",
+    provider="google",
+    model="gemini-3.8-flash",
+)
+
+# The workspace stays untrusted, so none of its settings, hooks, agents or GEMINI.md files load.
+_SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "general": {
+        "maxAttempts": 1,
+        "enableAutoUpdate": False,
+        "plan": {"enabled": False},
+        "topicUpdateNarration": False,
+    },
+    "privacy": {"usageStatisticsEnabled": False},
+    "advanced": {"ignoreLocalEnv": True},
+    # The gateway holds a reply while it retries, and while `approve` or a function works.
+    "model": {"disableLoopDetection": True, "requestTimeoutMs": 2**31 - 1},
+    # The sandbox decides what the file tools reach.
+    "context": {"includeDirectories": ["/"], "includeDirectoryTree": False},
+    "tools": {"shell": {"enableInteractiveShell": False}},
+    "skills": {"enabled": False},
+    "hooksConfig": {"enabled": False},
+}
+# Without it, a subagent's calls are denied.
+_POLICY = '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 900\n'
+_SEARCH = AgentTool(ToolKind.READ, paths=("dir_path",), defaults={"dir_path": "."})
+_EDIT = AgentTool(ToolKind.EDIT, paths=("file_path",))
+
+PRESET = Preset(
+    kind="gemini-cli",
+    command=("gemini", "--acp", "--model", "${model}", "--policy", "${home}/policy.toml"),
+    wire=WireFormat.GEMINI,
+    accounts=(ACCOUNT,),
+    release=Release(
+        package="@google/gemini-cli",
+        versions=">=0.72,<0.73",
+        install="npm install -g @google/gemini-cli@0.72",
+    ),
+    environment={
+        "GEMINI_CLI_HOME": "${home}",
+        "GOOGLE_GEMINI_BASE_URL": "${url}",
+        "GEMINI_API_KEY": "${key}",
+        "GEMINI_CLI_NO_RELAUNCH": "1",
+        "NO_GCE_CHECK": "true",
+    },
+    files={".gemini/settings.json": _SETTINGS, "policy.toml": _POLICY},
+    tools={
+        "run_shell_command": AgentTool(
+            ToolKind.SHELL,
+            command="command",
+            failure=r"(?m)^(Exit Code|Signal): \w+\n(Background PIDs|Process Group)"
+            r"|^Command (was automatically cancelled|injection detected)",
+        ),
+        "read_file": AgentTool(ToolKind.READ, paths=("file_path",)),
+        "list_directory": _SEARCH,
+        "glob": _SEARCH,
+        "grep_search": _SEARCH,
+        "list_background_processes": AgentTool(ToolKind.READ),
+        "read_background_output": AgentTool(ToolKind.READ),
+        "write_file": _EDIT,
+        "replace": _EDIT,
+        "web_fetch": AgentTool(ToolKind.WEB),
+        "google_web_search": AgentTool(ToolKind.WEB),
+        "invoke_agent": AgentTool(ToolKind.SUBAGENT),
+    },
+    withheld=("ask_user", "read_many_files"),
+    bookkeeping=("complete_task", "write_todos"),
+    system="Your working directory is ${workspace}.",
+    compact_at=500_000,
+)

@@ -1,0 +1,94 @@
+"""What the adapter knows of one agent, as data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent_runtime_kit import ToolKind
+from agent_runtime_kit.adapter import WireFormat
+
+Template = str | Mapping[str, Any]
+"""Text, or data that is written as JSON. These are filled in, also in the data's keys:
+
+`${url}` and `${key}` are the gateway's address and dummy key, `${model}` is the task's model,
+`${home}` is a private folder for the agent's own files, and `${workspace}` is the task's folder.
+The gateway adds what follows `${url}` to the endpoint's base URL, so write no `/v1` after it.
+"""
+
+
+@dataclass(frozen=True)
+class AgentTool:
+    """One of the agent's own tools, by the arguments that the gate has to see."""
+
+    kind: ToolKind
+    command: str | None = None
+    """The argument that holds a shell tool's command."""
+    paths: tuple[str, ...] = ()
+    """The arguments that hold a path, or a list of paths."""
+    path_pattern: str | None = None
+    """If those hold text such as a patch, a regular expression whose one group is a path in it."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Arguments that the agent gets if the model has left them out."""
+    failure: str | None = None
+    """A regular expression that is found in the result of a call that has failed."""
+    exit_code: tuple[str, ...] = ()
+    """The keys that lead to a command's exit code in the `rawOutput` of the agent's update."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    package: str
+    """Its name on npm or PyPI. The version is read from the files beside the program."""
+    versions: str
+    """The tested range, such as `>=1.2,<1.3`."""
+    install: str
+    """The maker's command that installs a tested version."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    """A variable that may hold a key, and where that key is good."""
+
+    key_variable: str
+    url_variable: str | None = None
+    url: str
+    provider: str | None = None
+    """The provider's id in genai-prices."""
+    model: str | None = None
+    """The default. Without one, a task has to name its model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    kind: str
+    command: tuple[str, ...]
+    """A program on `PATH`, and its arguments, which are templates."""
+    wire: WireFormat
+    """Gemini or Chat Completions."""
+    accounts: tuple[Account, ...]
+    """The first whose key is set is used. The `api_key` option goes with the first of all."""
+    release: Release | None = None
+    helpers: Mapping[str, str] = field(default_factory=dict)
+    """Further programs that it needs on `PATH`, each with a sentence on how to install it."""
+    environment: Mapping[str, Template] = field(default_factory=dict)
+    """The agent's commands inherit these, so move its files by another variable than `HOME`."""
+    files: Mapping[str, Template] = field(default_factory=dict)
+    """Written below `${home}` before each start."""
+    masks: tuple[str, ...] = ()
+    """Paths from which the agent would load plugins or hooks. They are hidden in the workspace and
+    in the folders above it."""
+    instructions: tuple[str, ...] = ()
+    """Paths in those folders that the agent reads as instructions, whatever it is told. Where one
+    exists, `project_instructions=False` is refused."""
+    tools: Mapping[str, AgentTool] | None = None
+    """By the names that the model sees. Any other tool is of the kind `other`, which needs the
+    permissive mode. None means that nothing is known of the agent's tools."""
+    withheld: tuple[str, ...] = ()
+    """Tools that the model never gets, such as one that runs other tools or asks the user."""
+    bookkeeping: tuple[str, ...] = ()
+    """Tools that touch nothing, such as a to-do list. They pass no gate and get no audit."""
+    system: str = ""
+    """A template that is added to the agent's system prompt."""
+    compact_at: int = 100_000
+    """The size of the history, in tokens, at which it is compacted by default."""
+    limitations: tuple[str, ...] = ()

@@ -1,0 +1,83 @@
+"""Sessions on disk: the main conversation as the model saw it, in a file that no agent reaches.
+
+Each line adds messages. `if_last` has the results that stand in if no further line follows.
+"""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from agent_runtime_kit import ErrorKind
+from agent_runtime_kit.adapter import VendorError, in_thread
+
+from .formats import Json
+from .plan import AcpPlan
+
+
+@dataclass
+class SessionFile:
+    path: Path
+    wire: str
+    messages: list[Json] = field(default_factory=list)
+    tokens: int = 0
+    """Both as they were when it was opened."""
+    _saved: Sequence[Json] = ()
+
+    @classmethod
+    def open(cls, plan: AcpPlan) -> Self:
+        """Call it on a thread. Nothing is written until a task has begun."""
+        job = plan.job
+        assert job.login.data_dir
+        folder = job.login.data_dir / "sessions"
+        name = job.session_id if job.session_id and not job.fork_session else uuid.uuid4().hex
+        session = cls(folder / f"{name}.jsonl", plan.preset.wire.value)
+        if job.session_id:
+            session._load(folder, job.session_id, in_place=not job.fork_session)
+        return session
+
+    @property
+    def session_id(self) -> str:
+        return self.path.stem
+
+    async def save(self, messages: Sequence[Json], if_last: Sequence[Json], tokens: int) -> None:
+        count = len(self._saved)
+        kept = count if list(messages[:count]) == list(self._saved) else 0
+        self._saved = list(messages)
+        line = {"wire": self.wire, "keep": kept, "add": self._saved[kept:], "if_last": if_last}
+        try:
+            await in_thread(self._append, line | {"tokens": tokens})
+        except OSError as error:
+            problem = f"The session cannot be saved ({error}). Make room, or pass another data_dir."
+            raise VendorError(ErrorKind.UNKNOWN, problem) from None
+
+    def _append(self, line: Json) -> None:
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        with os.fdopen(descriptor, "wb") as file:
+            # The line break comes first, in case a killed program has left half a line.
+            file.write(b"\n" + json.dumps(line).encode())
+
+    def _load(self, folder: Path, session_id: str, *, in_place: bool) -> None:
+        file, last = folder / f"{session_id}.jsonl", None
+        if re.fullmatch("[0-9a-f]{32}", session_id) and file.is_file():
+            with file.open("rb") as lines:
+                for line in lines:
+                    try:
+                        last = json.loads(line)
+                    except ValueError:
+                        continue
+                    self.messages[last["keep"] :] = last["add"]
+        if not last or last["wire"] != self.wire:
+            raise VendorError(
+                ErrorKind.SESSION_NOT_FOUND,
+                f"There is no session {session_id!r} of this agent in {folder}. Use the data_dir "
+                "that it was made in.",
+            )
+        self._saved = list(self.messages) if in_place else ()
+        self.messages += last["if_last"]
+        self.tokens = last["tokens"]
