@@ -73,10 +73,23 @@ class Unreachable(VendorError):
 Amend = Callable[[ModelReply, HttpResponse], Awaitable[HttpResponse]]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Rewrite:
+    """The request to send in place of the vendor's, for an adapter that writes its own."""
+
+    request: HttpRequest
+    main: bool
+    """It overrides `Endpoint.is_main`."""
+    amend: Amend
+
+
+Intercept = Callable[[HttpRequest], Awaitable[Amend | Rewrite | None]]
+
+
 @dataclass(frozen=True)
 class CallHooks:
     before_call: Callable[[], Awaitable[bool]] | None
-    intercept: Callable[[HttpRequest], Awaitable[Amend | None]] | None
+    intercept: Intercept | None
     on_reply: Callable[[HttpRequest, ModelReply], Awaitable[None]] | None
 
 
@@ -122,6 +135,8 @@ class Relay:
         amend = self._hooks.intercept and await self._hooks.intercept(request)
         if self._hooks.intercept and not amend:
             return NOT_NOW
+        if isinstance(amend, Rewrite):
+            request, main, amend = amend.request, amend.main, amend.amend
         if preface := self._run.preface:
             request = with_preface(request, self._endpoint.wire, preface, main=main)
         response, reply = await self._with_retries(request, send, main)

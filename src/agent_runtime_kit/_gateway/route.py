@@ -6,6 +6,7 @@ import secrets
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import ParamSpec, Self, TypeVar
 
 from .._concurrency.engine import engine
@@ -13,7 +14,7 @@ from .._concurrency.loading import import_in_thread
 from .._concurrency.tasks import TaskOwner
 from .endpoint import Endpoint, HttpRequest
 from .network import LOOPBACK
-from .relay import Amend, CallHooks, Relay, RunLink
+from .relay import Amend, CallHooks, Intercept, Relay, Rewrite, RunLink
 from .wires import ModelReply
 
 P = ParamSpec("P")
@@ -33,11 +34,11 @@ def _on_this_loop(hook: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
     return call
 
 
-def _intercepting_here(
-    hook: Callable[[HttpRequest], Awaitable[Amend | None]],
-) -> Callable[[HttpRequest], Awaitable[Amend | None]]:
-    async def intercept(request: HttpRequest) -> Amend | None:
+def _intercepting_here(hook: Intercept) -> Intercept:
+    async def intercept(request: HttpRequest) -> Amend | Rewrite | None:
         amend = await hook(request)
+        if isinstance(amend, Rewrite):
+            return replace(amend, amend=_on_this_loop(amend.amend))
         return amend and _on_this_loop(amend)
 
     return _on_this_loop(intercept)
@@ -52,7 +53,8 @@ class Route:
     Hooks serve a vendor that has none of its own. They run on the loop that made the route.
     `before_call` comes before the limits are looked at, and refuses a main call by returning False.
     `intercept` comes next, for every call, and refuses it by returning None. Else it returns a
-    function that gets the reply, a failed one too, and returns what the vendor receives.
+    function that gets the reply, a failed one too, and returns what the vendor receives. To send
+    another request than the vendor's, it returns that function in a `Rewrite`.
     `on_reply` sees every call, main or not, with its good reply, before the vendor has that.
     """
 
@@ -63,7 +65,7 @@ class Route:
         endpoint: Endpoint,
         *,
         before_call: Callable[[], Awaitable[bool]] | None = None,
-        intercept: Callable[[HttpRequest], Awaitable[Amend | None]] | None = None,
+        intercept: Intercept | None = None,
         on_reply: Callable[[HttpRequest, ModelReply], Awaitable[None]] | None = None,
     ) -> None:
         self.endpoint = endpoint

@@ -1,7 +1,7 @@
 """A task as an adapter sees it: checked, resolved, and without the caller's code."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -59,6 +59,8 @@ class Job:
     """Compact the history once it has about this many tokens. By default, near the window."""
     runs_commands: bool = True
     """There is a shell, a `verify_command` or an isolated copy. Without, no sandbox is needed."""
+    project_instructions: bool = True
+    """The core adds them. If this is false, the vendor must not read any by itself."""
 
     @property
     def workspace(self) -> Path:
@@ -75,14 +77,22 @@ class Job:
         *,
         shared: Mapping[Path, Access] | None = None,
         vendor: VendorAccess | None = None,
+        ports: Sequence[int] = (),
     ) -> Sandbox:
         """Return a sandbox for this job, which keeps its files below `scratch`.
 
-        `shared` names further paths for its commands and the vendor's binary alike.
+        `shared` names further paths for its commands and the vendor's binary alike. `ports`
+        are those of the host's loopback that a program inside needs, such as its gateway's.
         """
         backend = partial(backend_for, self.boundary)
         return Sandbox(
-            self.boundary, self.environment, scratch, backend, shared=shared, vendor=vendor
+            self.boundary,
+            self.environment,
+            scratch,
+            backend,
+            shared=shared,
+            vendor=vendor,
+            ports=ports,
         )
 
 

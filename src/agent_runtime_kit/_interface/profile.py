@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._gateway.network import Network
+from .._values.availability import AvailabilityReason
 from .._values.base import EMPTY
 from .._values.permissions import ToolKind
 
@@ -81,6 +82,8 @@ class Login:
     """The vendor's proxy and certificates, for MCP servers with a URL. By default the caller's."""
     price_provider: str | None = None
     """The provider's id in genai-prices, if with this login it is not the profile's."""
+    obstacle: tuple[AvailabilityReason, str] | None = None
+    """Why the runtime is unavailable whatever its login, such as a program that is missing."""
 
 
 class LoginProblem(ValueError):

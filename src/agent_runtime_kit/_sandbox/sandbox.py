@@ -57,6 +57,7 @@ class Sandbox:
         *,
         shared: Mapping[Path, Access] | None = None,
         vendor: VendorAccess | None = None,
+        ports: Sequence[int] = (),
     ) -> None:
         self.boundary = boundary
         """Once it is open, as a command sees it: with the private folders and their links."""
@@ -67,7 +68,7 @@ class Sandbox:
         self._find_backend = backend
         self._shared = shared or {}
         self._vendor = vendor
-        self._hosts = AllowedHosts(boundary.allowed_hosts)
+        self._hosts = AllowedHosts(boundary.allowed_hosts, ports=() if boundary.network else ports)
         self._masks = Masks()
         self._progress = Progress(SandboxState.UNUSED)
         self._error: SandboxError | None = None

@@ -8,7 +8,7 @@ from .._core.options import RuntimeOptions
 from .._core.runtime import AdapterRuntime
 from .._gateway.endpoint import Endpoint, HttpRequest, HttpResponse
 from .._gateway.network import Network, direct_to_gateway
-from .._gateway.relay import Amend
+from .._gateway.relay import Amend, Rewrite
 from .._gateway.route import Route
 from .._gateway.wires import ModelReply, ToolUse, WireFormat
 from .._interface.drift import vet_options
@@ -85,6 +85,7 @@ __all__ = [
     "Process",
     "Prompt",
     "Reasoning",
+    "Rewrite",
     "Route",
     "RuntimeOptions",
     "Sandbox",

@@ -72,6 +72,8 @@ def _obstacle(
         return AvailabilityReason.UNSUPPORTED_VERSION, f"{found} Run: {install}"
     if obstacle := machine.obstacle():
         return AvailabilityReason.SETUP_FAILED, obstacle
+    if login.obstacle:
+        return login.obstacle
     if login.source is None:
         return AvailabilityReason.MISSING_CREDENTIALS, f"No login was found. {login.fix}"
     return None

@@ -106,6 +106,7 @@ def map_task(
         fork_session=task.fork_session,
         environment=command_environment(task, boundary),
         compact_at=task.compact_at,
+        project_instructions=task.project_instructions,
         runs_commands=lists.permits(SHELL_TOOL.name, ToolKind.SHELL)
         or bool(task.verify_command)
         or boundary.isolated,

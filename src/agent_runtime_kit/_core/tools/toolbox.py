@@ -30,6 +30,8 @@ class Toolbox:
         temp, vendors_sandbox = context.temp, context.connection.session.sandbox
         self._on_host = job.boundary.with_temp(temp.path)
         self._binds_vendor = vendors_sandbox is not None
+        # A vendor's own tool may have the name of one that this plan does not offer.
+        self._kit_tools = {tool.name for tool in context.equipment.plan.kit_tools}
         # The kit's own starts only when a command needs it. File tools that run on the host have
         # no private /tmp, so they and its commands share the task's temp folder.
         environment = {"TMPDIR": str(temp.path), **job.environment}
@@ -49,7 +51,7 @@ class Toolbox:
 
     def runs_on_host(self, call: ToolCall) -> bool:
         """Tell whether only the gate's check of its paths confines a file tool."""
-        return not self._binds_vendor or call.tool_name in (READ_TOOL.name, SEARCH_TOOL.name)
+        return not self._binds_vendor or call.tool_name in self._kit_tools
 
     async def hold_commands(self, call_id: str) -> None:
         """Pause the sandbox's processes until this call has ended, or until a command is due."""

@@ -10,7 +10,7 @@ from functools import partial
 
 from ..._concurrency.loading import import_in_thread
 from ..._concurrency.tasks import TaskOwner
-from ..._gateway.network import Network
+from ..._gateway.network import LOOPBACK, Network
 from ..commands import readable
 from .entries import parse_entries
 from .routes import Resolver, Router, resolve
@@ -27,15 +27,19 @@ Handler = Callable[[Stream], Awaitable[None]]
 
 
 class AllowedHosts:
-    def __init__(self, entries: Sequence[str], resolver: Resolver = resolve) -> None:
+    def __init__(
+        self, entries: Sequence[str], resolver: Resolver = resolve, *, ports: Sequence[int] = ()
+    ) -> None:
+        """`ports` are further ones of the host's loopback, which need no proxy."""
         parsed = parse_entries(entries)
-        self._local: dict[int, list[str]] = {}
+        self._local: dict[int, list[str]] = {port: [LOOPBACK] for port in ports}
         for entry in parsed:
             if entry.loopback and entry.port:
                 self._local.setdefault(entry.port, []).extend(entry.loopback)
         proxy_port = next(p for p in itertools.count(_PROXY_PORT) if p not in self._local)
         self._router = Router(parsed, Network.of(os.environ), resolver)
-        self.ports = [proxy_port, *self._local] if entries else []
+        self._has_proxy = bool(entries)
+        self.ports = [proxy_port, *self._local] if entries else [*self._local]
         """Those to listen on inside the sandbox."""
         self.environment = proxy_variables(proxy_port, os.environ) if entries else {}
 
@@ -57,12 +61,14 @@ class AllowedHosts:
             await tasks.wait(_CLOSING)
 
     async def _handlers(self) -> list[Handler]:
-        if not self.ports:
-            return []
+        forwarders: list[Handler] = [
+            partial(_forward, hosts, port) for port, hosts in self._local.items()
+        ]
+        if not self._has_proxy:
+            return forwarders
         await import_in_thread(f"{__package__}.proxy")
         from .proxy import serve_proxy
 
-        forwarders = (partial(_forward, hosts, port) for port, hosts in self._local.items())
         return [partial(serve_proxy, router=self._router), *forwarders]
 
 
