@@ -289,6 +289,28 @@ async def test_a_web_search_passes_with_the_real_key(codex, internet):
     assert [(call.tool_name, call.status) for call in result.tool_calls] == [("web_search", "ok")]
 
 
+@pytest.mark.parametrize("model", [None, "gpt-5.5"], ids=["code mode", "direct"])
+async def test_approve_decides_on_each_web_search(codex, internet, model):
+    def search(words):
+        query = {"search_query": [{"q": words}]}
+        script = f"text(await tools.web__run({json.dumps(query)}))"
+        return CallTool("web__run", query) if model else CallTool("exec", {"input": script})
+
+    internet.set_up(LOGINS["saved key"])
+    codex.model.serve("/alpha/search", Raw({"output": "Found it."}))
+    result = await codex.done(
+        *(search("secrets"), search("news")),
+        on=internet.runtime(),
+        model=model,
+        permissions=PermissionProfile(network=True),
+        approve=lambda call: call.kind == "web" and "news" in str(call.arguments),
+    )
+    [sent] = [request for request in codex.model.other_requests if "/search" in request.path]
+    assert sent.body["commands"] == {"search_query": [{"q": "news"}]}
+    assert "web_search" not in codex.request.tools  # The one that runs inside a model call.
+    assert [call.status for call in result.tool_calls] == ["denied", "ok"]
+
+
 async def test_ssl_cert_file_names_the_trusted_certificates(codex, internet):
     trust = {"CODEX_CA_CERTIFICATE": "", "SSL_CERT_FILE": internet.ca.file}
     internet.set_up(Setup(env=trust, saved=CHATGPT))

@@ -128,6 +128,8 @@ async def test_a_hook_that_is_killed_lets_nothing_through(codex):
 
 async def test_only_a_hook_with_the_token_reaches_the_turn():
     class Turn:
+        begun = asyncio.Event()
+
         async def hook(self, hook):
             return hook["reason"]
 

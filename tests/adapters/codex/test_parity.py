@@ -1,6 +1,5 @@
 """The model gets from the kit what it gets from the bare SDK, but for the listed differences."""
 
-import json
 import re
 import shutil
 
@@ -10,7 +9,9 @@ from openai_codex import Codex, CodexConfig, Sandbox
 from agent_runtime_kit import PermissionProfile
 from agent_runtime_kit.adapter import in_thread
 from agent_runtime_kit.adapters.codex.profile import PROFILE
-from agent_runtime_kit.testing import Edit, FullWindow, Read, Reply, Shell, Subagent, Write
+from agent_runtime_kit.testing import Edit, FullWindow, Raw, Read, Reply, Shell, Subagent, Write
+from tests.adapters.codex.test_endpoint import LOGINS, internet  # noqa: F401
+from tests.adapters.codex.test_images import IMAGE, TOOL, draw
 
 pytestmark = pytest.mark.anyio
 
@@ -31,6 +32,8 @@ LEFT_OUT = {
     "request_user_input_async": "questions for the user",
     "<skills_instructions>": "Codex's own skills",
 }
+# Plugins and apps would come from OpenAI's servers, and the scripted model reads no zstd.
+OFF = tuple(f"features.{name}=false" for name in ("plugins", "apps", "enable_request_compression"))
 # Each side describes its own sandbox.
 SANDBOXES = r"(?s)<permissions instructions>.*|You can read the workspace.*"
 VARYING = (
@@ -66,10 +69,16 @@ def milestones(requests):
     return [main[0], main[-1], *(request for request in requests if request.purpose != "main")]
 
 
+@pytest.mark.parametrize("login", ["saved key", "ChatGPT"])
 @pytest.mark.parametrize("model", [None, "gpt-5.5"], ids=["code mode", "direct"])
-async def test_the_model_gets_the_same_tools_and_prompt_as_from_the_bare_sdk(codex, model):
+async def test_the_model_gets_the_same_tools_and_prompt_as_from_the_bare_sdk(
+    codex,
+    internet,  # noqa: F811
+    model,
+    login,
+):
     def run_bare_sdk():
-        config = CodexConfig(env=codex.model.options("codex")["env"])
+        config = CodexConfig(config_overrides=OFF, env=internet.env)
         with Codex(config) as sdk:
             pipes = sdk._client._proc.stdout, sdk._client._proc.stderr
             place = {"cwd": str(codex.workspace), "sandbox": Sandbox.workspace_write}
@@ -79,15 +88,17 @@ async def test_the_model_gets_the_same_tools_and_prompt_as_from_the_bare_sdk(cod
             pipe.close()
         return answer
 
-    settings = f'analytics.enabled = false\nopenai_base_url = "{codex.model.url}/v1"\n'
-    codex.config.write_text(f"{settings}features.plugins = false\n")
-    codex.put(codex.home / "auth.json", json.dumps({"OPENAI_API_KEY": "made-up-key"}))
-    codex.model.play(SCRIPT)
+    internet.set_up(LOGINS[login])
+    codex.model.serve("/images/", Raw(IMAGE))
+    script = [draw(model=model, call_id="logo"), *SCRIPT] if login == "ChatGPT" else SCRIPT
+    codex.model.play(script)
     answer, bare = await in_thread(run_bare_sdk), milestones(codex.model.requests)
     shutil.rmtree(codex.workspace)
     codex.workspace.mkdir()
 
-    result = await codex.done(*SCRIPT, model=model, permissions=PermissionProfile(network=True))
+    online = PermissionProfile(network=True)
+    result = await codex.done(*script, on=internet.runtime(), model=model, permissions=online)
+    assert (TOOL in bare[0].tools) == (login == "ChatGPT")
     assert result.output == answer == "It is 2 now."
     assert [request.purpose for request in bare[2:]] == ["subagent", "subagent", "compaction"]
     for theirs, ours in zip(bare, milestones(codex.model.requests), strict=True):

@@ -156,7 +156,9 @@ async def test_function_tools_stay_out_of_javascript_which_would_round_integers(
 
 
 @pytest.mark.parametrize("approve", [None, lambda call: True], ids=["unattended", "approve"])
-async def test_hosted_search_is_offered_online_unless_approve_must_see_it(codex, approve):
+async def test_another_providers_search_is_offered_online_unless_approve_must_see_it(
+    codex, approve
+):
     online = PermissionProfile(network=True)
     await codex.done(Reply(), model="gpt-5.5", permissions=online, approve=approve)
     assert ("web_search" in codex.request.tools) == (approve is None)

@@ -47,6 +47,16 @@ def test_cost_follows_fast_mode(speed, dollars):
     assert cost("anthropic", LARGE, OPUS, service_tier="standard", speed=speed) == dollars
 
 
+@pytest.mark.parametrize(
+    ("model", "dollars"),
+    [("gpt-image-2", 0.0362), ("gpt-image-1.5", 0.036)],
+)
+def test_the_tokens_of_images_have_rates_of_their_own(model, dollars):
+    usage = Usage(input_tokens=1000, output_tokens=1000)
+    images = {"input_image_tokens": 400, "output_image_tokens": 900}
+    assert cost("openai", usage, model, **images) == pytest.approx(dollars)
+
+
 def test_web_searches_are_charged():
     assert cost("anthropic", SMALL, SONNET, web_searches=3) == 0.03045
 

@@ -53,6 +53,8 @@ class PriceList:
             cache_write_tokens=written,
             cache_write_1h_tokens=min(billing.long_cache_tokens, written),
             output_tokens=usage.output_tokens or 0,
+            input_image_tokens=min(billing.input_image_tokens, usage.input_tokens or 0),
+            output_image_tokens=min(billing.output_image_tokens, usage.output_tokens or 0),
             web_searches=billing.web_searches,
         )
         variant = {"service_tier": billing.service_tier, "speed": billing.speed}

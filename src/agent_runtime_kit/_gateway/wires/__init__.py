@@ -11,9 +11,19 @@ from .anthropic import AnthropicMessages
 from .base import CallRequest, ModelReply, Reader, ToolUse, Wire
 from .chat import ChatCompletions
 from .gemini import Gemini
+from .images import OpenAIImages
 from .responses import OpenAIResponses
 
-__all__ = ["CallRequest", "ModelReply", "Reader", "ToolUse", "Wire", "WireFormat", "wire_for"]
+__all__ = [
+    "IMAGES",
+    "CallRequest",
+    "ModelReply",
+    "Reader",
+    "ToolUse",
+    "Wire",
+    "WireFormat",
+    "wire_for",
+]
 
 
 class WireFormat(StrEnum):
@@ -31,7 +41,10 @@ _WIRES: Mapping[WireFormat, Wire] = {
     WireFormat.CHAT_COMPLETIONS: ChatCompletions(),
     WireFormat.GEMINI: Gemini(),
 }
+IMAGES: Wire = OpenAIImages()
 
 
-def wire_for(format: WireFormat) -> Wire:
-    return _WIRES[format]
+def wire_for(format: WireFormat, path: str = "") -> Wire:
+    """An endpoint in one of OpenAI's formats also serves images, at paths of their own."""
+    is_openai = format in (WireFormat.OPENAI_RESPONSES, WireFormat.CHAT_COMPLETIONS)
+    return IMAGES if is_openai and IMAGES.is_call(path) else _WIRES[format]

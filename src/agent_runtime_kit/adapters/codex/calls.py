@@ -37,7 +37,7 @@ from .profile import PROFILE
 _PLUMBING = ("exec", "wait", "write_stdin", "tool_search", "wait_agent", "list_agents")
 _OWN_NAMES = {"Bash": "exec_command", "webrun": "web_search", "web__run": "web_search"}
 # A reply puts `__` between a namespace and its tool, and a hook puts nothing.
-_NAMESPACE = re.compile(r"^(?:collaboration|multi_agent_v1|clock)_*")
+_NAMESPACE = re.compile(r"^(?:collaboration|multi_agent_v1|clock|image_gen)_*")
 _KIT = re.compile(f"^mcp__{KIT_SERVER}2*__")
 _KEPT_OUTPUT = 10_000
 _PATCHED = re.compile(r"^\s*\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*\S)", re.MULTILINE)
@@ -150,6 +150,10 @@ class Calls:
             case v2.WebSearchThreadItem():
                 call = ToolCall(item.id, "web_search", ToolKind.WEB, {"query": item.query})
                 output, failed = "", False
+            case v2.ResultThreadItem():
+                call = self._describe(item.id, "imagegen", {"prompt": item.revised_prompt})
+                output = item.saved_path.root if item.saved_path else "No image was saved."
+                failed = item.status != "completed"
             case _:
                 return
         states = (_State.RUNNING,) * ended + (_State.ALLOWED, _State.OVERDUE, _State.ENDED)
@@ -223,6 +227,9 @@ class Calls:
             name = _KIT.sub("", name)
             if name in READERS:
                 return READERS[name].call(call_id, arguments)
+        elif name == "imagegen":
+            images = arguments.get("referenced_image_paths")
+            paths = list(map(str, images)) if isinstance(images, list) else []
         elif _NAMESPACE.match(shown) or name == "spawn_agent":  # A hook may show it bare.
             kind = ToolKind.READ if shown.startswith("clock") else ToolKind.SUBAGENT
         elif kind is ToolKind.SHELL:

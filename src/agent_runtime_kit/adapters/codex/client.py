@@ -5,8 +5,8 @@ a few slow requests would leave no worker for the interrupt that ends them.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,17 +24,17 @@ from .workarounds import divert_notifications
 
 T = TypeVar("T")
 Untyped = RootModel[dict[str, Any]]
+Listener = Callable[[Notification], None]
 
 
 class AppServer:
-    def __init__(self, client: CodexClient) -> None:
-        self._listener: Callable[[Notification], None] | None = None
+    def __init__(self, client: CodexClient, listener: Listener) -> None:
         self._client = client
         # The client has no public way to see its process, and leaves two of its pipes open.
         assert client._proc
         self._process = client._proc
         loop = asyncio.get_running_loop()
-        divert_notifications(client, lambda notice: loop.call_soon_threadsafe(self._notice, notice))
+        divert_notifications(client, lambda notice: loop.call_soon_threadsafe(listener, notice))
         # No notification comes this way any more, but the reader's failure does, when the process
         # ends. Each call then raises that failure.
         self._ended = TaskOwner(lambda error: None).start(in_thread(client.next_notification))
@@ -42,14 +42,6 @@ class AppServer:
     @property
     def alive(self) -> bool:
         return not self._ended.done() and self._process.poll() is None
-
-    @contextmanager
-    def notices_to(self, listener: Callable[[Notification], None]) -> Iterator[None]:
-        self._listener = listener
-        try:
-            yield
-        finally:
-            self._listener = None
 
     async def until(self, awaited: Awaitable[T]) -> T:
         """Raise `VendorError` if Codex declines, or is gone."""
@@ -83,44 +75,29 @@ class AppServer:
         """This blocks."""
         with suppress(OSError):
             self._client.close()
-        self._process.kill()
-        self._process.wait()
-        for pipe in (self._process.stdin, self._process.stdout, self._process.stderr):
-            with suppress(OSError):
-                assert pipe
-                pipe.close()
-
-    def _notice(self, notification: Notification) -> None:
-        if self._listener:
-            self._listener(notification)
+        with suppress(OSError), self._process:  # Leaving it closes the pipes, and waits.
+            self._process.kill()
 
 
-@asynccontextmanager
-async def app_server(config: CodexConfig) -> AsyncIterator[AppServer]:
-    """Start Codex and shake hands with it."""
-    for attempts_left in (2, 1, 0):
+async def start_server(config: CodexConfig, listener: Listener, stack: AsyncExitStack) -> AppServer:
+    """Start Codex and shake hands with it. It ends with the stack."""
+    for attempt in (1, 2, 3):
         client = CodexClient(config, approval_handler=_answer)
         try:
             client.start()
+            server = AppServer(client, listener)
+            stack.push_async_callback(in_thread, server.close)
+            await server.until(in_thread(client.initialize))
+            break
         except OSError as error:
-            raise AgentRuntimeUnavailableError(
-                KIND, f"Codex's binary did not start: {error}. Reinstall openai-codex."
-            ) from error
-        server = AppServer(client)
-        try:
-            try:
-                await server.until(in_thread(client.initialize))
-            except VendorError as error:
-                # Processes that start at once on a new CODEX_HOME race to make its databases.
-                if attempts_left and "sqlite" in str(error):
-                    continue
-                raise AgentRuntimeUnavailableError(
-                    KIND, f"Codex did not start. Check its config.toml and data_dir. {error}"
-                ) from error
-            yield server
-            return
-        finally:
-            await in_thread(server.close)
+            message = f"Codex's binary did not start: {error}. Reinstall openai-codex."
+            raise AgentRuntimeUnavailableError(KIND, message) from error
+        except VendorError as error:
+            # Processes that start at once on a new CODEX_HOME race to make its databases.
+            if attempt == 3 or "sqlite" not in str(error):
+                message = f"Codex did not start. Check its config.toml and data_dir. {error}"
+                raise AgentRuntimeUnavailableError(KIND, message) from error
+    return server
 
 
 def _answer(method: str, params: JsonObject | None) -> JsonObject:

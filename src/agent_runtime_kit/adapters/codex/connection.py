@@ -40,16 +40,13 @@ class CodexConnection:
     async def turn(self, prompt: Prompt, host: Host) -> Answer:
         job, server, is_first = self._job, self._server, self._turn is None
         self._turn = turn = Turn(host, job, self._thread_id, server, self._link)
-        try:
-            with server.notices_to(turn.notified), self._gate.answered_by(turn):
-                if job.session_id and is_first:
-                    items = withdrawing_instructions(instructions(job))
-                    await server.ask("thread/inject_items", threadId=self._thread_id, items=items)
-                is_new = is_first and not job.session_id
-                outcome = await self._outlast_overflow(turn, _input(prompt), is_new)
-                await self.interrupt()  # Subagents would go on without the main agent.
-        finally:
-            turn.begun.set()  # Those who wait to steer or interrupt it find nothing running.
+        with self._gate.answered_by(turn):
+            if job.session_id and is_first:
+                items = withdrawing_instructions(instructions(job))
+                await server.ask("thread/inject_items", threadId=self._thread_id, items=items)
+            is_new = is_first and not job.session_id
+            outcome = await self._outlast_overflow(turn, _input(prompt), is_new)
+            await self.interrupt()  # Subagents would go on without the main agent.
         if isinstance(outcome, VendorError):
             raise outcome
         return Answer(outcome)

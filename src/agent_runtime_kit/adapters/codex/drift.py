@@ -47,15 +47,10 @@ async def check_no_local_environment(server: AppServer, job: Job) -> None:
         )
 
 
-def check_thread(thread: Mapping[str, Any], job: Job, provider: str) -> None:
-    if thread["approvalsReviewer"] != "user":
-        refuse("permissions", f"the reviewer {thread['approvalsReviewer']}")
-    if thread["cwd"] != "/":
-        refuse("permissions", f"the starting folder {thread['cwd']}")
-    if thread["modelProvider"] != provider:
-        refuse("model", f"the provider {thread['modelProvider']}, past the kit's gateway")
-    if job.model and thread["model"] != job.model:
-        refuse("model", f"the model {thread['model']}")
+def check_thread(thread: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+    for name in ("approvalsReviewer", "cwd", "modelProvider", "model"):
+        if asked[name] and thread[name] != asked[name]:
+            refuse("model" if "model" in name else "permissions", f"{name} as {thread[name]}")
 
 
 async def check_features(server: AppServer, thread_id: str, asked: Mapping[str, Any]) -> None:

@@ -31,11 +31,10 @@ _OPENAI = {
 # The gateway retries, and carries no WebSocket.
 _ONE_ATTEMPT = {"request_max_retries": 0, "stream_max_retries": 0, "supports_websockets": False}
 _COMPACTION = '"request_kind":"compaction"'
+_EVENT_STREAM = [(b"content-type", b"text/event-stream")]
 _TOO_LONG = b'{"type":"response.failed","response":{"error":{"code":"context_length_exceeded"}}}'
 # Codex knows an overflow only as OpenAI reports it.
-_OVERFLOW = HttpResponse(
-    200, [(b"content-type", b"text/event-stream")], b"data: %b\n\n" % _TOO_LONG
-)
+_OVERFLOW = HttpResponse(200, _EVENT_STREAM, b"data: %b\n\n" % _TOO_LONG)
 
 
 class _CodexEndpoint(Endpoint):
@@ -51,7 +50,7 @@ class _SignedEndpoint(_CodexEndpoint, AwsEndpoint):
 
 def find_provider(name: str, config: Mapping[str, Any], variables: Mapping[str, str]) -> Provider:
     """Return a provider with what Codex 0.173 would fill in for it."""
-    table = config["model_providers"].get(name, {})
+    table = config.get("model_providers", {}).get(name, {})
     if name == "openai":
         return {**_OPENAI, "base_url": config.get("openai_base_url")}
     if name in LOCAL_PORTS:

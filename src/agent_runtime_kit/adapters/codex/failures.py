@@ -16,6 +16,10 @@ NO_EXECUTOR = (
     "Codex's executor in the sandbox did not start, was killed, or sent too much at once, so no "
     "command or edit can run. `agent-runtime sandbox -- true` tests the sandbox."
 )
+NO_HOOK = (
+    "Codex could not run the hook that checks a tool call, and blocked the call: {}. "
+    "The hook starts in the workspace. Check that it still exists and can be entered."
+)
 # A turn can fail in these ways with no failed main call: in a token's refresh, or in compaction.
 _BY_CODE: Mapping[str, ErrorKind] = {
     "unauthorized": ErrorKind.AUTHENTICATION,
@@ -41,17 +45,8 @@ def turn_failure(ending: Turn) -> VendorError:
     message = ": ".join(filter(None, (error.message, error.additional_details)))
     code = str(error.codex_error_info and error.codex_error_info.model_dump(mode="json"))
     status = re.search(r"\d{3}", code)
-    return VendorError(
-        _BY_CODE.get(code) or error_kind_of_status(status and int(status[0])), message
-    )
-
-
-def hook_failure(cause: str) -> VendorError:
-    return VendorError(
-        ErrorKind.UNKNOWN,
-        f"Codex could not run the hook that checks a tool call, and blocked the call: {cause}. "
-        "The hook starts in the workspace. Check that it still exists and can be entered.",
-    )
+    kind = _BY_CODE.get(code) or error_kind_of_status(status and int(status[0]))
+    return VendorError(kind, message)
 
 
 def request_failure(error: JsonRpcError) -> VendorError:
@@ -66,9 +61,7 @@ def while_opening(session_id: str | None = None) -> Iterator[None]:
         yield
     except VendorError as error:
         if error.kind is ErrorKind.SESSION_NOT_FOUND:
-            message = (
-                f"Codex has no session {session_id!r}. Check the id and the runtime's data_dir."
-            )
+            message = f"Codex has no session {session_id!r}. Check the id and data_dir."
             raise VendorError(error.kind, message) from error
         if error.kind is ErrorKind.UNKNOWN:
             message = f"Codex opened no thread: {error}. Check its config.toml and data_dir."

@@ -1,4 +1,4 @@
-"""Codex's hooks and its calls of the kit, passed to the turn that is running.
+"""Codex's notifications, hooks and calls of the kit, passed to the turn that is running.
 
 A hook runs outside the sandbox, so it is a line of bash that asks over loopback. A Python script
 would start several times slower, from an interpreter that may lie in the workspace.
@@ -11,13 +11,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from openai_codex.models import Notification
+
 from agent_runtime_kit import ToolCall
 from agent_runtime_kit.adapter import HttpRequest, ModelReply, TaskOwner, ToolOutput
 
 from .plan import FOREVER
-from .turn import BEFORE_TOOL, Turn
+from .turn import AFTER_TOOL, Turn
 
-AFTER_TOOL = "PostToolUse"
+BEFORE_TOOL = "PreToolUse"
 EVENTS = (BEFORE_TOOL, AFTER_TOOL)
 # All but the kit's, `Bash`, `apply_patch` and its capitalised aliases. It cannot look ahead.
 _WITHOUT_ITEMS = "^([b-ln-z]|a[^p]|m[^c])"
@@ -35,11 +37,11 @@ _NO_TURN = "No turn is running."
 
 
 class Gate:
-    command: str
-    """The hooks' line of bash. It is set once the gate listens."""
-
     def __init__(self) -> None:
+        self.command = ""
+        """The hooks' line of bash. It is set once the gate listens."""
         self.token = secrets.token_urlsafe()
+        self.thread_closed = asyncio.Event()
         self._turn: Turn | None = None
         self._answers = TaskOwner()
 
@@ -55,6 +57,12 @@ class Gate:
             f"hooks.{BEFORE_TOOL}": [{"hooks": [hook | FAIL_CLOSED]}],
             f"hooks.{AFTER_TOOL}": [{"hooks": [hook], "matcher": _WITHOUT_ITEMS}],
         }
+
+    def notified(self, notification: Notification) -> None:
+        if self._turn:
+            self._turn.notified(notification)
+        elif notification.method == "thread/closed":
+            self.thread_closed.set()
 
     async def call_tool(self, call: ToolCall) -> ToolOutput:
         if self._turn is None:
@@ -79,6 +87,7 @@ class Gate:
         finally:
             self._turn = None
             self._answers.cancel()
+            turn.begun.set()  # Those who wait to steer or interrupt it find nothing running.
 
     def _admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Take a hook's connection. If it closes without a verdict, the call is blocked."""

@@ -5,6 +5,7 @@ import os
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,8 @@ class CodexLogin(Login):
     provider: Provider = field(repr=False)
     endpoint: Endpoint
     chatgpt_url: str
-
-    @property
-    def is_saved(self) -> bool:
-        """Tell whether Codex signs in by itself, as with what `codex login` has stored."""
-        return bool(self.provider.get("requires_openai_auth"))
+    is_saved: bool
+    """Codex signs in by itself, as with what `codex login` has stored."""
 
 
 def find_login(options: VendorOptions) -> CodexLogin:
@@ -39,12 +37,14 @@ def find_login(options: VendorOptions) -> CodexLogin:
     variables["CODEX_HOME"] = str(home)
     # A data folder without settings of its own must not send the key to another endpoint.
     config_folder = home if os.path.exists(home / "config.toml") else usual_home  # noqa: PTH110
-    config = _read_config(config_folder)
+    files = (_SYSTEM_CONFIG, config_folder / "config.toml", _MANAGED_CONFIG)
+    config = reduce(_merged, (_read(file, tomllib.loads) for file in files))
     saved = _read(home / "auth.json", json.loads)
     name = config.get("model_provider", "openai")
     provider = dict(find_provider(name, config, variables))
 
-    source, key = _choose(options, name, provider, saved, config)
+    store = config.get("cli_auth_credentials_store", "file")
+    source, key = _choose(options, name, provider, saved, store)
     variable = provider.get("env_key")
     fix = f"Set {_OPENAI_KEY}, pass api_key, or run `codex login` with CODEX_HOME={home}."
     if key and variable:
@@ -71,16 +71,13 @@ def find_login(options: VendorOptions) -> CodexLogin:
         provider_id=name,
         provider=provider,
         endpoint=endpoint,
+        is_saved=bool(provider.get("requires_openai_auth")),
         chatgpt_url=config.get("chatgpt_base_url", "https://chatgpt.com/backend-api").rstrip("/"),
     )
 
 
 def _choose(
-    options: VendorOptions,
-    name: str,
-    provider: Provider,
-    saved: Mapping[str, Any],
-    config: Mapping[str, Any],
+    options: VendorOptions, name: str, provider: Provider, saved: Mapping[str, Any], store: str
 ) -> tuple[str | None, str | None]:
     """Return the login's name, and its key if it is a plain one."""
     if options.api_key:
@@ -97,7 +94,6 @@ def _choose(
         return "CODEX_API_KEY", key
     if options.key("CODEX_ACCESS_TOKEN"):
         return "CODEX_ACCESS_TOKEN", None
-    store = config.get("cli_auth_credentials_store", "file")
     if saved or store == "keyring":
         is_key = store == "file" and saved.get("auth_mode") in (None, "apikey")
         return _SAVED, clean_key(saved.get(_OPENAI_KEY), "auth.json") if is_key else None
@@ -113,13 +109,6 @@ def _key_in_headers(name: str, provider: Provider, variables: Mapping[str, str])
     named = {header: variables.get(v) for header, v in provider.get("env_http_headers", {}).items()}
     headers = {**provider.get("http_headers", {}), **named}
     return next((clean_key(v, h) for h, v in headers.items() if h.lower() in _KEY_HEADERS), None)
-
-
-def _read_config(folder: Path) -> dict[str, Any]:
-    config: dict[str, Any] = {"model_providers": {}}
-    for file in (_SYSTEM_CONFIG, folder / "config.toml", _MANAGED_CONFIG):
-        config = _merged(config, _read(file, tomllib.loads))
-    return config
 
 
 def _merged(lower: Any, upper: Any) -> Any:

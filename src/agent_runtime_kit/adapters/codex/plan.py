@@ -16,7 +16,7 @@ _FEATURES_OFF = (
     *("exec_permission_approvals", "request_permissions_tool", "guardian_approval"),
     *("apps", "plugins", "remote_plugin", "tool_suggest", "skill_mcp_dependency_install"),
     *("goals", "memories", "chronicle", "multi_agent_v2", "unbounded_connection_retries"),
-    *("browser_use", "computer_use", "image_generation", "artifact"),
+    *("browser_use", "computer_use", "artifact"),
     *("api_key_model_discovery", "instant_interrupt"),
     *("mcp_connection_sharing", "non_prefixed_mcp_tool_names", "enable_request_compression"),
 )
@@ -40,12 +40,17 @@ def plan_job(job: Job) -> CodexPlan:
     assert isinstance(login, CodexLogin)
     offered = {name for name, kind in PROFILE.tools.items() if job.lists.permits(name, kind)}
     has_shell = "exec_command" in offered
+    # A standalone search is a tool call. Any other runs inside a model call, past `approve`.
+    can_ask = login.provider.get("supports_standalone_web_search")
+    may_search = "web_search" in offered and (can_ask or not job.needs_approval)
     readers = () if has_shell else READERS.values()
     settings: dict[str, Any] = {
         "features.shell_tool": has_shell,
         "features.view_image": "view_image" in offered,
+        "features.image_generation": "imagegen" in offered,
         "features.sleep_tool": job.lists.permits("read", ToolKind.READ),
-        "web_search": "live" if "web_search" in offered and not job.needs_approval else "disabled",
+        "features.standalone_web_search": bool(may_search and job.needs_approval),
+        "web_search": "live" if may_search else "disabled",
         "agents.enabled": job.lists.permits("subagent", ToolKind.SUBAGENT),
         # Codex would trust the folder that a thread starts in, and save that trust.
         "projects": {"/": {"trust_level": "untrusted"}},

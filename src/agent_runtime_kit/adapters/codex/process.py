@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -20,15 +19,17 @@ from agent_runtime_kit.adapter import (
     Session,
     VendorError,
     import_in_thread,
+    in_thread,
 )
 
 from . import drift
-from .client import AppServer, app_server
+from .client import AppServer, start_server
 from .connection import ENVIRONMENT, CodexConnection, environments
 from .endpoint import Provider, routed
 from .executor import executor
 from .failures import while_opening
 from .gate import Gate
+from .images import copy_images, showing_images
 from .login import CodexLogin
 from .options import client_config, shell_policy
 from .plan import FIXED_FEATURES, FOREVER, CodexPlan, instructions
@@ -36,7 +37,6 @@ from .profile import KIND
 from .relay import Relay
 from .user_config import read_user_config
 
-_CLOSED = "thread/closed"
 _UNLOAD_PATIENCE = 2.0
 # Room for the longest result that the core passes on. Codex's limit depends on the model.
 _RESULT_TOKENS = 10_000
@@ -48,15 +48,12 @@ _ASK_US = {"granular": {"sandbox_approval": True, "rules": True, "mcp_elicitatio
 async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProcess"]:
     drift.vet_client()
     login, gate, relay, own = plan.login, Gate(), Relay(), scratch.child("codex-")
-    route_to = partial(Route, before_call=gate.may_call_model, on_reply=gate.note_reply)
-    route = route_to(login.endpoint)
+    route = Route(login.endpoint, before_call=gate.may_call_model, on_reply=gate.note_reply)
     async with AsyncExitStack() as stack:
         stack.callback((await gate.listen()).close)
         await stack.enter_async_context(await relay.listen())
-        server = await stack.enter_async_context(app_server(client_config(login, route, gate, own)))
-        moved, headers = await _find_workspace(server, login)
-        if moved:
-            route = route_to(replace(login.endpoint, url=moved))
+        server = await start_server(client_config(login, route, gate, own), gate.notified, stack)
+        headers = await _follow_workspace(server, login, route)
         if login.provider_id == "openai":
             headers["version"] = openai_codex.__version__
         with route:
@@ -64,25 +61,25 @@ async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProce
             yield CodexProcess(server, gate, relay, scratch, own.path, route, *provider)
 
 
-async def _find_workspace(server: AppServer, login: CodexLogin) -> tuple[str, dict[str, str]]:
-    """Return a ChatGPT login's URL and headers. Only Codex knows them, or what a keyring holds."""
+async def _follow_workspace(server: AppServer, login: CodexLogin, route: Route) -> dict[str, str]:
+    """Aim the route at a ChatGPT workspace's host and return its headers. Only Codex knows them."""
     url = login.provider.get("base_url")
     may_move = not url or url.rstrip("/") == f"{login.chatgpt_url}/codex"
     if not login.is_saved or (login.secrets and not may_move):
-        return "", {}
+        return {}
     with while_opening():
         reply = await server.ask("account/read")
     if reply["account"] is None:
-        raise AgentRuntimeUnavailableError(
-            KIND, f"Codex finds no login. {login.fix}", AvailabilityReason.MISSING_CREDENTIALS
-        )
+        message = f"Codex finds no login. {login.fix}"
+        raise AgentRuntimeUnavailableError(KIND, message, AvailabilityReason.MISSING_CREDENTIALS)
     if reply["account"]["type"] != "chatgpt" or not may_move:
-        return "", {}
+        return {}
     routing = reply.get("workspaceRouting") or {}
     usual: str = url or "https://chatgpt.com/backend-api/codex"
+    moved = urljoin(routing.get("backendOrigin", usual), urlsplit(usual).path)
+    route.endpoint = replace(login.endpoint, url=moved)
     region = routing.get("accountRoutingOverride", "NO_CONSTRAINT")
-    headers = {} if region == "NO_CONSTRAINT" else {"x-openai-account-routing-override": region}
-    return urljoin(routing.get("backendOrigin", usual), urlsplit(usual).path), headers
+    return {} if region == "NO_CONSTRAINT" else {"x-openai-account-routing-override": region}
 
 
 @dataclass(eq=False, repr=False)
@@ -95,11 +92,10 @@ class CodexProcess:
     _route: Route
     _provider_id: str
     _provider: Provider
-    _failed_to_unload: bool = False
 
     @property
     def reusable(self) -> bool:
-        return self._server.alive and not self._failed_to_unload
+        return self._server.alive
 
     @asynccontextmanager
     async def open(self, plan: CodexPlan, temp: Scratch) -> AsyncIterator[CodexConnection]:
@@ -109,37 +105,32 @@ class CodexProcess:
             yield connection
 
     async def _open(self, plan: CodexPlan, stack: AsyncExitStack) -> CodexConnection:
-        job, server = plan.job, self._server
+        server, private = self._server, self._scratch.child("thread-")
+        stack.callback(private.remove)
+        job = showing_images(plan.job, private)
         dropped = drift.vet_thread(job)
         await drift.check_no_local_environment(server, job)
-        private = self._scratch.child("thread-")
-        stack.callback(private.remove)
         starting = executor(job, self._gate, private, hidden=self._own_folder)
         link, sandbox = await stack.enter_async_context(starting)
         await server.ask("environment/add", environmentId=ENVIRONMENT, **self._relay.offer(link))
-        users_servers, switched_off = await read_user_config(server, self._gate.command)
+        settings = plan.settings | await read_user_config(server, self._gate.command)
+        settings["model_providers"] = {self._provider_id: self._provider}
+        settings["shell_environment_policy"] = shell_policy(sandbox.environment)
         kit = KIT_SERVER
-        while kit in users_servers:  # Codex merges servers of one name.
+        while kit in settings["mcp_servers"]:  # Codex merges servers of one name.
             kit += "2"
-        servers = {name: {"enabled": False} for name in users_servers}
         if plan.tools:
-            servers[kit] = await self._serve_tools(plan, stack)
-        settings = {
-            **plan.settings,
-            **switched_off,
-            "model_providers": {self._provider_id: self._provider},
-            "mcp_servers": servers,
-            "shell_environment_policy": shell_policy(sandbox.environment),
-        }
+            settings["mcp_servers"][kit] = await self._serve_tools(plan, stack)
         await server.ask("environment/info", environmentId=ENVIRONMENT)
-        thread = await self._start_thread(job, settings, dropped)
         stack.push_async_callback(self._unload)
+        thread = await self._start_thread(job, settings, dropped)
         thread_id = thread["thread"]["id"]
 
-        drift.check_thread(thread, job, self._provider_id)
         await drift.check_features(server, thread_id, FIXED_FEATURES | plan.settings)
         if job.reasoning_effort:
             await drift.check_effort(server, thread["model"], job.reasoning_effort)
+        if job.session_id:
+            await in_thread(copy_images, job, job.session_id)
         session = Session(
             session_id=thread_id,
             model=thread["model"],
@@ -196,17 +187,18 @@ class CodexProcess:
             method = "thread/fork" if job.fork_session else "thread/resume"
             params |= {"threadId": job.session_id, "excludeTurns": True}
         kept = {name: value for name, value in params.items() if name not in dropped}
-        return await self._server.ask(method, **kept)
+        thread = await self._server.ask(method, **kept)
+        drift.check_thread(thread, params)
+        return thread
 
     async def _unload(self) -> None:
         """Free the memory and the sessions of the task's thread and its subagents'."""
-        server, closed = self._server, asyncio.Event()
-        notices = server.notices_to(lambda n: closed.set() if n.method == _CLOSED else None)
-        with notices, suppress(VendorError, TimeoutError):
+        server, closed = self._server, self._gate.thread_closed
+        with suppress(VendorError, TimeoutError):
             async with asyncio.timeout(_UNLOAD_PATIENCE):
                 while loaded := (await server.ask("thread/loaded/list"))["data"]:
+                    closed.clear()
                     await server.ask("thread/unsubscribe", threadId=loaded[0])
                     await closed.wait()
-                    closed.clear()
                 return
-        self._failed_to_unload = True
+        await in_thread(server.close)  # That frees them too, and no task reuses the process.

@@ -15,6 +15,8 @@ PROFILE = AdapterProfile(
         "exec_command": ToolKind.SHELL,
         "apply_patch": ToolKind.EDIT,
         "view_image": ToolKind.READ,
+        # It reads images, reaches only the model's endpoint, and changes none of the task's files.
+        "imagegen": ToolKind.READ,
         "web_search": ToolKind.WEB,
     },
     reasoning_efforts=("low", "medium", "high", "xhigh", "max"),
@@ -24,7 +26,7 @@ PROFILE = AdapterProfile(
     kit_runs_mcp=True,
     max_tool_result=32_000,
     limitations=(
-        "Web search runs at OpenAI, out of approve's reach, so a task with approve has none.",
+        "With approve, only OpenAI has web search: other providers search inside a model call.",
         "Codex refuses the commands that the user's rules in CODEX_HOME forbid.",
         "Denying text that is typed into a running command also ends that command.",
         "A patch or an image that needs a file of over 48 MB ends the run.",
@@ -33,7 +35,8 @@ PROFILE = AdapterProfile(
         "An AGENTS.md and the subagents' roles in CODEX_HOME reach the model.",
         "A subagent cannot be sent a file or resumed from another task: Codex would read the host.",
         "Goals are off, as they start turns after the answer. So are questions for the user.",
-        "Codex's own skills, apps, plugins and memories are off: they come from outside the task.",
-        "Image generation is off, because the gateway cannot read what it costs.",
+        "Codex's own skills and plugins are off: a task names its skills and MCP servers itself.",
+        "Apps are off: they act on the user's accounts from OpenAI's servers, past any sandbox.",
+        "Memories are off, as in Codex's defaults: they carry one task's content into the next.",
     ),
 )

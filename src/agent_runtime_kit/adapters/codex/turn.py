@@ -18,14 +18,16 @@ from agent_runtime_kit.adapter import (
     Notice,
     ToolOutput,
     VendorError,
+    in_thread,
 )
 
 from .calls import Calls, Outcome
 from .client import AppServer
-from .failures import NO_EXECUTOR, hook_failure, turn_failure
+from .failures import NO_EXECUTOR, NO_HOOK, turn_failure
+from .images import copy_images
 from .relay import Link
 
-BEFORE_TOOL = "PreToolUse"
+AFTER_TOOL = "PostToolUse"
 # These tell nothing that the gateway and the kit's own events do not.
 _ROUTINE = (
     *("turn/diff/", "rawResponse/", "error", "fs/", "skills/"),
@@ -117,8 +119,9 @@ class Turn:
         thread_id = hook.get("agent_id") or self._thread_id
         # Hooks come by another road, so each waits for its place among the notifications.
         await self._hooks_started[thread_id, hook["tool_use_id"]].acquire()
-        if hook["hook_event_name"] != BEFORE_TOOL:
+        if hook["hook_event_name"] == AFTER_TOOL:
             self._agent(thread_id).calls.after(hook)
+            await in_thread(copy_images, self._job, thread_id, hook["tool_use_id"])
             return None
         return await self._ask(thread_id, lambda calls: calls.before(hook, self._agents))
 
@@ -183,4 +186,4 @@ class Turn:
             self._hooks_started[thread_id, call_id].release()
         elif errors and run.event_name is v2.HookEventName.pre_tool_use:
             # Codex has blocked the call, and would block each further one.
-            self._main.conclude(hook_failure(errors[0]))
+            self._main.conclude(VendorError(ErrorKind.UNKNOWN, NO_HOOK.format(errors[0])))

@@ -10,11 +10,10 @@ from typing import Any
 from . import gate
 from .client import AppServer
 from .drift import refuse
-from .turn import BEFORE_TOOL
 
 
-async def read_user_config(server: AppServer, our_command: str) -> tuple[list[str], dict[str, Any]]:
-    """Return the names of the user's MCP servers, and the settings that turn off the rest."""
+async def read_user_config(server: AppServer, our_command: str) -> dict[str, Any]:
+    """Return the settings that turn off the user's hooks, skills and MCP servers."""
     reply, found, skills = await asyncio.gather(
         server.ask("config/read"),
         server.ask("hooks/list", cwds=["/"]),
@@ -24,8 +23,9 @@ async def read_user_config(server: AppServer, our_command: str) -> tuple[list[st
     _check_fails_closed(config, our_command)
     # `$name` in a goal would pull a skill's text in.
     off = [{"path": s["path"], "enabled": False} for at in skills["data"] for s in at["skills"]]
-    settings = {"hooks.state": _hook_states(found, our_command), "skills.config": off}
-    return list(config.get("mcp_servers") or ()), settings
+    servers = {name: {"enabled": False} for name in config.get("mcp_servers") or ()}
+    hooks = _hook_states(found, our_command)
+    return {"hooks.state": hooks, "skills.config": off, "mcp_servers": servers}
 
 
 def _hook_states(found: Mapping[str, Any], our_command: str) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def _hook_states(found: Mapping[str, Any], our_command: str) -> dict[str, Any]:
 
 def _check_fails_closed(config: Mapping[str, Any], our_command: str) -> None:
     """Codex ignores a key that it does not know, and then leaves it out of what it reports."""
-    groups = (config.get("hooks") or {}).get(BEFORE_TOOL, ())
+    groups = (config.get("hooks") or {}).get(gate.BEFORE_TOOL, ())
     wanted = {"command": our_command, **gate.FAIL_CLOSED}
     if not any(wanted.items() <= hook.items() for group in groups for hook in group["hooks"]):
         refuse("permissions", "that a tool call runs when the kit's hook fails")
