@@ -12,7 +12,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from .._concurrency.tasks import TaskOwner, in_cancel_scope
 from .._values.result import TRANSIENT, ErrorKind
@@ -20,7 +20,7 @@ from .._values.updates import Reasoning, Text, VendorError
 from .endpoint import Endpoint, HttpRequest, HttpResponse
 from .preface import with_preface
 from .retries import Retries
-from .wires import CallRequest, ModelReply, Reader, wire_for
+from .wires import IMAGES, CallRequest, ModelReply, Reader, Wire, wire_for
 
 MAX_REPLY_BYTES = 64 << 20
 MAX_CALL_SECONDS = 3600
@@ -109,7 +109,6 @@ class Relay:
         self.standing_error: VendorError | None = None
         """The error that the vendor got for its latest main call, and has not overcome."""
         self._endpoint = endpoint
-        self._wire = wire_for(endpoint.wire)
         self._dummy_key = dummy_key
         self._hooks = hooks
         self._run = run
@@ -128,7 +127,14 @@ class Relay:
             request = dataclasses.replace(request, headers=headers)
         return await self._endpoint.prepare(request)
 
+    def _wire(self, request: HttpRequest) -> Wire:
+        return wire_for(self._endpoint.wire, unquote(urlsplit(request.url).path))
+
     async def _call(self, request: HttpRequest, send: Send) -> HttpResponse:
+        if self._wire(request) is IMAGES:
+            # It is a tool's call, so any failure is that tool's. Images have a quota of their own.
+            response, _ = await self._with_retries(request, send, main=False)
+            return response
         main = self._endpoint.is_main(request)
         if main and self._hooks.before_call and not await self._hooks.before_call():
             return NOT_NOW
@@ -169,7 +175,7 @@ class Relay:
     async def _with_retries(
         self, request: HttpRequest, send: Send, main: bool
     ) -> tuple[HttpResponse, ModelReply]:
-        asked = self._wire.read_request(urlsplit(request.url).path, request.body)
+        asked = self._wire(request).read_request(urlsplit(request.url).path, request.body)
         retries = self._run.retries()
         while True:
             async with self._run.admitted(asked, len(request.body)):
@@ -188,23 +194,23 @@ class Relay:
                 asyncio.timeout(MAX_CALL_SECONDS),
                 send(await self.with_credentials(request)) as incoming,
             ):
-                return await self._receive(incoming, asked, main)
+                return await self._receive(incoming, self._wire(request), asked, main)
         except TimeoutError:
             message = f"A model call had not ended after {MAX_CALL_SECONDS} seconds."
             raise VendorError(ErrorKind.UNKNOWN, f"{message} Check the endpoint.") from None
         except VendorError as error:
             if error.kind not in TRANSIENT or isinstance(error, Unreachable):
                 raise
-            nothing = self._wire.reader(502, {}).finish()
+            nothing = self._wire(request).reader(502, {}).finish()
             return refusal(502, str(error)), dataclasses.replace(nothing, failure=error)
 
     async def _receive(
-        self, incoming: Incoming, asked: CallRequest, main: bool
+        self, incoming: Incoming, wire: Wire, asked: CallRequest, main: bool
     ) -> tuple[HttpResponse, ModelReply]:
         headers = {
             name.decode("latin-1"): text.decode("latin-1") for name, text in incoming.headers
         }
-        reader = self._wire.reader(incoming.status, headers)
+        reader = wire.reader(incoming.status, headers)
         try:
             body = await self._read_body(incoming, reader, main)
         finally:

@@ -56,6 +56,7 @@ class Route:
     function that gets the reply, a failed one too, and returns what the vendor receives. To send
     another request than the vendor's, it returns that function in a `Rewrite`.
     `on_reply` sees every call, main or not, with its good reply, before the vendor has that.
+    No hook sees a call of OpenAI's Images API.
     """
 
     url: str

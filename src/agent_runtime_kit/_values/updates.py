@@ -43,6 +43,9 @@ class Billing:
     speed: str | None = None
     """Anthropic's fast mode is "fast"."""
     web_searches: int = 0
+    input_image_tokens: int = 0
+    """Of an image model's input tokens, those of images. They cost more than text."""
+    output_image_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
