@@ -3,10 +3,10 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from agent_runtime_kit import UnsupportedTaskInputError
@@ -20,17 +20,22 @@ from .preset import Template
 class Confinement:
     plan: AcpPlan
     route: Route
-    home: Path
+    folder: Path
+
+    @property
+    def home(self) -> Path:
+        return self.folder / "home"
 
     def sandbox(self, scratch: Scratch) -> Sandbox:
         """Write the agent's files, and return its sandbox. Call it on a thread."""
         job, preset, program = self.plan.job, self.plan.preset, self.plan.login.program
         assert program
         self._refuse_conflicts()
+        self.home.mkdir()
         for name, template in preset.files.items():
             (file := self.home / name).parent.mkdir(parents=True, exist_ok=True)
             file.write_text(self.filled(template), encoding="utf-8")
-        shared = {self.home: Access.WRITE}
+        shared = {self.folder: Access.READ, self.home: Access.WRITE}
         for path in program.installations:
             if job.boundary.access(path) is Access.NONE:
                 shared[path] = Access.READ
@@ -48,7 +53,7 @@ class Confinement:
         return [*map(str, program.files), *map(self.filled, self.plan.preset.command[1:])]
 
     def variables(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        """Return those that the agent gets on top of a command's."""
+        """Return those that the agent gets on top of a command's. Call it on a thread."""
         plan = self.plan
         own = {name: self.filled(value) for name, value in plan.preset.environment.items()}
         given = {k: v for k, v in plan.login.environment.items() if k not in inherited}
@@ -56,7 +61,28 @@ class Confinement:
         direct = inherited.get("no_proxy") or inherited.get("NO_PROXY", "")
         if has_proxy and urlsplit(self.route.url).hostname not in direct.split(","):
             given |= direct_to_gateway(inherited)
-        return {**given, "PWD": str(plan.job.workspace), **own}
+        variables = given | own
+        if plan.preset.runs_bash:
+            variables |= self._undone_by_bash(variables, inherited)
+        return variables | {"PWD": str(plan.job.workspace)}
+
+    def _undone_by_bash(
+        self, own: Mapping[str, str], inherited: Mapping[str, str]
+    ) -> dict[str, str]:
+        """The agent runs git, grep and bash by itself, past the gate. None may be the task's."""
+        workspace, script = self.plan.job.workspace, self.folder / "variables"
+        folders = map(Path, own.get("PATH", inherited["PATH"]).split(os.pathsep))
+        trusted = [str(f) for f in folders if f.is_absolute() and not f.is_relative_to(workspace)]
+        added = {"PATH": os.pathsep.join(trusted) or os.defpath, "BASH_ENV": str(script)}
+        lines = [
+            f"export {name}={shlex.quote(inherited[name])}"
+            if name in inherited
+            else f"unset {name}"
+            for name in {**own, **added}
+            if name.isidentifier()
+        ]
+        script.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")
+        return added
 
     def filled(self, template: Template) -> str:
         values = {
@@ -67,7 +93,7 @@ class Confinement:
             "workspace": str(self.plan.job.workspace),
         }
 
-        def fill(text: str, quote: Any) -> str:
+        def fill(text: str, quote: Callable[[str], str]) -> str:
             return re.sub(r"\$\{(\w+)\}", lambda m: quote(values.get(m[1], m[0])), text)
 
         if isinstance(template, str):
@@ -77,7 +103,7 @@ class Confinement:
     def _refuse_conflicts(self) -> None:
         preset, job = self.plan.preset, self.plan.job
         for name in preset.environment.keys() & job.environment.keys() - {"HOME"}:
-            if name not in job.boundary.variables:
+            if not preset.runs_bash and name not in job.boundary.variables:
                 problem = f"the agent needs its own {name}, which its commands inherit. Remove it."
                 raise UnsupportedTaskInputError(preset.kind, "env", problem)
         if not job.project_instructions and (

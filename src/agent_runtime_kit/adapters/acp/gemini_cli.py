@@ -54,6 +54,7 @@ PRESET = Preset(
         "GEMINI_CLI_NO_RELAUNCH": "1",
         "NO_GCE_CHECK": "true",
     },
+    runs_bash=True,
     files={".gemini/settings.json": _SETTINGS, "policy.toml": _POLICY},
     tools={
         "run_shell_command": AgentTool(

@@ -42,9 +42,10 @@ class Mediator:
         self.answer = ""
         self._plan, self._file = plan, file
         self._format = FORMATS[plan.preset.wire]
-        self._main = History(self._format, None, file.messages, file.tokens)
+        self._main = History(self._format, None, list(file.messages), file.tokens)
         self._histories = [self._main]
         self._by_ticket: dict[str, History] = {}
+        self._delegated = 0
         self._host: Host | None = None
         self._placeholder, self._prompt = "", list[Prompt]()
         self._steering: list[str] = []
@@ -96,11 +97,11 @@ class Mediator:
             # Writing it shows whether it is well formed, before any of it joins a history.
             shape = replace(self._plain, may_browse=self._is_browsing())
             plain = exchange.for_model(exchange.messages, shape)
-            if not exchange.functions:
-                return Rewrite(request=plain, main=False, amend=self._pass_on)
-            history, results = self._take_news(exchange, host)
+            history, results = self._take_news(exchange, host) if exchange.functions else (None, {})
         except Exchange.MALFORMED:
             return None
+        if history is None:  # A side call, such as for a title, or a command's. It gets no tools.
+            return Rewrite(request=plain, main=False, amend=partial(self._pass_on, exchange))
         await history.end_calls(results)
         shape = self._shape(exchange, history)
         if history.is_full(self._plan.job.compact_at or self._plan.preset.compact_at):
@@ -115,7 +116,9 @@ class Mediator:
         amend = partial(self._hand_on, exchange, history, host, shape)
         return Rewrite(request=asking, main=is_main, amend=amend)
 
-    def _take_news(self, exchange: Exchange, host: Host) -> tuple[History, Mapping[str, Result]]:
+    def _take_news(
+        self, exchange: Exchange, host: Host
+    ) -> tuple[History | None, Mapping[str, Result]]:
         """Find whose request this is, and queue its new messages."""
         sent, news = exchange.split(exchange.news)
         results = {_ticket_in(call_id): result for call_id, result in sent.items()}
@@ -133,22 +136,29 @@ class Mediator:
             return history, results
         said = exchange.last_said
         history = next((h for h in self._histories[::-1] if said and h.last_said == said), None)
-        if history is None:
-            self._histories.append(history := History(self._format, self._new_agent_id()))
-            news = exchange.messages
-        history.unsent += news
+        if history:
+            history.unsent += news
+        elif self._expects_subagent():
+            history = History(
+                self._format, f"agent-{len(self._histories)}", unsent=exchange.messages
+            )
+            self._histories.append(history)
         return history, results
 
     def _running(self) -> list[ToolCall]:
         return [call for h in self._histories if h.calls for call in h.calls.running]
 
-    def _new_agent_id(self) -> str:
-        return f"agent-{len(self._histories)}"
+    def _may_be_running(self, kind: ToolKind) -> bool:
+        return any(c.kind is kind or self._plan.preset.tools is None for c in self._running())
+
+    def _expects_subagent(self) -> bool:
+        """One that works in the background may begin after its call has ended."""
+        is_due = self._delegated >= len(self._histories)
+        return is_due or self._may_be_running(ToolKind.SUBAGENT)
 
     def _is_browsing(self) -> bool:
         """An API's own web tools serve only a call of a web tool that has passed the gate."""
-        kind = ToolKind.OTHER if self._plan.preset.tools is None else ToolKind.WEB
-        return self._plan.job.boundary.network and any(c.kind is kind for c in self._running())
+        return self._plan.job.boundary.network and self._may_be_running(ToolKind.WEB)
 
     def _shape(self, exchange: Exchange, history: History) -> Shape:
         job, preset = self._plan.job, self._plan.preset
@@ -172,10 +182,12 @@ class Mediator:
             kit_tools=tools,
         )
 
-    async def _pass_on(self, reply: ModelReply, response: HttpResponse) -> HttpResponse:
-        """An API's error may quote the key."""
-        key = self._plan.login.endpoint.key
-        if key and reply.failure:
+    async def _pass_on(
+        self, exchange: Exchange, reply: ModelReply, response: HttpResponse
+    ) -> HttpResponse:
+        if reply.tool_uses:  # They have not passed the gate.
+            return exchange.for_agent(reply.text or _NO_TEXT, ())
+        if reply.failure and (key := self._plan.login.endpoint.key):  # An error may quote it.
             return replace(response, body=response.body.replace(key.encode(), b"[key]"))
         return response
 
@@ -192,7 +204,7 @@ class Mediator:
         if reply.failure:
             if is_main:
                 raise reply.failure
-            return await self._pass_on(reply, response)
+            return await self._pass_on(exchange, reply, response)
         history.note_size(reply)
         text, uses = "" if reply.empty else reply.text, exchange.uses_of(reply)
         if (
@@ -212,6 +224,7 @@ class Mediator:
         if is_main:
             await self._save()
         await calls.begin(shape.agent_tools, history.agent_id)
+        self._delegated += sum(call.kind is ToolKind.SUBAGENT for call in calls.running)
         return self._asking_for(calls.for_agent, exchange, history)
 
     async def _compact(

@@ -71,7 +71,10 @@ class Preset:
     helpers: Mapping[str, str] = field(default_factory=dict)
     """Further programs that it needs on `PATH`, each with a sentence on how to install it."""
     environment: Mapping[str, Template] = field(default_factory=dict)
-    """The agent's commands inherit these, so move its files by another variable than `HOME`."""
+    """Without `runs_bash` its commands inherit these, so move its files by another than `HOME`."""
+    runs_bash: bool = False
+    """Its commands run in a bash that reads `BASH_ENV`. They then get the task's variables in place
+    of the agent's, and the agent itself takes no program from the workspace's `.venv`."""
     files: Mapping[str, Template] = field(default_factory=dict)
     """Written below `${home}` before each start."""
     masks: tuple[str, ...] = ()

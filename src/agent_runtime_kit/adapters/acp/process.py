@@ -41,7 +41,7 @@ class AcpProcess:
             file = await in_thread(SessionFile.open, plan)
             mediator = Mediator(plan, file)
             route = stack.enter_context(Route(plan.login.endpoint, intercept=mediator.intercept))
-            place = Confinement(plan, route, self._scratch.child("home-").path)
+            place = Confinement(plan, route, self._scratch.child("agent-").path)
             mediator.aim(route.key, place.filled(plan.preset.system))
             sandbox = await stack.enter_async_context(await in_thread(place.sandbox, self._scratch))
             client, errors = await stack.enter_async_context(_started(place, sandbox, mediator))
@@ -76,7 +76,7 @@ async def _started(
             stdin, stdout, stderr = (stack.enter_context(ours) for ours, _ in pairs)
             streams = [handed_over.enter_context(theirs).fileno() for _, theirs in pairs]
             await sandbox.ready()
-            variables = place.variables(sandbox.environment)
+            variables = await in_thread(place.variables, sandbox.environment)
             exited = await stack.enter_async_context(
                 sandbox.started(place.command(), streams, variables, standby=True)
             )

@@ -6,9 +6,9 @@ Each line adds messages. `if_last` has the results that stand in if no further l
 import json
 import os
 import re
+import threading
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -19,14 +19,14 @@ from .formats import Json
 from .plan import AcpPlan
 
 
-@dataclass
 class SessionFile:
-    path: Path
-    wire: str
-    messages: list[Json] = field(default_factory=list)
-    tokens: int = 0
-    """Both as they were when it was opened."""
-    _saved: Sequence[Json] = ()
+    def __init__(self, path: Path, wire: str) -> None:
+        self.path, self.wire = path, wire
+        self.messages: list[Json] = []
+        self.tokens = 0
+        """Both as they were when it was opened."""
+        self._saved: list[Json] = []
+        self._writing = threading.Lock()
 
     @classmethod
     def open(cls, plan: AcpPlan) -> Self:
@@ -45,22 +45,24 @@ class SessionFile:
         return self.path.stem
 
     async def save(self, messages: Sequence[Json], if_last: Sequence[Json], tokens: int) -> None:
-        count = len(self._saved)
-        kept = count if list(messages[:count]) == list(self._saved) else 0
-        self._saved = list(messages)
-        line = {"wire": self.wire, "keep": kept, "add": self._saved[kept:], "if_last": if_last}
+        self._latest = list(messages), {"wire": self.wire, "if_last": if_last, "tokens": tokens}
         try:
-            await in_thread(self._append, line | {"tokens": tokens})
+            await in_thread(self._append_latest)
         except OSError as error:
             problem = f"The session cannot be saved ({error}). Make room, or pass another data_dir."
             raise VendorError(ErrorKind.UNKNOWN, problem) from None
 
-    def _append(self, line: Json) -> None:
-        self.path.parent.mkdir(mode=0o700, exist_ok=True)
-        descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        with os.fdopen(descriptor, "wb") as file:
-            # The line break comes first, in case a killed program has left half a line.
-            file.write(b"\n" + json.dumps(line).encode())
+    def _append_latest(self) -> None:
+        with self._writing:  # A save that was cancelled goes on beside the next one.
+            messages, facts = self._latest
+            kept = len(self._saved) if messages[: len(self._saved)] == self._saved else 0
+            line = json.dumps(facts | {"keep": kept, "add": messages[kept:]})
+            self.path.parent.mkdir(mode=0o700, exist_ok=True)
+            descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            with os.fdopen(descriptor, "w") as file:
+                # The line break comes first, in case a killed program has left half a line.
+                file.write(f"\n{line}")
+            self._saved = messages
 
     def _load(self, folder: Path, session_id: str, *, in_place: bool) -> None:
         file, last = folder / f"{session_id}.jsonl", None
@@ -78,6 +80,6 @@ class SessionFile:
                 f"There is no session {session_id!r} of this agent in {folder}. Use the data_dir "
                 "that it was made in.",
             )
-        self._saved = list(self.messages) if in_place else ()
+        self._saved = list(self.messages) if in_place else []
         self.messages += last["if_last"]
         self.tokens = last["tokens"]
