@@ -88,16 +88,17 @@ def _from_entry_point(entry: Any, /, **options: Any) -> AgentRuntime:
     return factory(**options)
 
 
-def _built_in(name: str, /, **options: Any) -> AgentRuntime:
+def _built_in(kind: AgentRuntimeKind, /, **options: Any) -> AgentRuntime:
+    name = kind.adapter_name
     module = import_module(f"{__package__}.adapters.{name}")
     factory: RuntimeFactory = getattr(module, f"{name.capitalize()}AgentRuntime")
-    return factory(**options)
+    return factory(preset=kind.value, **options) if name == "acp" else factory(**options)
 
 
 def create_default_registry() -> RuntimeRegistry:
     registry = RuntimeRegistry(entry_points=True)
     for kind in AgentRuntimeKind:
-        registry.register(kind, partial(_built_in, kind.short_name))
+        registry.register(kind, partial(_built_in, kind))
     return registry
 
 
@@ -105,7 +106,7 @@ _default_registry = cache(create_default_registry)
 
 
 def get_runtime(kind: str, **options: Any) -> AdapterRuntime:
-    """Return a new runtime: `claude`, `codex`, `antigravity`, `fake`, or an entry point's kind."""
+    """Return a new runtime: a built-in, such as `claude` or `gemini-cli`, or an entry point's."""
     override = _overrides.get(runtime_kind_value(kind)) if kind.strip() else None
     return cast(AdapterRuntime, override or _default_registry().resolve(kind, **options))
 

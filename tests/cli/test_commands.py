@@ -58,6 +58,14 @@ def test_doctor_reports_the_sandbox_when_logins_are_missing(user):
         assert state["version"] and state["metadata"]["sandbox"]
 
 
+@pytest.mark.parametrize("command", [("doctor",), ("demo",), ("run", "Go")])
+def test_an_agent_that_is_not_installed_gets_its_makers_command(user, command):
+    user.env["PATH"] = str(user.folder)
+    outcome = user.run(command[0], "gemini-cli", *command[1:])
+    assert outcome.code == 3
+    assert "npm install -g @google/gemini-cli" in outcome.out + outcome.err
+
+
 def test_doctor_gives_each_fix_in_flags(user):
     user.prelude = "from agent_runtime_kit._sandbox import proof; proof.find_backends = list\n"
     outcome = user.run("doctor", "claude")

@@ -1,6 +1,7 @@
 """The command on each vendor's real binary, set up by environment variables alone."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -8,10 +9,11 @@ import sys
 import psutil
 import pytest
 
-from agent_runtime_kit import AgentResult, read_journal
+from agent_runtime_kit import AgentResult, AgentRuntimeKind, read_journal
 from agent_runtime_kit.testing import CallTool, Fail, Reply, ScriptedModel, Shell, Write
 
 VENDORS = ["claude", "codex", "antigravity"]
+AGENTS = [kind.value for kind in AgentRuntimeKind if kind.adapter_name == "acp"]
 SERVER = """
 from mcp.server import MCPServer
 
@@ -171,8 +173,10 @@ def test_the_demo_passes_with_no_login_and_no_pytest(user, tmp_path):
     outcome = user.run("demo")
     assert outcome.code == 0, outcome
     assert "scripted" in outcome.out
-    rows = [line.split()[:3] for line in outcome.out.splitlines()[-3:]]
-    assert rows == [[vendor, "passed", "5"] for vendor in VENDORS]
+    ran = [*VENDORS, *(agent for agent in AGENTS if f"Skipping {agent}" not in outcome.out)]
+    rows = [line.split()[:3] for line in outcome.out.splitlines()[-len(ran) :]]
+    assert rows == [[vendor, "passed", "5"] for vendor in ran]
+    assert ran == [*VENDORS, *AGENTS] or not os.environ.get("ACP_CASES")
     assert list(tmp_path.rglob("*")) == [user.folder]
 
 

@@ -7,6 +7,7 @@ class AgentRuntimeKind(StrEnum):
     CLAUDE_AGENT_SDK = "claude-agent-sdk"
     CODEX_AGENT_SDK = "codex-agent-sdk"
     ANTIGRAVITY_AGENT_SDK = "antigravity-agent-sdk"
+    GEMINI_CLI = "gemini-cli"
     FAKE = "fake"
 
     @classmethod
@@ -19,6 +20,12 @@ class AgentRuntimeKind(StrEnum):
     @property
     def short_name(self) -> str:
         return self.removesuffix("-agent-sdk")
+
+    @property
+    def adapter_name(self) -> str:
+        """The adapter that runs it. A vendor's extra has the same name."""
+        is_preset = self is not AgentRuntimeKind.FAKE and self == self.short_name
+        return "acp" if is_preset else self.short_name
 
 
 _BY_NAME = {name: kind for kind in AgentRuntimeKind for name in (kind.value, kind.short_name)}

@@ -92,7 +92,7 @@ def run(
         str,
         Argument(
             metavar="RUNTIME",
-            help="claude, codex, antigravity or fake, with a model as in claude:MODEL. "
+            help="A runtime that 'doctor' lists, with a model as in claude:MODEL. "
             "With commas, each takes over when the one before has an outage or no quota.",
         ),
     ],

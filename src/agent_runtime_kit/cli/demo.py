@@ -43,6 +43,7 @@ _PYTHON = Path(sys.executable)
 # Without -B, a fix of the same size within the same second would run from the old bytecode.
 _UNITTEST = ("-B", "-m", "unittest")
 _TIMEOUT = 120
+_NOT_INSTALLED = (AvailabilityReason.MISSING_PACKAGE, AvailabilityReason.UNSUPPORTED_VERSION)
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,13 @@ def demonstrate(names: Sequence[str]) -> Exit:
 
 def _installed(console: Console, names: Sequence[str]) -> list[str]:
     if unknown := [n for n in names if not n.strip() or runtime_kind_value(n) not in VENDORS]:
-        raise CommandError(f"the demo runs claude, codex and antigravity, not {unknown[0]!r}.")
+        known = ", ".join(kind.short_name for kind in VENDORS)
+        raise CommandError(f"the demo does not run {unknown[0]!r}. Choose from: {known}.")
     kinds = []
     for kind in names or VENDORS:
         with ScriptedModel() as model:  # With its home folder, no login of the user's is read.
             state = model.runtime(kind).availability()
-        if state.reason is not AvailabilityReason.MISSING_PACKAGE:
+        if state.reason not in _NOT_INSTALLED:
             kinds.append(kind)
         elif names:
             raise CommandError(state.message, Exit.UNAVAILABLE)

@@ -46,6 +46,7 @@ _WAYS_OUT = {
     "allowed_commands holds": "--allow-command holds",
     "writable_paths holds": "--writable names",
     "Give the runtime prices, or budget in tokens": "Use --budget-tokens, or another --model",
+    "Name one, or give the runtime default_model": "Name one, as in RUNTIME:MODEL",
     "Give each one its default_model": "Name each one's, as in claude:MODEL,codex:MODEL",
     "that the result's metadata['runtime'] names": "that finished that run",
     "overwrite them with force": "overwrite them with --force",

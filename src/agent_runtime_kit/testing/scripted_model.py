@@ -131,7 +131,7 @@ class ScriptedModel:
     def options(self, kind: str) -> dict[str, Any]:
         """Return the keywords that aim a built-in runtime at this model. They are JSON data."""
         known = AgentRuntimeKind.coerce(kind)
-        if known == "gemini-cli":
+        if known is AgentRuntimeKind.GEMINI_CLI:
             return QUICK_RETRIES | agents.runtime_options(self.url, self.home)
         if known not in _WIRE_OF_KIND:
             raise ValueError(f"The scripted model serves the built-in vendors, not {kind!r}.")

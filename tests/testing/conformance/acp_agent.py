@@ -1,0 +1,50 @@
+"""What the conformance runs of the ACP agents share.
+
+Each task starts its agent anew, which takes seconds, so a sample of the cases runs by default.
+`ACP_CASES` chooses `sample`, `core` or `all`. If it is set, a missing agent fails its tests.
+"""
+
+import os
+
+import pytest
+
+from agent_runtime_kit import get_runtime
+from tests.testing.conformance import built_in
+
+_CORE = ("basics", "boundary", "gate", "budgets", "faults")
+_SAMPLE = {
+    "test_a_reply_becomes_the_result",
+    "test_every_tool_call_has_one_audit",
+    "test_the_profile_is_the_boundary[workspace-write-offline-default]",
+    "test_hidden_paths_cannot_be_read_or_searched[workspace-write]",
+    "test_approve_is_asked_once_before_every_call",
+    "test_field_case_only_true_from_approve_lets_a_call_run[confined]",
+    "test_no_call_follows_the_one_that_reaches_a_limit[budget_tokens]",
+    "test_retries_go_on_where_the_run_stood",
+    "test_a_bad_key_is_tried_once_and_not_shown",
+    "test_a_typed_answer_comes_back_as_its_type",
+    "test_functions_get_checked_arguments_and_their_errors_go_back",
+    "test_the_shell_inherits_a_short_list_and_no_key[confined]",
+    "test_a_subagent_works_and_reports_to_the_main_agent",
+}
+
+
+def is_chosen(item: pytest.Function) -> bool:
+    package, _, topic = item.function.__module__.rpartition(".")
+    in_sample = item.name in _SAMPLE or package != "agent_runtime_kit.testing.conformance"
+    choices = {"sample": in_sample, "core": in_sample or topic in _CORE, "all": True}
+    if (choice := os.environ.get("ACP_CASES") or "sample") not in choices:
+        raise pytest.UsageError(f"ACP_CASES is {choice!r}. Use sample, core or all.")
+    return choices[choice]
+
+
+def require(kind: str) -> None:
+    state = get_runtime(kind).availability()
+    if state.reason in ("missing-package", "unsupported-version"):
+        (pytest.fail if os.environ.get("ACP_CASES") else pytest.skip)(state.message)
+
+
+class AcpAgent(built_in.BuiltIn):
+    @pytest.fixture(autouse=True)
+    def installed(self):
+        require(self.kind)
