@@ -61,7 +61,7 @@ def _obstacle(
     if profile.package and version is None:
         kind = AgentRuntimeKind.coerce(profile.kind)
         extra = (
-            f"this package's [{kind.short_name}] extra"
+            f"this package's [{kind.adapter_name}] extra"
             if isinstance(kind, AgentRuntimeKind)
             else ""
         )
