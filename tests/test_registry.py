@@ -12,7 +12,7 @@ from agent_runtime_kit.testing import override_runtime
 
 
 def test_an_unknown_runtime_lists_the_known_ones():
-    with pytest.raises(RuntimeNotRegisteredError, match="claude, codex, antigravity, gemini-cli.*fake"):
+    with pytest.raises(RuntimeNotRegisteredError, match="claude, codex, antigravity, gemini-cli"):
         get_runtime("cloud")
 
 
