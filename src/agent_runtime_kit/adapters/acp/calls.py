@@ -178,7 +178,11 @@ def _describe(
 
 
 def _pin(tool: AgentTool, arguments: Mapping[str, Any], workspace: Path) -> dict[str, Any]:
-    """Given a relative path, an agent may look for a file of that name elsewhere."""
-    keys = () if tool.path_pattern else tool.paths
-    named = (key for key in keys if isinstance(arguments.get(key), str))
-    return {**arguments, **{key: str(workspace / arguments[key]) for key in named}}
+    """Return arguments that the agent cannot read in another way than the gate has."""
+    pinned = dict(arguments)
+    if tool.command:
+        pinned[tool.command] = tool.command_prefix + arguments[tool.command]
+    for key in () if tool.path_pattern else tool.paths:
+        if isinstance(arguments.get(key), str):  # It may look for a relative path elsewhere.
+            pinned[key] = str(workspace / arguments[key])
+    return pinned

@@ -60,6 +60,8 @@ PRESET = Preset(
         "run_shell_command": AgentTool(
             ToolKind.SHELL,
             command="command",
+            # Gemini CLI 0.72 takes a leading `cmd.exe /c` or `sh -c` off, and runs what is left.
+            command_prefix=":\n",
             failure=r"(?m)^(Exit Code|Signal): \w+\n(Background PIDs|Process Group)"
             r"|^Command (was automatically cancelled|injection detected)",
         ),

@@ -47,7 +47,8 @@ class Mediator:
         self._by_ticket: dict[str, History] = {}
         self._delegated = 0
         self._host: Host | None = None
-        self._placeholder, self._prompt = "", list[Prompt]()
+        self._placeholder = ""
+        self._prompt: Prompt | None = None
         self._steering: list[str] = []
 
     def aim(self, dummy_key: str, system: str) -> None:
@@ -68,7 +69,7 @@ class Mediator:
 
     def placeholder_for(self, prompt: Prompt) -> str:
         """Return what the agent gets in place of a prompt, in which it would expand `@` and `/`."""
-        self._placeholder, self._prompt = f"Message {secrets.token_hex(12)}", [prompt]
+        self._placeholder, self._prompt = f"Message {secrets.token_hex(12)}", prompt
         self.answer = ""
         return self._placeholder
 
@@ -127,9 +128,11 @@ class Mediator:
             host.report(ToolStarted(ToolCall(call_id, "a tool of its own accord", ToolKind.OTHER)))
             host.report(ToolEnded(call_id, results[call_id].text))
         for at, message in enumerate(news):
-            if self._prompt and self._placeholder in exchange.text_of(message):
-                news[at] = exchange.with_prompt(message, self._placeholder, self._prompt.pop())
-                self._main.unsent += news
+            if self._placeholder in exchange.text_of(message):
+                if prompt := self._prompt:  # Else the agent has given up waiting, and asks again.
+                    news[at] = exchange.with_prompt(message, self._placeholder, prompt)
+                    self._main.unsent += news
+                    self._prompt = None
                 return self._main, results
         if history := next(filter(None, map(self._by_ticket.get, results)), None):
             history.unsent += news

@@ -23,6 +23,8 @@ class AgentTool:
     kind: ToolKind
     command: str | None = None
     """The argument that holds a shell tool's command."""
+    command_prefix: str = ""
+    """Text that the agent gets before the command, once that has passed the gate."""
     paths: tuple[str, ...] = ()
     """The arguments that hold a path, or a list of paths."""
     path_pattern: str | None = None

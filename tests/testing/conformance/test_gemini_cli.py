@@ -1,0 +1,8 @@
+"""The conformance suite on the real Gemini CLI."""
+
+from tests.testing.conformance import acp_agent
+
+
+class TestGeminiCli(acp_agent.AcpAgent):
+    kind = "gemini-cli"
+    model_name = "gemini-3.5-flash"
