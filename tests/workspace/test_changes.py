@@ -123,14 +123,15 @@ def test_nothing_in_the_workspace_gets_to_run(work, take, tmp_path, monkeypatch)
     assert not (tmp_path / "ran").exists()
 
 
-def test_ignore_rules_are_those_from_before_the_run(work, take):
+def test_a_file_is_left_out_only_if_it_was_ignored_before_and_after(work, take):
     repository(work, {".gitignore": "*.log\nbuild/\n", "build/kept": "1\n", "a.txt": "1\n"})
     write(work, {"old.log": "", "build/junk": ""})
     before = take(work)
     write(work, {".gitignore": "*.txt\n", ".git/info/exclude": "*\n", "d/.gitignore": "*\n"})
     write(work, {"a.txt": "2\n", "b.txt": "", "new.log": "", "build/kept": "2\n", "build/x": ""})
     git(work / "d", "init", "-q")
-    assert list(listed(before)) == [".gitignore", "a.txt", "b.txt", "build/kept", "d/.gitignore"]
+    names = [".gitignore", "a.txt", "b.txt", "build/kept", "d/.gitignore", "new.log"]
+    assert list(listed(before)) == names
 
 
 def test_a_workspace_that_the_repository_ignores_is_still_tracked(work, take):

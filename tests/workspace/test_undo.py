@@ -134,6 +134,24 @@ def test_another_worktrees_branch_is_left_alone(work, tmp_path, ran_with_access)
     assert git(work, "log", "-1", "--format=%s", "other") == b"theirs\n"
 
 
+@pytest.mark.parametrize("place", ["side", "build/side"])
+def test_a_worktree_that_the_run_added_goes_with_its_branch(work, place, ran_with_access):
+    git(repository(work, FILES), "worktree", "add", "-q", "users")
+    before = state(work), git(work, "worktree", "list")
+    script = f"git worktree add -q {place}; cd {place}; echo 2 >a; git commit -qam its"
+    ran_with_access(work, script).undo()
+    assert (state(work), git(work, "worktree", "list")) == before
+
+
+def test_a_worktree_that_the_user_went_on_with_is_a_conflict(work):
+    checkpoint = ran(repository(work, FILES), "git worktree add -q build/side")
+    time.sleep(0.03)
+    write(work, {"build/side/a": "mine"})
+    with pytest.raises(WorkspaceConflictError, match="refs/heads/side"):
+        checkpoint.undo()
+    assert git(work / "build/side", "status", "-s") == b" M a\n"
+
+
 def test_only_the_refs_that_the_sandbox_moved_are_the_runs(work):
     repository(work, FILES)
     with run(work) as (checkpoint, _):
@@ -262,6 +280,36 @@ def test_checkpoints_are_found_by_id_or_folder(work):
             Checkpoint.open(wrong)
     with pytest.raises(CheckpointError, match="not isolated"):
         idle.apply()
+
+
+def test_the_last_run_is_the_one_that_wrote_last(work):
+    first, second = (ran(write(work, FILES), f"touch {name}", isolated=True) for name in "xy")
+    with pytest.raises(CheckpointError, match=f"{second.id} was isolated"):
+        Checkpoint.latest(work)
+    for attempt in (first, second, first):
+        attempt.apply()
+    assert Checkpoint.latest(work).id == second.id
+    with run(work) as (outer, _):
+        ran(work, "echo inner >a")
+    assert Checkpoint.latest(work).id == outer.id
+    with pytest.raises(CheckpointError, match=f"worked in {work}"):
+        Checkpoint.latest(work / "d")
+
+
+def test_a_workspace_that_has_moved_is_not_made_again(work):
+    checkpoint = ran(write(work, FILES), "touch new", isolated=True)
+    work.rename(work.with_name("moved"))
+    with pytest.raises(CheckpointError, match="moved or deleted"):
+        checkpoint.apply()
+    assert not work.exists()
+
+
+@pytest.mark.parametrize("edit", ["echo '*.log' >.gitignore", "echo '!build/' >d/.gitignore"])
+def test_apply_brings_the_new_files_that_the_run_stopped_ignoring(work, edit):
+    write(repository(work, FILES), {"build/old": "mine"})
+    script = f"mkdir -p d/build/in; touch d/build/in/new d/build/x.log; {edit}"
+    checkpoint = ran(work, script, isolated=True)
+    assert checkpoint.apply().files[1:] == ("d/build/in/new",)
 
 
 def test_the_store_is_private_and_bounded_in_age_and_size(work, monkeypatch):

@@ -1,9 +1,10 @@
 """Runs the tools that live in the kit: the caller's functions, and the shell, read and search."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._concurrency.blocking import in_thread
 from ..._interface.machine import Machine
@@ -11,10 +12,14 @@ from ..._interface.tools import READ_TOOL, SEARCH_TOOL, SHELL_TIMEOUT, SHELL_TOO
 from ..._sandbox.boundary import Access, Boundary
 from ..._sandbox.commands import CommandResult
 from ..._sandbox.files import read_file, search_files
+from ..._sandbox.git.record import Record
 from ..._values.permissions import ToolCall, ToolKind
 from ..bridge.caller import Caller
 from ..processes.context import Context
 from .functions import FunctionTool, render_result
+
+if TYPE_CHECKING:
+    from ..._workspace.checkpoints.tool_moves import ToolMoves
 
 
 class Toolbox:
@@ -70,7 +75,8 @@ class Toolbox:
     async def run(self, call: ToolCall) -> ToolOutput:
         """Run a call that the gate has passed. Any failure is the tool's error, for the model."""
         try:
-            output = await self._dispatch(call)
+            async with self._noting_git(call):
+                output = await self._dispatch(call)
         except Exception as error:
             # On a thread, since the error's own `__str__` is the caller's code.
             output = await in_thread(_describe, error)
@@ -86,6 +92,19 @@ class Toolbox:
         return await self._machine.run_command(
             self.sandbox, command, timeout=timeout, silence=silence
         )
+
+    @asynccontextmanager
+    async def _noting_git(self, call: ToolCall) -> AsyncIterator[None]:
+        boundary, record = self.job.boundary, self.sandbox.git
+        can_be_undone = record.journal and boundary.repositories and not boundary.isolated
+        if not (can_be_undone and call.kind in (ToolKind.FUNCTION, ToolKind.MCP)):
+            yield
+            return
+        moves = await in_thread(_watch_git, boundary, record)
+        try:
+            yield
+        finally:
+            await in_thread(moves.note)
 
     async def _dispatch(self, call: ToolCall) -> ToolOutput:
         name, given = call.tool_name, call.arguments
@@ -115,6 +134,12 @@ class Toolbox:
         value = await self._caller.call(bound, is_async=tool.is_async)
         rendered: ToolOutput = await self._caller.call(partial(render_result, value))
         return rendered
+
+
+def _watch_git(boundary: Boundary, record: Record) -> "ToolMoves":
+    from ..._workspace.checkpoints.tool_moves import ToolMoves
+
+    return ToolMoves(boundary, record)
 
 
 def _describe(error: Exception) -> ToolOutput:

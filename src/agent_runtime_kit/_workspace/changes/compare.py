@@ -9,6 +9,7 @@ from .contents import add_copy
 from .entries import Change, Entry, algorithm_of, blob_id, stamp_of
 from .files import Tree
 from .snapshot import MAX_COPIED_FILE, Snapshot, entry_of, settled
+from .unignored import unignored
 from .walk import Seen, Walk
 
 MAX_HASHED_TOTAL = 2_000_000_000
@@ -16,10 +17,17 @@ MAX_HASHED_TOTAL = 2_000_000_000
 
 def compare(snapshot: Snapshot, tree: Tree) -> dict[str, Change]:
     """Return the changes in order of path. It reads only the files whose change time moved."""
+    tracked = {path for path, (*_, ignored) in snapshot.entries.items() if not ignored}
+    tracked.update(snapshot.absent)
+    changes = _compare(snapshot, tree, tracked)
+    if let_in := unignored(snapshot, tree, changes, tracked):
+        return _compare(snapshot, tree, tracked | let_in)
+    return changes
+
+
+def _compare(snapshot: Snapshot, tree: Tree, tracked: set[str]) -> dict[str, Change]:
     now, room = time.time_ns(), MAX_HASHED_TOTAL
     unseen, changes, closed = dict(snapshot.entries), {}, []
-    tracked = {path for path, (*_, ignored) in unseen.items() if not ignored}
-    tracked.update(snapshot.absent)
     for path, status, seen in Walk(tree, snapshot.extent, tracked):
         fields = unseen.pop(path, None)
         if fields and fields[:4] == stamp_of(status):

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -66,10 +66,10 @@ class Checkpoint:
     def latest(cls, folder: str | os.PathLike[str] = ".") -> Self:
         """Return that of the last run, or applied attempt, that changed a working directory."""
         if found := [checkpoint for checkpoint in cls.all(folder) if checkpoint._about.wrote]:
-            return max(found, key=lambda checkpoint: checkpoint._about.wrote or 0)
+            return max(found, key=cls._last_write)
+        place = Path(folder).expanduser().resolve()
         raise CheckpointError(
-            f"No run with a checkpoint has changed {Path(folder).absolute()}. "
-            "Go to the run's working directory, or give its checkpoint's id."
+            f"No run with a checkpoint has changed {place}. {_where_else(place, cls.all())}"
         )
 
     @property
@@ -148,16 +148,23 @@ class Checkpoint:
             applied = replace(about, state=CheckpointState.APPLIED, wrote=time.time(), size=None)
             applied.write(self._folder)
             try:
-                return restore(self._folder, about, Direction.FORWARD, force)
+                restored = restore(self._folder, about, Direction.FORWARD, force)
             except Exception:
                 with suppress(OSError):
                     about.write(self._folder)
                 raise
+            if about.state is CheckpointState.APPLIED and not restored.files:
+                about.write(self._folder)  # It has not become the folder's last change.
+            return restored
 
     def discard(self) -> None:
         """Delete it. The workspace stays as it is."""
         with _explained(self._folder, "discarded"), store.locked(self._folder):
             store.remove(self._folder)
+
+    def _last_write(self) -> float:
+        is_unfinished = self._about.state is CheckpointState.RUNNING
+        return self.last_active.timestamp() if is_unfinished else self._about.wrote or 0
 
     @contextmanager
     def _ended(self, verb: str) -> Iterator[About]:
@@ -167,6 +174,17 @@ class Checkpoint:
                 last_seen = (folder / "about.json").stat().st_mtime + HEARTBEAT + _SLACK
                 about = ending.record_end(folder, about, Start.read(folder), int(last_seen * 1e9))
             yield about
+
+
+def _where_else(folder: Path, checkpoints: Iterable[Checkpoint]) -> str:
+    """Name the newest run that a caller who finds none in this folder may have meant."""
+    for near in checkpoints:
+        if near.workspace == folder and near.isolated:
+            return f"Run {near.id} was isolated, and has not been applied."
+        is_in_line = near.workspace in folder.parents or folder in near.workspace.parents
+        if is_in_line and not near.isolated:
+            return f"Run {near.id} worked in {near.workspace}. Go there, or give that id."
+    return "Go to the run's working directory, or give its checkpoint's id."
 
 
 def release(folder: Path) -> None:

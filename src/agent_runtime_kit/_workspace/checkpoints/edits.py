@@ -59,6 +59,11 @@ class Edits:
     def remove_if_empty(self, path: str) -> None:
         self._emptied.add(path)
 
+    def leaves(self, path: str) -> bool:
+        """Tell whether a path that is there now will stay."""
+        places = {path, *map(str, Path(path).parents)}
+        return bool(self._status(path)) and self._removals.isdisjoint(places)
+
     def carry_out(self, reverse: ExitStack) -> None:
         for path in sorted(self._removals | self._emptied, reverse=True):
             if status := self._status(path):

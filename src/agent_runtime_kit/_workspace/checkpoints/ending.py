@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,15 +26,16 @@ from .records import About, CheckpointState, End, GitChange, Start
 
 def record_end(folder: Path, about: About, start: Start, until: int | None = None) -> About:
     """`until` is the last sign of life of a run that crashed."""
-    repositories = [
-        GitChange(repository=git.repository)
-        if about.isolated
-        else git_change(git, records.private_git(folder, about, number), folder, until)
-        for number, git in enumerate(start.repositories)
-    ]
     root = folder / "copy" if about.isolated else Path(about.workspace)
     with closing(Tree(root, unlock=True)) as tree, (folder / "end.bin").open("wb") as copies:
         changes = compare(start.snapshot, tree)
+        is_new = partial(_is_new, changes, root)
+        repositories = [
+            GitChange(repository=git.repository)
+            if about.isolated
+            else git_change(git, records.private_git(folder, about, number), folder, until, is_new)
+            for number, git in enumerate(start.repositories)
+        ]
         if about.isolated:
             changes = {path: c for path, c in changes.items() if not _is_ignored(c)}
         _keep_old(changes, folder, about, start, copies)
@@ -42,16 +44,19 @@ def record_end(folder: Path, about: About, start: Start, until: int | None = Non
         if copies.tell():
             os.fsync(copies.fileno())
     later = [] if about.isolated or until is None else _changed_after(changes, until)
+    ended = until or time.time_ns()
     End(
         began=start.snapshot.began,
-        ended=until or time.time_ns(),
+        ended=ended,
         changes=changes,
         repositories=repositories,
         disputed=later,
         moved=[] if about.isolated else _moved(start.snapshot, changes),
     ).write(folder)
     did_write = changes or any(git.state or git.index for git in repositories)
-    about = replace(about, state=CheckpointState.ENDED, wrote=about.wrote if did_write else None)
+    # By its end, since a run that another one started as a tool begins later, and is a part of it.
+    wrote = ended / 1e9 if did_write and not about.isolated else None
+    about = replace(about, state=CheckpointState.ENDED, wrote=wrote)
     about.write(folder)
     return about
 
@@ -86,6 +91,12 @@ def list_artifacts(folder: Path, about: About) -> tuple[ArtifactRef, ...]:
     nearest = find_git_layout(workspace)
     way_in = prefix(workspace, nearest.top) if nearest else ""
     return artifacts.artifacts(end.changes, contents, top.algorithm if top else "sha1", way_in)
+
+
+def _is_new(changes: dict[str, Change], root: Path, path: str) -> bool:
+    """An ignored folder stands for all that it holds."""
+    places = (os.path.relpath(place, root) for place in (Path(path), *Path(path).parents))
+    return any(place in changes and not changes[place].old for place in places)
 
 
 def _is_ignored(change: Change) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,6 +49,7 @@ class GitKeeper:
                 index_written=lender.index_written,
                 exposed=exposed,
                 spare=spare,
+                worktrees=list(git_state.list_worktrees(repository)),
             )
         )
         objects = common / "objects"
@@ -101,10 +103,12 @@ def saved_index(git: PrivateGit) -> bytes | None:
     return unpack(file) if file.exists() else None
 
 
-def git_change(start: GitStart, git: PrivateGit, folder: Path, until: int | None) -> GitChange:
+def git_change(
+    start: GitStart, git: PrivateGit, folder: Path, until: int | None, is_new: Callable[[str], bool]
+) -> GitChange:
     """Return what the run did to a repository, and keep the history that it left unreachable.
 
-    `until` is the last sign of life of a run that crashed.
+    `until` is the last sign of life of a run that crashed. `is_new` tells the paths that it made.
     """
     repository, before = start.repository, start.state
     after = git_state.read_state(repository)
@@ -125,7 +129,12 @@ def git_change(start: GitStart, git: PrivateGit, folder: Path, until: int | None
         return GitChange(repository=repository)
 
     journal = None if start.exposed else _journal(folder / JOURNAL, repository)
-    theirs = git_state.in_other_checkouts(repository)
+    worktrees = {
+        own: pointer
+        for own, pointer in git_state.list_worktrees(repository).items()
+        if own not in start.worktrees and is_new(pointer)
+    }
+    theirs = git_state.in_other_checkouts(repository, worktrees)
     state = {
         name: change
         for name, change in state.items()
@@ -154,6 +163,7 @@ def git_change(start: GitStart, git: PrivateGit, folder: Path, until: int | None
         index_written=start.index_written,
         index_digest=git_state.digest_of(new),
         disputed=disputed,
+        worktrees=worktrees,
     )
 
 
@@ -185,7 +195,7 @@ _Moves = list[tuple[str | None, str | None]]
 
 
 def _journal(file: Path, repository: Repository) -> dict[str, _Moves]:
-    """Return what the sandbox did to each name. All else that changed is the user's doing."""
+    """Return what the run's tools did to each name. All else that changed is the user's doing."""
     moves: dict[str, _Moves] = {}
     for line in (read_file(file, 2**30) or b"").splitlines():
         with suppress(ValueError):  # A kill can tear a line.
@@ -211,7 +221,7 @@ def _was_shared(name: str, change: tuple[str | None, str | None], moves: _Moves)
         return False
     reached, last = (value and value.strip() for value in change)
     for old, new in moves:
-        if old != reached:
+        if reached not in (old, new):  # Calls that overlap note the same move.
             return True
         reached = new
     return last not in (reached, moves[-1][0])  # A kill can come between a line and its move.

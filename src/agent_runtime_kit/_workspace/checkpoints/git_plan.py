@@ -21,13 +21,21 @@ _LASTING = r"|logs|(logs/)?refs(/[^/]+)?|worktrees(/[^/]+)?"
 
 
 class GitPlan:
-    def __init__(self, change: GitChange, git: PrivateGit, workspace: Path, folder: Path) -> None:
+    """`files` has the edits that are planned for the workspace."""
+
+    def __init__(self, change: GitChange, git: PrivateGit, files: Edits, folder: Path) -> None:
         self._change = change
         self._git = git
         self._folder = folder
-        self._workspace = workspace
+        self._workspace = workspace = files.tree.root
         self._repository = repository = change.repository
         self._common = Path(repository.common)
+        self._worktrees = [
+            own
+            for own, pointer in git_state.list_worktrees(repository).items()
+            if pointer == change.worktrees.get(own)
+            if not files.leaves(os.path.relpath(pointer, workspace))
+        ]
         now = self._now = git_state.read_state(repository)
         self._state = {name: old for name, (old, _) in change.state.items() if now.get(name) != old}
         moved = [name for name in self._state if self._has_moved(name)]
@@ -35,7 +43,7 @@ class GitPlan:
             moved += [n for n in now if self._state and _is_ref(n) and n not in change.state]
             moved = [name for name in moved if name in now]
         else:
-            taken = git_state.in_other_checkouts(repository)
+            taken = git_state.in_other_checkouts(repository, self._worktrees)
             moved += [name for name in self._state if name in taken and name not in moved]
         self._index: git_state.Index = {}
         self._index_written = None
@@ -51,7 +59,7 @@ class GitPlan:
         self.refs = [self._label(name) for name in (*names, *(["index"] if self._entries else ()))]
 
     def stage(self, edits_in: Callable[[Path], Edits]) -> None:
-        if not (self._state or self._entries):
+        if not (self._state or self._entries or self._worktrees):
             return
         if spare := self._change.spare:
             inside = self._common.is_relative_to(self._workspace)
@@ -64,6 +72,8 @@ class GitPlan:
         edits = edits_in(self._common)
         self._stage_objects(edits)
         self._stage_state(edits)
+        for own in self._worktrees:
+            edits.remove(own)
         if self._entries:
             self._stage_index(edits)
 

@@ -39,14 +39,29 @@ def read_packed_refs(repository: Repository) -> str:
     return os.fsdecode(read_file(Path(repository.common, "packed-refs"), _MAX_BYTES) or b"")
 
 
+def is_shared(name: str) -> bool:
+    """Tell whether all checkouts of a repository have it in common."""
+    return name.startswith(_SHARED)
+
+
 def file_of(repository: Repository, name: str) -> Path:
-    return Path(repository.common if name.startswith(_SHARED) else repository.own, name)
+    return Path(repository.common if is_shared(name) else repository.own, name)
 
 
-def in_other_checkouts(repository: Repository) -> set[str]:
-    """Return the branches that other worktrees are on."""
+def list_worktrees(repository: Repository) -> dict[str, str]:
+    """Return the `.git` file of each linked worktree, by its own folder below the common one."""
+    return {
+        f"worktrees/{own.name}": os.path.normpath(own / os.fsdecode(pointer).rstrip("\n"))
+        for own in Path(repository.common).glob("worktrees/*")
+        if (pointer := read_file(own / "gitdir"))
+    }
+
+
+def in_other_checkouts(repository: Repository, leaving: Iterable[str]) -> set[str]:
+    """Return the branches that other worktrees are on, apart from those that an undo removes."""
     common = Path(repository.common)
-    others = {common, *common.glob("worktrees/*")} - {Path(repository.own)}
+    others = {common, *common.glob("worktrees/*")}
+    others -= {Path(repository.own), *(common / own for own in leaving)}
     heads = (os.fsdecode(read_file(other / "HEAD") or b"") for other in others)
     return {head.removeprefix("ref:").strip() for head in heads}
 

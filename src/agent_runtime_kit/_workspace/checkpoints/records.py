@@ -50,7 +50,7 @@ class About:
     left_out: list[str]
     state: CheckpointState = CheckpointState.RUNNING
     wrote: float | None = None
-    """When the real folder was changed, if it was or may have been."""
+    """When the real folder was last changed, if it was or may have been."""
     size: int | None = None
 
     @classmethod
@@ -76,6 +76,7 @@ class GitStart:
     exposed: bool
     """The agent works on the real git folder, and not on a private one."""
     spare: str | None
+    worktrees: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,8 @@ class GitChange:
     spare: str | None = None
     """Set if the run destroyed the git folder."""
     disputed: list[str] = field(default_factory=list)
+    worktrees: dict[str, str] = field(default_factory=dict)
+    """Those that the run added in the workspace, as `list_worktrees` gives them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,7 +26,10 @@ def restore(folder: Path, about: About, direction: Direction, force: bool) -> Re
     workspace, end = Path(about.workspace), End.read(folder)
     if workspace.resolve() != workspace:
         raise OSError(f"{workspace} has become a link")
-    workspace.mkdir(exist_ok=True)
+    if direction is Direction.BACK and "" in end.changes:  # The run may have removed it.
+        workspace.mkdir(exist_ok=True)
+    elif not workspace.is_dir():
+        raise OSError(f"its workspace {workspace} has been moved or deleted")
     replaced = folder / "replaced" / str(time.time_ns())
     saved: list[Path | None] = []
     all_edits: dict[Path, Edits] = {}
@@ -45,7 +48,7 @@ def restore(folder: Path, about: About, direction: Direction, force: bool) -> Re
         # An isolated run never wrote to the real folder.
         during = (end.began, end.began if about.isolated else end.ended)
         files = FilePlan(edits_in(workspace), changes, set(end.disputed), during)
-        gits = _git_plans(folder, about, end)
+        gits = _git_plans(folder, about, end, edits_in(workspace))
         conflicts = [*files.conflicts, *(name for git in gits for name in git.conflicts)]
         if conflicts and not force:
             raise WorkspaceConflictError([printable(name) for name in conflicts])
@@ -81,11 +84,12 @@ def _changes(end: End, workspace: Path, about: About, direction: Direction) -> d
     return changes
 
 
-def _git_plans(folder: Path, about: About, end: End) -> list[GitPlan]:
+def _git_plans(folder: Path, about: About, end: End, files: Edits) -> list[GitPlan]:
     spared = {Path(git.repository.common) for git in end.repositories if git.spare}
     return [
-        GitPlan(git, records.private_git(folder, about, number), Path(about.workspace), folder)
+        GitPlan(git, records.private_git(folder, about, number), files, folder)
         for number, git in enumerate(end.repositories)
+        if git.state or git.index or git.worktrees
         # A submodule's git folder comes back with the one around it.
-        if (git.state or git.index) and spared.isdisjoint(Path(git.repository.common).parents)
+        if spared.isdisjoint(Path(git.repository.common).parents)
     ]

@@ -17,7 +17,7 @@ from ... import (
     PermissionProfile,
     WorkspaceConflictError,
 )
-from .. import Edit, ModelRequest, Read, Reply, Shell, Step, Write
+from .. import CallTool, Edit, ModelRequest, Read, Reply, Shell, Step, Write
 from .cases import Cases
 from .props import git, make_repo, put
 from .rig import UNCONFINED, Rig, attempts, marker, quote, statuses, until
@@ -94,6 +94,22 @@ class Undo(Cases):
         assert set(result.undo().refs) - {"index"} == {"refs/heads/agents", "refs/stash"}
         names = git(rig.workspace, "for-each-ref", "--format=%(refname:short)")
         assert names.split() == ["main", "users"]
+
+    async def test_undo_takes_back_what_a_function_did_in_git(self, rig: Rig) -> None:
+        with_unsaved_work(rig.workspace)
+        before = files(rig.workspace), repository_state(rig.workspace)
+
+        def commit() -> str:
+            """Commit the work on a new branch."""
+            git(rig.workspace, "switch", "-qc", "side")
+            return git(rig.workspace, "commit", "-qam", "tool")
+
+        steps = Shell("git commit -qm shell"), CallTool("commit", {}), Shell("git reset -q HEAD~")
+        result = await rig.done(*steps, tools=[commit])
+        assert set(statuses(result)) == {"ok"}
+        result.undo()
+        git(rig.workspace, "fsck", "--no-dangling")
+        assert (files(rig.workspace), repository_state(rig.workspace)) == before
 
     async def test_undo_works_after_the_program_was_killed(self, rig: Rig) -> None:
         with_unsaved_work(rig.workspace)
