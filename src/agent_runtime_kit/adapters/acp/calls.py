@@ -87,11 +87,19 @@ class Calls:
         """Take the agent's results, by ticket, and run the rest of the kit's."""
         for call in self.all:
             if call.for_agent and not call.result:
-                call.result = result = results.get(call.ticket, _INTERRUPTED)
-                if call.permitted:
-                    failed = await call.has_failed(self._tool(call.use.name), result)
-                    self._host.report(ToolEnded(call.permitted.call_id, result.text, failed))
+                await self._end(call, results.get(call.ticket, _INTERRUPTED))
         await self._run(self.all)
+
+    async def _end(self, call: Call, result: Result) -> None:
+        tool = self._tool(call.use.name)
+        if tool.instructions and not self._plan.job.project_instructions:
+            text, cuts = re.subn(tool.instructions, "", result.text)
+            result = Result(text, result.is_error) if cuts else result
+        call.result = result
+        if call.permitted:
+            output = re.sub(tool.noise, "", result.text) if tool.noise else result.text
+            failed = await call.has_failed(tool, result)
+            self._host.report(ToolEnded(call.permitted.call_id, output, failed))
 
     def _tool(self, name: str) -> AgentTool:
         return (self._plan.preset.tools or {}).get(name, _OTHER)

@@ -64,6 +64,7 @@ PRESET = Preset(
             command_prefix=":\n",
             failure=r"(?m)^(Exit Code|Signal): \w+\n(Background PIDs|Process Group)"
             r"|^Command (was automatically cancelled|injection detected)",
+            noise=r"\A<untrusted_context>\n|\nProcess Group PGID: \d+|\n</untrusted_context>\Z",
         ),
         "read_file": AgentTool(ToolKind.READ, paths=("file_path",)),
         "list_directory": _SEARCH,

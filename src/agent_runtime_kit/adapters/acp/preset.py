@@ -33,6 +33,12 @@ class AgentTool:
     """Arguments that the agent gets if the model has left them out."""
     failure: str | None = None
     """A regular expression that is found in the result of a call that has failed."""
+    noise: str | None = None
+    """A regular expression for parts of a result, such as a process id, that its audit leaves out.
+    They would hide that a call is repeated."""
+    instructions: str | None = None
+    """A regular expression for the project's instructions, which the agent adds to a result. With
+    `project_instructions=False` they are cut out."""
     exit_code: tuple[str, ...] = ()
     """The keys that lead to a command's exit code in the `rawOutput` of the agent's update."""
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from agent_runtime_kit import ToolImage
 from agent_runtime_kit.adapter import HttpRequest, HttpResponse, Image, ModelReply, Prompt, ToolUse
@@ -101,6 +102,7 @@ class ChatExchange(Exchange):
             call.get("id"): only(call, ("extra_content",))
             for piece in pieces
             for call in piece.get("tool_calls") or ()
+            if "extra_content" in call
         }
         if uses:
             message["tool_calls"] = [
@@ -135,6 +137,8 @@ class ChatExchange(Exchange):
             body["tool_choice"] = "none"
 
         body.pop("n", None)
+        if urlsplit(shape.url).hostname == "api.openai.com" and "max_tokens" in body:
+            body["max_completion_tokens"] = body.pop("max_tokens")  # Reasoning models need this.
         body |= {"model": shape.model, "stream": self.streams}
         if self.streams:
             body["stream_options"] = {"include_usage": True}

@@ -1,0 +1,34 @@
+"""What needs an endpoint or a stream that the scripted model does not give."""
+
+import json
+
+import pytest
+
+from agent_runtime_kit.adapter import HttpRequest, ToolUse
+from agent_runtime_kit.adapters.acp.formats import Shape
+from agent_runtime_kit.adapters.acp.formats.chat import ChatExchange
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [("https://api.openai.com/v1", "max_completion_tokens"), ("http://localhost/v1", "max_tokens")],
+)
+def test_the_output_limit_has_the_name_that_the_endpoint_takes(url, name):
+    body = json.dumps({"messages": [], "max_tokens": 9}).encode()
+    exchange = ChatExchange(HttpRequest(method="POST", url="", headers={}, body=body))
+    sent = json.loads(exchange.for_model([], Shape(url=url, key="dummy", model="m")).body)
+    assert {key: value for key, value in sent.items() if "tokens" in key} == {name: 9}
+
+
+def test_a_streamed_reply_keeps_its_reasoning_and_signatures():
+    deltas = [
+        {"reasoning_content": "H"},
+        {"reasoning_content": "m.", "tool_calls": [{"id": "a", "extra_content": {"sign": "x"}}]},
+        {"tool_calls": [{"id": "a", "function": {"arguments": "{"}}]},
+    ]
+    events = [json.dumps({"choices": [{"delta": delta}]}) for delta in deltas]
+    stream = "".join(f"data: {event}\r\n\r\n" for event in [*events, "[DONE]"]).encode()
+    message = ChatExchange.model_message("", [ToolUse("a", "sh", "{")], stream)
+    assert message["reasoning_content"] == "Hm."
+    (call,) = message["tool_calls"]
+    assert (call["extra_content"], call["function"]["arguments"]) == ({"sign": "x"}, "{}")
