@@ -37,6 +37,8 @@ class Endpoint:
     side_paths: str | None = None
     """A regular expression for the paths of unbilled requests, such as a list of models. These
     are forwarded before a run too, though then without `key` and `prepare`."""
+    serves_images: bool = True
+    """OpenAI's Images API passes, and no hook sees it. Turn it off if commands reach the route."""
     overflow_reply: HttpResponse | None = None
     """For a vendor that compacts after an overflow: what it gets in place of the API's error."""
 

@@ -58,7 +58,8 @@ class _App:
         if not secrets.compare_digest(secret, self.secret.encode()):
             return _NOT_FOUND
         path = scope["path"].removeprefix(f"/{self.secret}")
-        is_call = scope["method"] == "POST" and wire_for(self.endpoint.wire, path).is_call(path)
+        wire = wire_for(self.endpoint.wire, path if self.endpoint.serves_images else "")
+        is_call = scope["method"] == "POST" and wire.is_call(path)
         is_side = self.endpoint.side_paths and re.fullmatch(self.endpoint.side_paths, path)
         # With these, the endpoint might read another path than the one that was checked.
         if not (is_call or is_side) or re.search(r"/\.\.?(/|$)|[?#;\\]", path):

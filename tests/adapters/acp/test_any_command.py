@@ -78,15 +78,15 @@ async def test_the_model_gets_its_reasoning_back_and_a_call_gets_an_id(model, wo
     assert said["tool_calls"][0]["id"] == result["tool_call_id"] is not None
 
 
-def own_call(body):
+def own_call(body, path="/chat/completions"):
     """Return a command that calls the gateway by itself, and prints what it gets."""
     source = (
         "import os, sys, urllib.request as u; key = os.environ['OPENAI_API_KEY']\n"
-        "url = os.environ['OPENAI_BASE_URL'] + '/chat/completions'\n"
+        "url = os.environ['OPENAI_BASE_URL'] + sys.argv[2]\n"
         "try: print(u.urlopen(u.Request(url, sys.argv[1].encode(), {'x-echo': key})).read())\n"
         "except u.HTTPError as error: print(error.read())"
     )
-    return shlex.join([sys.executable, "-ISc", source, json.dumps(body)])
+    return shlex.join([sys.executable, "-ISc", source, json.dumps(body), path])
 
 
 async def test_a_commands_own_call_is_metered_offline_and_shown_no_key(model, workspace):
@@ -118,6 +118,13 @@ async def test_a_commands_own_call_is_metered_offline_and_shown_no_key(model, wo
     }
     assert "x-echo" not in own.headers
     assert "The key [key] is wrong." in model.requests[2].tool_results[0]
+
+
+async def test_a_command_reaches_no_other_path_of_the_api(model, workspace):
+    model.play([sh(own_call({"prompt": "A cat."}, "/images/generations")), Reply()])
+    assert (await small(model).run(AgentTask("Go.", working_directory=workspace))).is_success
+    assert "does not forward" in model.requests[-1].tool_results[0]
+    assert not model.other_requests
 
 
 @pytest.mark.parametrize(("habit", "said"), [("eager", "permission gate"), ("deaf", "gateway")])

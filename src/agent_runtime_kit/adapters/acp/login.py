@@ -47,7 +47,13 @@ def find_login(preset: Preset, given: VendorOptions, base_url: str | None) -> Ac
         network=network,
         price_provider=account.provider,
         obstacle=None if isinstance(program, Program) else program,
-        endpoint=Endpoint(url=own_url or account.url, wire=preset.wire, key=key, network=network),
+        endpoint=Endpoint(
+            url=own_url or account.url,
+            wire=preset.wire,
+            key=key,
+            network=network,
+            serves_images=False,
+        ),
         model=account.model,
         program=program if isinstance(program, Program) else None,
     )
