@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from agent_runtime_kit._sandbox.git import private
+from agent_runtime_kit._sandbox.git.program import Git, GitError
 from tests.sandbox.git.support import assert_sound, refs, subjects, task, user
 from tests.sandbox.view.support import needs_bubblewrap
 
@@ -144,6 +145,20 @@ async def test_the_users_lock_is_waited_for_and_never_broken(repo, monkeypatch):
         assert user("git status -s") == "A  c"
         await agent("touch d; git add d", meanwhile="touch .git/index.lock")
     assert "index.lock" in agent.record.problem and Path(".git/index.lock").exists()
+
+
+async def test_a_repository_that_takes_no_objects_is_reported(repo, monkeypatch):
+    def full(git, *arguments, **options):
+        if arguments[0] == "unpack-objects":
+            raise GitError("unable to write loose object file: No space left on device")
+        return run(git, *arguments, **options)
+
+    run, before = Git.run, (refs(), user("git ls-files -s"))
+    monkeypatch.setattr(Git, "run", full)
+    async with task() as agent:
+        await agent("echo 3 > a; git commit -am three")
+    assert "No space left" in agent.record.problem
+    assert (refs(), user("git ls-files -s")) == before and user("git status -s") == "M a"
 
 
 MOVES = [

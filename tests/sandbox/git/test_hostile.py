@@ -74,6 +74,7 @@ NEW_REPOSITORIES = [
     "git init -q new; arm new",
     "git init -q new; arm new; touch new/.git/config.lock; chmod 500 new/.git{/hooks,}; "
     "chmod 100 new",
+    "git init -q new; arm new; chmod 100 new/.git/hooks new/.git",
     "git init -q --separate-git-dir data new; arm new",
     "git init -q new; git init -q /tmp/x; arm /tmp/x; cp -r /tmp/x/.git data; "
     "echo ../../data > new/.git/commondir",
@@ -92,6 +93,13 @@ async def test_a_new_repository_is_disarmed_and_still_works(repo, trap, command)
     assert agent.record.disarmed
     user("chmod -R u+rwx new")
     use_git("new")
+
+
+async def test_a_worktree_cannot_lean_on_a_folder_that_does_not_look_like_git(repo, trap):
+    async with task() as agent:
+        await agent(f"{trap} git clone -q . c; git -C c worktree add ../new; arm c; rm c/.git/HEAD")
+    user("cd new; git status", check=False)
+    assert agent.record.disarmed
 
 
 async def test_a_new_repository_keeps_its_ordinary_settings(repo):

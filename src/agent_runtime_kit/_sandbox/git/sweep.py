@@ -70,7 +70,7 @@ class Sweep(NamedTuple):
             if (path := pending.pop()) in skipped:
                 continue
             names, folders = self._list(path)
-            if ".git" in names or "HEAD" in names:
+            if ".git" in names or "head" in names:
                 changed += self.at(path)
             pending += (f"{path}/{name}" for name in folders)
         return changed
@@ -81,10 +81,13 @@ class Sweep(NamedTuple):
         changed: list[str] = []
         steps: list[Callable[[Folder], Iterable[str]]] = []
         with suppress(OSError):
-            names = folder.entries()
+            self._open_up(path)
+            names = {name.lower(): kind for name, kind in folder.entries().items()}
             if names.get(".git", stat.S_IFDIR) != stat.S_IFDIR:
                 steps.append(self._pointer)
-            if "HEAD" in names and ("commondir" in names or {"objects", "refs"} <= names.keys()):
+            if "head" in names and ("commondir" in names or {"objects", "refs"} <= names.keys()):
+                for name in ("hooks", "rebase-merge", "rebase-apply", "sequencer"):
+                    self._open_up(f"{path}/{name}")
                 steps += (self._links, self._redirect, self._config, self._hooks, self._steps)
                 steps.append(self._alternates)
         for step in steps:
@@ -99,13 +102,21 @@ class Sweep(NamedTuple):
             # With two links it has no folders in it, and with its old time no new file.
             if not stat.S_ISDIR(status.st_mode) or (status.st_nlink == 2 and not is_new):
                 return set(), []
-            if is_new and not os.access(path, os.R_OK | os.X_OK):
-                os.chmod(path, status.st_mode | 0o500)
+            if is_new:
+                self._open_up(path)
             with os.scandir(path) as found:
                 entries = list(found)
             folders = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
-            return {entry.name for entry in entries}, folders
+            return {entry.name.lower() for entry in entries}, folders  # Some disks ignore case.
         return set(), []
+
+    def _open_up(self, path: str) -> None:
+        """Git runs a hook even in a folder that cannot be listed."""
+        with suppress(OSError):
+            status = os.lstat(path)
+            is_closed = stat.S_ISDIR(status.st_mode) and status.st_mode & 0o500 != 0o500
+            if is_closed and self._has_changed(status):
+                os.chmod(path, status.st_mode | 0o500)
 
     def _pointer(self, folder: Folder) -> Iterator[str]:
         if not self._is_new(folder, ".git"):
@@ -131,7 +142,8 @@ class Sweep(NamedTuple):
         yield from (_set_aside(git, n) for n in found if _OFF not in n and self._is_new(git, n))
 
     def _redirect(self, git: Folder) -> Iterator[str]:
-        is_usual = git.text("commondir") == "../.." and git.path.split("/")[-2] == "worktrees"
+        # With a HEAD, the folder that it leads to is the user's, or is disarmed in its turn.
+        is_usual = git.read("commondir") == b"../..\n" and os.path.isfile(f"{git.path}/../../HEAD")
         if self._is_new(git, "commondir") and not is_usual:
             yield _set_aside(git, "commondir")
 

@@ -109,6 +109,12 @@ class Git(Cases):
         assert git(main, "fsck", "--no-progress") == git(rig.workspace, "status", "-s") == ""
         assert "refs/heads/feature" in result.metadata["kept_refs"]
 
+    async def test_a_commit_that_cannot_come_out_fails_the_run(self, rig: Rig) -> None:
+        head = git(make_repo(rig.workspace), "rev-parse", "HEAD")
+        result = await rig.run(Shell(f"echo {'1' * len(head)} > .git/refs/heads/main"))
+        assert result.finish_reason == "failed" and "refs/heads/main" in str(result.error)
+        assert git(rig.workspace, "rev-parse", "HEAD") == head
+
     async def test_field_case_adding_everything_passes_over_what_is_hidden(self, rig: Rig) -> None:
         put(rig.workspace / "secrets/key", "tracked\n")
         put(make_repo(rig.workspace) / "loose.pem", "untracked\n")
