@@ -123,6 +123,16 @@ async def test_a_linked_worktree_commits_and_leaves_the_main_one_alone(repo, tmp
     assert agent.record.kept_refs == ["refs/heads/main"]
 
 
+async def test_another_worktree_in_the_workspace_is_closed_unless_it_is_named(repo):
+    user("git worktree add .w/other side; echo unsaved > .w/other/s")
+    async with task() as agent:
+        await agent("git clean -ffdx || rm -rf .w || git update-ref refs/heads/side main")
+    assert user("cd .w/other; cat s; git status -sb") == "unsaved\n## side\n M s"
+    async with task(writable_paths=[".w/other"]) as agent:
+        await agent("cd .w/other; git commit -qam saved")
+    assert user("cd .w/other; git log -1 --format=%s; git status -s") == "saved"
+
+
 async def test_a_worktree_inside_its_bare_repository(repo, tmp_path):
     user(f"git clone --bare . {tmp_path}/bare; git -C {tmp_path}/bare worktree add work main")
     async with task(tmp_path / "bare/work") as agent:
@@ -281,6 +291,8 @@ async def test_an_isolated_task_has_git_and_changes_no_repository(repo, tmp_path
             await agent("git status -s; echo 3 > a; git commit -qam three; git stash clear") == ""
         )
         assert await agent("git log -1 --format=%s") == "three"
+    async with task(drawn=boundary().isolate(tmp_path / "copy")) as next_run:
+        assert await next_run("git log -2 --format=%s; git status -s") == "three\ntwo"
     assert (refs(), user("git status -s")) == (before, "")
 
 

@@ -68,6 +68,8 @@ class Mirror:
         for name in ("refs/heads", "refs/tags", "objects/pack", "info"):
             private.make(name)
         private.write("objects/info/alternates", os.fsencode(f"{self._lent}\n"))
+        if private.status(_MARKER):  # An earlier run on the same isolated copy has left it.
+            return
         self._outside.changed()
         self._refs.fill()
         self._settings.copy_logs()

@@ -1,5 +1,6 @@
 """Where a sandbox keeps its private git folders, and how its commands come to see them."""
 
+import hashlib
 import os
 import shlex
 import shutil
@@ -35,17 +36,24 @@ class Places:
 
     def private(self, common: Path) -> Folder:
         """A submodule's lies in its parent's, as the real one does."""
-        outer = next(
-            r.common for r in self.boundary.repositories if common.is_relative_to(r.common)
-        )
-        below = "/".join(common.relative_to(outer).parts)
-        return Folder(self.home / "private" / self._number(outer), below)
+        outer = next(r for r in self.boundary.repositories if common.is_relative_to(r.common))
+        home = self.home / "private"
+        if self.is_copied(outer):  # A further run on the same copy goes on from this one's commits.
+            home = Path(f"{self.boundary.on_host(self.boundary.workspace)}.git")
+        return Folder(home / _name(outer.common), "/".join(common.relative_to(outer.common).parts))
+
+    def is_copied(self, repository: Repository) -> bool:
+        """In an isolated task, nothing passes either way once the private folder is filled."""
+        workspace = self.boundary.workspace
+        places = (repository.common, *(c.top for c in repository.checkouts if c.top))
+        overlaps = (p.is_relative_to(workspace) or p in workspace.parents for p in places)
+        return self.boundary.isolated and any(overlaps)
 
     def lent(self, repository: Repository) -> Path:
         """Where commands see the real objects."""
         if not self.has_mounts:
             return repository.common / "objects"
-        return self.home / "lent" / self._number(repository.common) / "objects"
+        return self.home / "lent" / _name(repository.common) / "objects"
 
     def shown(self) -> Boundary:
         """Make the private folders, still empty, and return the boundary that shows them."""
@@ -57,7 +65,7 @@ class Places:
         commons = {repository.common for repository in boundary.repositories}
         outer = {c: Path(self.private(c).path) for c in commons if commons.isdisjoint(c.parents)}
         for folder in outer.values():
-            folder.mkdir(parents=True)
+            folder.mkdir(parents=True, exist_ok=True)
         if not self.has_mounts:
             return boundary.with_rules(dict.fromkeys(outer.values(), Access.WRITE))
         writable, lent = outer | self._copy_pointers(), self._lent_folders()
@@ -135,5 +143,6 @@ class Places:
         is_copied = self.has_mounts and file.resolve() in self.boundary.rewritten
         return is_copied or self.boundary.access(file) is Access.READ
 
-    def _number(self, common: Path) -> str:
-        return str([repository.common for repository in self.boundary.repositories].index(common))
+
+def _name(common: Path) -> str:
+    return hashlib.sha256(bytes(common)).hexdigest()[:12]

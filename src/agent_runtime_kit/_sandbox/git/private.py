@@ -57,7 +57,7 @@ class PrivateGit:
             except OSError as error:  # A broken repository is no reason to run no command.
                 self._unusable[mirror] = error
                 continue
-            if not self._is_copied(repository):
+            if not self._places.is_copied(repository):
                 self._mirrors.append(mirror)
         # The user's next `git status` would enter these.
         for top in (self._boundary.workspace, *self._submodule_places()):
@@ -120,13 +120,6 @@ class PrivateGit:
         private = self._places.private(repository.common)
         pair = Pair(Folder(repository.common), private, git, neutral, self._record)
         return Mirror(pair, repository, self._boundary, lent, self._on_gitlink)
-
-    def _is_copied(self, repository: Repository) -> bool:
-        """In an isolated task, nothing passes either way once the private folder is filled."""
-        workspace = self._boundary.workspace
-        places = (repository.common, *(c.top for c in repository.checkouts if c.top))
-        overlaps = any(p.is_relative_to(workspace) or p in workspace.parents for p in places)
-        return self._boundary.isolated and overlaps
 
     # Repositories that have no private folder.
 

@@ -37,13 +37,15 @@ class Clones:
     reserved: dict[str, bool] = field(default_factory=dict)
     """Those of `guarded` that may be missing, and whether each is a folder."""
     links: dict[str, str] = field(default_factory=dict)
+    others: list[Path] = field(default_factory=list)
+    """Other worktrees of the workspace's repository that lie in it. Someone else works there."""
 
 
 @remembered
 def find_clones(
     disk: Disk, around: GitLayout | None, roots: tuple[str, ...], users_configs: tuple[bytes, ...]
 ) -> Clones:
-    """`roots` are the writable folders, and `around` is the workspace's own checkout."""
+    """`roots` are the workspace and the further writable folders, and `around` is its checkout."""
     clones, checkouts = Clones(), dict[Path, dict[Path, Path | None]]()
     found = (find_git_layout(Path(top)) for top in _tops(disk, roots))
     for git in filter(None, (around, *found)):
@@ -51,6 +53,8 @@ def find_clones(
             clones.guarded.add(f"{git.top}/.git")
             if git.folders:
                 _add(disk, checkouts, git.folders[0], git.folders[-1], git.top, roots)
+    if around and around.folders:
+        _leave_out_others(clones, checkouts, around, roots[1:])
     for common in sorted(checkouts, key=lambda common: common.parts):
         own = checkouts[common]
         clones.guarded.update([str(common), *(f"{top}/.git" for top in own.values() if top)])
@@ -111,6 +115,23 @@ def _add(
         is_work = any(place.is_relative_to(root) for root in roots)
         if is_work and find_git_layout(place) == GitLayout(place, (common, Path(other))):
             _add(disk, checkouts, common, Path(other), place, roots)
+
+
+def _leave_out_others(
+    clones: Clones,
+    checkouts: dict[Path, dict[Path, Path | None]],
+    around: GitLayout,
+    named: Collection[str],
+) -> None:
+    for top in filter(None, checkouts[around.folders[0]].values()):
+        if not around.top.is_relative_to(top) and not any(map(top.is_relative_to, named)):
+            clones.others.append(top)
+    for common, own in list(checkouts.items()):
+        for folder, top in list(own.items()):
+            if top and any(map(top.is_relative_to, clones.others)):
+                del own[folder]
+        if not own:
+            del checkouts[common]
 
 
 def _guard(

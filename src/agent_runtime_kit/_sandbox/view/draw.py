@@ -203,6 +203,7 @@ class _View:
             common = str(found.common)
             if is_writable(common) and not any(within(path, common) for path in hidden):
                 self._repositories.append(found)
+        self._rules |= dict.fromkeys(filter(is_writable, map(str, clones.others)), Access.READ)
         for path in sorted(clones.guarded):
             if is_writable(path):
                 self._rules[path] = Access.READ
