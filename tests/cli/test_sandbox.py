@@ -16,6 +16,13 @@ def test_a_command_has_its_streams_and_exit_code_and_changes_only_the_workspace(
     assert not (user.folder.parent.parent / "outside").exists()
 
 
+def test_a_branch_that_was_kept_is_named(user):
+    commit = "git -c user.name=a -c user.email=a@b commit --allow-empty -m one"
+    subprocess.run(f"git init; {commit}; git branch side", shell=True, cwd=user.folder, check=True)
+    outcome = user.run("sandbox", "--", "git branch -D side")
+    assert outcome.code == 0 and "refs/heads/side" in outcome.err
+
+
 def test_several_words_are_a_program_and_its_arguments(user):
     assert user.run("sandbox", "echo", "-n", "$(touch bad); a").out == "$(touch bad); a"
 

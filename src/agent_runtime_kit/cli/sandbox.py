@@ -14,11 +14,13 @@ from .._sandbox.proof import backend_for
 from .._sandbox.sandbox import Sandbox
 from .._sandbox.scratch import private_folder
 from .._values.errors import FieldError
+from .._values.result import AgentResult
 from .._values.task import AgentTask
 from .errors import say
 from .exits import CommandError, Exit
 from .signals import on_interrupt
 from .terminal import open_console
+from .wording import remarks
 
 
 def run_in_sandbox(task: AgentTask[Any], words: Sequence[str]) -> int:
@@ -54,4 +56,7 @@ async def _run(task: AgentTask[Any], line: str) -> int:
         say(
             open_console(stderr=True), "warning", f"{host} was blocked. Allow it with --allow-host."
         )
+    said = [*remarks(AgentResult(metadata=sandbox.git.metadata())), sandbox.git.problem]
+    for remark in filter(None, said):
+        say(open_console(stderr=True), "warning", remark)
     return code

@@ -327,7 +327,6 @@ async def test_isolated_attempts_share_one_copy(workspace):
     runtimes = [fake(Write("notes", "first"), QUOTA), second]
     result, _ = await run(runtimes, working_directory=workspace, isolated=True)
     assert files(workspace) == {"notes": "mine"}
-    assert "Git is as it was before the task" in second.tasks[0].goal
     result.apply()
     assert files(workspace) == {"notes": "first and second"}
 

@@ -64,7 +64,7 @@ class FallbackExecution:
         self._listeners = listeners
         self._checkpoint = SharedCheckpoint(task)
         self._stop = Stop()
-        self._note = Note(isolated=task.isolated)
+        self._note = Note()
         self._steering: list[str] = []
         self._attempt: AnyExecution | None = None
         self._moved_on = asyncio.Event()  # To a further attempt, or to the end.

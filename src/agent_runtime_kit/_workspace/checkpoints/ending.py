@@ -67,7 +67,7 @@ def release(folder: Path, about: About) -> None:
     for name in ("start.json.z", "start.bin"):
         (folder / name).unlink(missing_ok=True)
     needed = {git.spare.partition("/")[0] for git in end.repositories if git.spare}
-    for inner in (folder / "copy", *folder.glob("spare-*")):
+    for inner in (*folder.glob("copy*"), *folder.glob("spare-*")):
         if inner.name not in needed:
             store.remove_copy(inner)
     lending = {old.lender for old, _ in end.changes.values() if old}
