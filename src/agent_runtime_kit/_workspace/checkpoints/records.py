@@ -6,7 +6,7 @@ end.json.z, .bin      what the run changed, and the bytes of that alone
 git-N/                a private git for each repository, with the objects that we keep
 spare-N/              a git folder that the agent could destroy
 git.jsonl             what the sandbox changed in the real repositories
-copy/                 an isolated task's workspace
+copy/, copy.git/      an isolated task's workspace, and its sandbox's private git folders
 replaced/             what an undo or an apply overwrote
 """
 
