@@ -126,6 +126,7 @@ async def test_a_linked_worktree_commits_and_leaves_the_main_one_alone(repo, tmp
 async def test_another_worktree_in_the_workspace_is_closed_unless_it_is_named(repo):
     user("git worktree add .w/other side; echo unsaved > .w/other/s")
     async with task() as agent:
+        assert await agent("git -C .w/other status -s") == "M s"
         await agent("git clean -ffdx || rm -rf .w || git update-ref refs/heads/side main")
     assert user("cd .w/other; cat s; git status -sb") == "unsaved\n## side\n M s"
     async with task(writable_paths=[".w/other"]) as agent:

@@ -64,6 +64,10 @@ class Settings:
         yield from real.walk("hooks", stat.S_IFLNK)
         for worktree in (real / "worktrees").entries():
             yield from (f"worktrees/{worktree}/{name}" for name in _OF_WORKTREES)
+            top = Path(real.text(f"worktrees/{worktree}/gitdir")).parent
+            is_anothers = f"worktrees/{worktree}" not in self._checkouts
+            if is_anothers and (top, Access.READ) in self._boundary.rules:  # For `git status`.
+                yield f"worktrees/{worktree}/index"
         for own in ("", *self._checkouts):
             yield from (os.path.join(own, n) for n in (real / own).entries() if _CONFIG.match(n))
             yield from real.walk(os.path.join(own, "info"))

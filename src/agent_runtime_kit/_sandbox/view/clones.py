@@ -123,8 +123,8 @@ def _leave_out_others(
     around: GitLayout,
     named: Collection[str],
 ) -> None:
-    for top in filter(None, checkouts[around.folders[0]].values()):
-        if not around.top.is_relative_to(top) and not any(map(top.is_relative_to, named)):
+    for top in checkouts[around.folders[0]].values():
+        if top and not (around.top.is_relative_to(top) or any(map(top.is_relative_to, named))):
             clones.others.append(top)
     for common, own in list(checkouts.items()):
         for folder, top in list(own.items()):
