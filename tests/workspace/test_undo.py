@@ -128,6 +128,17 @@ def test_what_the_user_does_afterwards_is_kept_or_is_a_conflict(work, ran_with_a
     assert git(work, "branch", "--list", "its", "mine") == b"  mine\n"
 
 
+def test_a_branch_that_the_user_has_merged_is_a_conflict(work):
+    before = state(repository(work, FILES))
+    checkpoint = ran(work, "git switch -qc side; touch n; git add n; git commit -qm its")
+    shell(work, "git switch -q -; git merge -q side")
+    with pytest.raises(WorkspaceConflictError, match="HEAD"):
+        checkpoint.undo()
+    shell(work, "git reset -q --hard HEAD~")
+    checkpoint.undo()
+    assert state(work) == before
+
+
 def test_another_worktrees_branch_is_left_alone(work, tmp_path, ran_with_access):
     git(repository(work, FILES), "worktree", "add", "-q", str(tmp_path / "other"))
     ran_with_access(work, "rm a; git -C ../other commit -q --allow-empty -m theirs").undo()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..changes.files import chunks
 from ..changes.private_git import PrivateGit
+from ..changes.walk import STAGING
 from . import git_state
 from .edits import Edits
 from .git_keeping import HISTORY, saved_index
@@ -53,6 +54,10 @@ class GitPlan:
         self._entries = {
             path: old for path, (old, _) in change.index.items() if self._index.get(path, []) != old
         }
+        # The user has switched back and taken the run's work along, as by a merge.
+        is_back = "HEAD" in change.state and "HEAD" not in self._state
+        if is_back and self._entries and not any(self._common.glob(f"{STAGING}*")):
+            moved.append("HEAD")
         staged = [p for p in self._entries if self._index.get(p, []) != change.index[p][1]]
         self.conflicts = [*map(self._label, moved), *(self._label(f"index: {p}") for p in staged)]
         names = [name for name in self._state if name == "HEAD" or _is_ref(name)]
