@@ -139,6 +139,17 @@ def test_a_branch_that_the_user_has_merged_is_a_conflict(work):
     assert state(work) == before
 
 
+@pytest.mark.parametrize("inner", ["", "main"])
+def test_a_worktree_of_a_bare_repository_gets_its_branch_back(work, tmp_path, inner):
+    git(tmp_path, "clone", "-q", "--bare", str(repository(tmp_path / "from", FILES)), "work/.bare")
+    shell(work, "echo gitdir: .bare >.git; git worktree add -q main $(git branch --show-current)")
+    before = state(work / "main")
+    checkpoint = ran(work / inner, f"cd '{work}/main'; echo 2 >a; git commit -qam its")
+    assert len(checkpoint.artifacts()) == 1
+    checkpoint.undo()
+    assert state(work / "main") == before
+
+
 def test_another_worktrees_branch_is_left_alone(work, tmp_path, ran_with_access):
     git(repository(work, FILES), "worktree", "add", "-q", str(tmp_path / "other"))
     ran_with_access(work, "rm a; git -C ../other commit -q --allow-empty -m theirs").undo()

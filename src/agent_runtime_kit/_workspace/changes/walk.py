@@ -51,9 +51,12 @@ class Extent:
         top = boundary.workspace
         # A copy has only what the task can change.
         shown = {Access.WRITE} if boundary.isolated else {Access.WRITE, Access.READ}
+        # A git folder such as `.bare` is no part of the work, like those that are named `.git`.
+        commons = (r.common for r in boundary.repositories if ".git" not in r.common.parts)
+        closed = ((path, Access.NONE) for path in (private, *commons))
         visible = {
             path.relative_to(top).as_posix(): access in shown
-            for path, access in (*boundary.rules, (private, Access.NONE))
+            for path, access in (*boundary.rules, *closed)
             if top in path.parents
         }
         visible[""] = boundary.access(top) in shown

@@ -60,7 +60,7 @@ def list_worktrees(repository: Repository) -> dict[str, str]:
 def in_other_checkouts(repository: Repository, leaving: Iterable[str]) -> set[str]:
     """Return the branches that other worktrees are on, apart from those that an undo removes."""
     common = Path(repository.common)
-    others = {common, *common.glob("worktrees/*")}
+    others = {*common.glob("worktrees/*"), *(() if _is_bare(common) else [common])}
     others -= {Path(repository.own), *(common / own for own in leaving)}
     heads = (os.fsdecode(read_file(other / "HEAD") or b"") for other in others)
     return {head.removeprefix("ref:").strip() for head in heads}
@@ -88,6 +88,12 @@ def list_index(git: PrivateGit) -> Index:
 
 def digest_of(index: Index) -> str:
     return hashlib.sha256(ascii(index).encode()).hexdigest()
+
+
+def _is_bare(common: Path) -> bool:
+    """Then its own `HEAD` names a branch that is not checked out."""
+    configs = (read_file(common / name) or b"" for name in ("config", "config.worktree"))
+    return any(re.search(rb"(?im)^\s*bare\s*=\s*true", config) for config in configs)
 
 
 def _files(top: Path, names: Iterable[str]) -> Iterator[tuple[str, str]]:
