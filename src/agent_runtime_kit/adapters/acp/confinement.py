@@ -15,6 +15,9 @@ from agent_runtime_kit.adapter import Access, Route, Sandbox, Scratch, direct_to
 from .plan import AcpPlan
 from .preset import Template
 
+# An agent may set these for its commands, over the sandbox's identity and signing settings for git.
+_GIT_SETTINGS = ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_COUNT")
+
 
 @dataclass(frozen=True)
 class Confinement:
@@ -78,7 +81,7 @@ class Confinement:
             f"export {name}={shlex.quote(inherited[name])}"
             if name in inherited
             else f"unset {name}"
-            for name in {**own, **added}
+            for name in (*own, *added, *_GIT_SETTINGS)
             if name.isidentifier()
         ]
         script.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")

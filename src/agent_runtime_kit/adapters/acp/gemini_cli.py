@@ -82,4 +82,8 @@ PRESET = Preset(
     bookkeeping=("complete_task", "write_todos"),
     system="Your working directory is ${workspace}.",
     compact_at=500_000,
+    limitations=(
+        "Over ACP it runs the calls of one reply one at a time, so subagents take turns.",
+        "Its file tools refuse .env files, .git and node_modules. Its shell can read them.",
+    ),
 )

@@ -9,6 +9,7 @@ _LIMITATIONS = (
     "It takes an API key, and not the agent's own saved login.",
     "Every task needs the sandbox, even one with no shell, unless it has full access and network.",
     "Subagents and the agent's side calls use the task's model.",
+    "The kit compacts at compact_at or the preset's default, and a context overflow ends the run.",
 )
 _WITHOUT_A_PRESET = (
     "The agent's tools are all of the kind other, so lists of kinds and command rules are refused.",
