@@ -122,6 +122,9 @@ class Calls:
         arguments = {**({} if spec else tool.defaults), **(given or {})}
         if spec:
             described = spec.call(call_id, arguments, agent_id)
+        elif tool is _OTHER and name not in (*offered, *plan.preset.withheld):
+            # It may be a function or an MCP tool that the lists rule out, which the host knows.
+            described = ToolCall(call_id, name, ToolKind.FUNCTION, arguments, agent_id=agent_id)
         else:
             described = _describe(call_id, name, tool, arguments, agent_id)
         if problem := self._problem(described, given, bool(spec) or name in offered):
