@@ -8,6 +8,7 @@ class AgentRuntimeKind(StrEnum):
     CODEX_AGENT_SDK = "codex-agent-sdk"
     ANTIGRAVITY_AGENT_SDK = "antigravity-agent-sdk"
     GEMINI_CLI = "gemini-cli"
+    OPENCODE = "opencode"
     FAKE = "fake"
 
     @classmethod

@@ -27,9 +27,7 @@ _WIRE_OF_KIND: dict[str, str] = {
     AgentRuntimeKind.CLAUDE_AGENT_SDK: "anthropic",
     AgentRuntimeKind.CODEX_AGENT_SDK: "openai",
     AgentRuntimeKind.ANTIGRAVITY_AGENT_SDK: "gemini",
-    "opencode": "chat",
-    "qwen-code": "chat",
-    "kimi-code": "chat",
+    AgentRuntimeKind.OPENCODE: "chat",
 }
 _WIRE_OF_PATH = {
     r"/messages$": "anthropic",

@@ -22,7 +22,7 @@ _SAMPLE = {
     "test_no_call_follows_the_one_that_reaches_a_limit[budget_tokens]",
     "test_retries_go_on_where_the_run_stood",
     "test_a_bad_key_is_tried_once_and_not_shown",
-    "test_a_typed_answer_comes_back_as_its_type",
+    "test_field_case_a_nested_schema_with_an_optional_field",
     "test_functions_get_checked_arguments_and_their_errors_go_back",
     "test_the_shell_inherits_a_short_list_and_no_key[confined]",
     "test_a_subagent_works_and_reports_to_the_main_agent",

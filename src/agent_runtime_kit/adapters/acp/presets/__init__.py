@@ -1,0 +1,10 @@
+"""The agents that speak Chat Completions. Each module has a `PRESET`."""
+
+from ..preset import Account
+
+OPENAI = Account(
+    key_variable="OPENAI_API_KEY",
+    url_variable="OPENAI_BASE_URL",
+    url="https://api.openai.com/v1",
+    provider="openai",
+)
