@@ -7,21 +7,15 @@ from importlib.util import find_spec
 from agent_runtime_kit.adapter import WireFormat
 
 from . import gemini_cli
-from .preset import Account, Preset, Template
-
-_OPENAI = Account(
-    key_variable="OPENAI_API_KEY",
-    url_variable="OPENAI_BASE_URL",
-    url="https://api.openai.com/v1",
-    provider="openai",
-)
+from .preset import Preset, Template
+from .presets import OPENAI
 
 
 def named_preset(kind: str) -> Preset:
     if kind == gemini_cli.PRESET.kind:
         return gemini_cli.PRESET
     folder, name = f"{__package__}.presets", kind.replace("-", "_")
-    if not (name.isidentifier() and find_spec(folder) and find_spec(f"{folder}.{name}")):
+    if not (name.isidentifier() and find_spec(f"{folder}.{name}")):
         raise ValueError(f"There is no preset {kind!r}. Give a Preset, or the agent's command.")
     preset: Preset = import_module(f"{folder}.{name}").PRESET
     return preset
@@ -36,7 +30,7 @@ def preset_for_command(
     if isinstance(command, str) or not command:
         raise ValueError("command is a program and its arguments, such as ['my-agent', '--acp'].")
     wire = WireFormat(wire or WireFormat.CHAT_COMPLETIONS)
-    account = gemini_cli.ACCOUNT if wire is WireFormat.GEMINI else _OPENAI
+    account = gemini_cli.ACCOUNT if wire is WireFormat.GEMINI else OPENAI
     usual = {account.key_variable: "${key}", str(account.url_variable): "${url}"}
     return Preset(
         kind="acp",
