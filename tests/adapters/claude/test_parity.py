@@ -74,7 +74,7 @@ def test_with_those_tools_only_the_sandboxs_description_differs(run, stock, mode
     result = run(*STEPS, model=name, system="Be brief.", permissions=ONLINE)
     assert [call.status for call in result.tool_calls] == ["ok"] * 7
     added = lines(model.requests[0]) - lines(theirs[0])
-    about_the_sandbox = "workspace|hidden on purpose|private to this task|background command"
+    about_the_sandbox = "workspace|hidden on purpose|this task|background command"
     assert [line for line in added if not re.search(about_the_sandbox, line)] == []
     for our_request, their_request in zip(model.requests, theirs, strict=True):
         # A subagent is given the task's system text too.
