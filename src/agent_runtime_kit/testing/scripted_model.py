@@ -16,12 +16,25 @@ from .._core.runtime import AdapterRuntime
 from .._registry import get_runtime
 from .._values.kinds import AgentRuntimeKind
 from ..adapters.fake.playhead import Playhead
-from ..adapters.fake.steps import CallTool, Fail, Hang, ModelRequest, Raw, Script, Step, Together
+from ..adapters.fake.steps import (
+    CallTool,
+    Fail,
+    Hang,
+    ModelRequest,
+    Raw,
+    Reply,
+    Script,
+    Step,
+    Together,
+)
 from .server import serving
 from .wires import Wire, agents
 
 # By default a runtime outlasts minutes of faults, and a test should not wait for that.
 QUICK_RETRIES: dict[str, Any] = {"max_retries": 3, "retry_delay": 0.01}
+
+# google-antigravity 0.1.22 asks this by the clock, so no script could have a step ready for it.
+_ASKS_ABOUT_A_QUIET_COMMAND = "You are a classifier that determines if a terminal command is"
 
 _WIRE_OF_KIND: dict[str, str] = {
     AgentRuntimeKind.CLAUDE_AGENT_SDK: "anthropic",
@@ -78,7 +91,7 @@ class ScriptedModel:
         self.requests: list[ModelRequest] = []
         """The model calls so far."""
         self.other_requests: list[ModelRequest] = []
-        """The requests that were not played from the script, with only their HTTP fields set."""
+        """The requests that were not played from the script."""
         self._playhead = Playhead(script)
         self._routes: dict[str, Raw | Callable[[ModelRequest], Raw]] = {}
         self._errors: list[Exception] = []
@@ -155,6 +168,9 @@ class ScriptedModel:
     def _answer_call(self, wire: Wire, received: ModelRequest) -> Raw:
         request = wire.parse(received.path, received.headers, _json_of(received))
         request = replace(request, raw_body=received.raw_body, client_port=received.client_port)
+        if request.system.startswith(_ASKS_ABOUT_A_QUIET_COMMAND):
+            self.other_requests.append(request)
+            return self.render(Reply("NO"), request)
         self.requests.append(request)
         return self.render(self._playhead.next(request), request)
 

@@ -369,3 +369,15 @@ def test_a_denied_command_cannot_be_typed_in_pieces(run, model, workspace):
     )
     assert [file.name for file in workspace.iterdir()] == ["allowed"]
     assert "may not run `mkdir`" in model.requests[3].tool_results[-1]
+
+
+def test_the_question_about_a_quiet_server_is_metered_and_takes_no_step(run, model, workspace):
+    def play(request):
+        if not request.tool_results:
+            return Shell("echo Serving; sleep 300", background=True)
+        return Reply() if model.other_requests else Shell(f"sleep 3; echo {len(model.requests)}")
+
+    result = run(play)
+    (question,) = model.other_requests
+    assert "Serving" in question.user_text
+    assert result.rounds == len(model.requests) + 1
