@@ -275,10 +275,12 @@ async def test_a_hundred_tasks_finish_once_on_two_workers_with_one_killed_midway
 
     def script(request):
         number = number_of(request)
+        # A worker that dies before a heartbeat has named the session leaves none to resume.
+        starts_over = "Do the task from its start" in request.user_text
+        if not request.tool_results and (starts_over or not is_retry(request)):
+            return Shell("echo ran >>runs.txt")
         if is_retry(request):
             return Reply(f"Done {number}.")
-        if not request.tool_results:
-            return Shell("echo ran >>runs.txt")
         # Counted, because Temporal hands tasks out in any order.
         if next(answers) >= 45 and not killed.is_set():
             # Until every slot of both workers has a task in the middle of its work.
