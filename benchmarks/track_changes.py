@@ -10,6 +10,7 @@ import os
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
@@ -57,9 +58,17 @@ def bytes_in(folder: Path) -> int:
     return sum(path.lstat().st_size for path in paths)
 
 
+def bytes_at_rest(folder: Path) -> int:
+    """An isolated copy is removed in the background, after its task's result."""
+    while True:
+        with suppress(FileNotFoundError):
+            if (size := bytes_in(folder)) == bytes_in(folder):
+                return size
+
+
 def measure(runtime: Any, model: ScriptedModel, task: AgentTask[Any], store: Path) -> Timing:
     edit = f"find p0 -name '*.py' | head -{EDITS} | xargs sed -i '$ a edited = True'"
-    before, seen = bytes_in(store), {}
+    before, seen = bytes_at_rest(store), {}
 
     def answer(request: ModelRequest) -> Step:
         if not request.tool_results:
