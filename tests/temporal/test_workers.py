@@ -131,6 +131,10 @@ async def test_a_killed_workers_agents_end_and_another_worker_resumes_their_sess
     handle = await start(Many, [job(repos, n, attempts=2, heartbeat=HEARTBEAT) for n in range(3)])
     await until(lambda: len(processes.sleepers()) == 3)
     beats = await until(all_reported)
+    # Claude writes its session a moment after each step.
+    await until(
+        lambda: any(b"first-42" in f.read_bytes() for f in model.home.rglob("projects/*/*.jsonl"))
+    )
     await kill(first)
     second = await spawn()
     results = await handle.result()
