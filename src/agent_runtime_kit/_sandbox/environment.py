@@ -7,7 +7,6 @@ from pathlib import Path
 import platformdirs
 
 from .hosts import CA_VARIABLES
-from .scratch import Scratch
 
 _INHERITED = (
     *("PATH", "HOME", "USER", "LOGNAME", "TERM", "TZ", "LANG", "LANGUAGE"),
@@ -37,16 +36,3 @@ def shell_environment(workspace: Path, network: bool, extra: Mapping[str, str]) 
     variables = inherited_environment(network=network)
     variables["PATH"] = f"{workspace / '.venv' / 'bin'}{os.pathsep}{variables['PATH']}"
     return variables | dict(extra)
-
-
-def temp_environment(temp: Scratch) -> dict[str, str]:
-    """Point temp files and package caches at the task's own folder."""
-    cache = temp.path / "cache"
-    return {
-        "TMPDIR": str(temp.path),
-        "XDG_CACHE_HOME": str(cache),
-        "PIP_CACHE_DIR": str(cache / "pip"),
-        "UV_CACHE_DIR": str(cache / "uv"),
-        "npm_config_cache": str(cache / "npm"),
-        **temp.mark,
-    }
