@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 import time
 
 import pytest
@@ -234,3 +235,10 @@ async def test_an_endpoint_that_never_answered_is_not_waited_for(agent):
         result = await agent.run(options={"retry_delay": 0.5}, timeout=20)
     assert (result.finish_reason, result.error_kind) == ("failed", "connection")
     assert "could not be reached" in result.error
+
+
+async def test_a_gateway_that_cannot_start_ends_the_run_with_the_cause(agent, monkeypatch):
+    monkeypatch.setitem(sys.modules, "agent_runtime_kit._gateway.server", None)
+    result = await agent.run(asyncio.Event().wait)
+    assert result.finish_reason == "failed"
+    assert "gateway could not start (ModuleNotFoundError" in result.error

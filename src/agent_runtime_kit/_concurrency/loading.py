@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, TypeVar
 
+from .._import_lock import import_lock
 from .blocking import in_thread
 
 T = TypeVar("T")
@@ -29,16 +30,21 @@ def exit_waits() -> Iterator[None]:
         done.set()
 
 
-async def load_in_thread(load: Callable[..., T], *args: Any) -> T:
-    """Like `in_thread`, for code that imports. The program's exit waits for it."""
+async def finish_in_thread(function: Callable[..., T], *args: Any) -> T:
+    """Like `in_thread`, but the program's exit waits for it."""
     waiting = ExitStack()
     waiting.enter_context(exit_waits())
 
     def work() -> T:
         with waiting:
-            return load(*args)
+            return function(*args)
 
     return await in_thread(work)
+
+
+async def load_in_thread(load: Callable[..., T], *args: Any) -> T:
+    """Run code that imports and waits for nothing else. Such loads take turns."""
+    return await finish_in_thread(import_lock()(load), *args)
 
 
 async def import_in_thread(module: str) -> None:

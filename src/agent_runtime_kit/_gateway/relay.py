@@ -118,6 +118,18 @@ class Relay:
     def start(self, request: HttpRequest, send: Send) -> asyncio.Task[HttpResponse | None]:
         return self._calls.start(self._run.unless_stopped(partial(self._call, request, send)))
 
+    def fail(self, error: BaseException) -> None:
+        """End the run, because the gateway cannot serve."""
+
+        async def report() -> HttpResponse:
+            raise VendorError(
+                ErrorKind.UNKNOWN,
+                f"The kit's gateway could not start ({type(error).__name__}: {error}). Correct "
+                "that, and open a new runtime.",
+            )
+
+        self._calls.start(self._run.unless_stopped(report))
+
     def close(self) -> None:
         self._calls.cancel()
 

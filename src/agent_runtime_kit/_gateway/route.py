@@ -78,6 +78,7 @@ class Route:
             on_reply and _on_this_loop(on_reply),
         )
         self._relay: Relay | None = None
+        self._failure: BaseException | None = None
         self._closed = asyncio.Event()
 
     @property
@@ -91,7 +92,7 @@ class Route:
         self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}/{self._secret}"
         self._loop = engine().loop
         self._loop.call_soon_threadsafe(
-            TaskOwner().start, self._serve(listener), context=contextvars.Context()
+            TaskOwner(self._fail).start, self._serve(listener), context=contextvars.Context()
         )
         return self
 
@@ -102,11 +103,19 @@ class Route:
     def serving(self, run: RunLink) -> Iterator[Relay]:
         """Let model calls pass for one turn. Only the core calls this."""
         self._relay = relay = Relay(self.endpoint, self.key, self._hooks, run)
+        if self._failure:
+            relay.fail(self._failure)
         try:
             yield relay
         finally:
             self._relay = None
             relay.close()
+
+    def _fail(self, error: BaseException) -> None:
+        """The binary would only see a closed port, and try it again and again."""
+        self._failure = error
+        if self._relay:
+            self._relay.fail(error)
 
     async def _serve(self, listener: socket.socket) -> None:
         with listener:

@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
-from ..._concurrency.loading import load_in_thread
+from ..._concurrency.loading import finish_in_thread
 from ..._values.updates import VendorError
 
 _MARGIN = 300.0
@@ -44,7 +44,7 @@ class Cached(Generic[T]):
             find = partial(self._find_or_log_in, find, log_in)
         outcome = self._outcome
         if outcome is None or isinstance(outcome, VendorError) or time.time() >= self._renew_at:
-            outcome = await load_in_thread(self._renew, find, self._lookups)
+            outcome = await finish_in_thread(self._renew, find, self._lookups)
         if isinstance(outcome, VendorError):
             raise VendorError(outcome.kind, str(outcome))
         return outcome

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..._gateway.endpoint import Endpoint, HttpRequest
 from ..._gateway.network import Network
+from ..._import_lock import import_lock
 from ..._values.result import ErrorKind
 from ..._values.updates import VendorError
 from ._cache import cache_of
@@ -122,6 +123,7 @@ def runs_on_google_cloud(variables: Mapping[str, str]) -> bool:
     return False
 
 
+@import_lock()
 def _load(info: dict[str, Any]) -> Any:
     """google-auth's general loader is deprecated, and reaches the network by its own means."""
     from google.auth import (
