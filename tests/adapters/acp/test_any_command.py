@@ -13,7 +13,8 @@ from agent_runtime_kit import (
     PermissionProfile,
     Usage,
 )
-from agent_runtime_kit.adapters.acp import AcpAgentRuntime, gemini_cli, process
+from agent_runtime_kit.adapters.acp import AcpAgentRuntime, process
+from agent_runtime_kit.adapters.acp.presets import gemini_cli
 from agent_runtime_kit.testing import CallTool, Fail, Raw, Reply, Shell, Together
 
 pytestmark = pytest.mark.anyio

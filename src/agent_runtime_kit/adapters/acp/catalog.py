@@ -1,19 +1,17 @@
 """Finds a preset by its kind, or makes one for an agent that has none."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 
 from agent_runtime_kit.adapter import WireFormat
 
-from . import gemini_cli
 from .preset import Preset, Template
-from .presets import OPENAI
+from .presets import OPENAI, gemini_cli
 
 
 def named_preset(kind: str) -> Preset:
-    if kind == gemini_cli.PRESET.kind:
-        return gemini_cli.PRESET
     folder, name = f"{__package__}.presets", kind.replace("-", "_")
     if not (name.isidentifier() and find_spec(f"{folder}.{name}")):
         raise ValueError(f"There is no preset {kind!r}. Give a Preset, or the agent's command.")
@@ -30,7 +28,7 @@ def preset_for_command(
     if isinstance(command, str) or not command:
         raise ValueError("command is a program and its arguments, such as ['my-agent', '--acp'].")
     wire = WireFormat(wire or WireFormat.CHAT_COMPLETIONS)
-    account = gemini_cli.ACCOUNT if wire is WireFormat.GEMINI else OPENAI
+    account = gemini_cli.ACCOUNT if wire is WireFormat.GEMINI else replace(OPENAI, model=None)
     usual = {account.key_variable: "${key}", str(account.url_variable): "${url}"}
     return Preset(
         kind="acp",

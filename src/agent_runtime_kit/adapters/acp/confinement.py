@@ -1,10 +1,8 @@
 """The agent's files, variables and command, and the sandbox that holds it."""
 
-import json
 import os
-import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,7 +11,7 @@ from agent_runtime_kit import UnsupportedTaskInputError
 from agent_runtime_kit.adapter import Access, Route, Sandbox, Scratch, direct_to_gateway
 
 from .plan import AcpPlan
-from .preset import Template
+from .templates import Values
 
 # An agent may set these for its commands, over the sandbox's identity and signing settings for git.
 _GIT_SETTINGS = ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_CONFIG_COUNT")
@@ -24,21 +22,28 @@ class Confinement:
     plan: AcpPlan
     route: Route
     folder: Path
+    cache: Path | None
 
     @property
-    def home(self) -> Path:
-        return self.folder / "home"
+    def values(self) -> Values:
+        return Values(
+            url=self.route.url,
+            key=self.route.key,
+            model=self.plan.model,
+            home=self.folder / "home",
+            cache=self.cache or self.folder / "home" / "start-up",
+            workspace=self.plan.job.workspace,
+        )
 
     def sandbox(self, scratch: Scratch) -> Sandbox:
         """Write the agent's files, and return its sandbox. Call it on a thread."""
         job, preset, program = self.plan.job, self.plan.preset, self.plan.login.program
         assert program
         self._refuse_conflicts()
-        self.home.mkdir()
-        for name, template in preset.files.items():
-            (file := self.home / name).parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(self.filled(template), encoding="utf-8")
-        shared = {self.folder: Access.READ, self.home: Access.WRITE}
+        self.values.make_home(preset.files)
+        shared = {self.folder: Access.READ, self.values.home: Access.WRITE}
+        if self.cache:
+            shared[self.cache] = Access.READ
         for path in program.installations:
             if job.boundary.access(path) is Access.NONE:
                 shared[path] = Access.READ
@@ -53,12 +58,12 @@ class Confinement:
     def command(self) -> list[str]:
         program = self.plan.login.program
         assert program
-        return [*map(str, program.files), *map(self.filled, self.plan.preset.command[1:])]
+        return [*map(str, program.files), *map(self.values.filled, self.plan.preset.command[1:])]
 
     def variables(self, inherited: Mapping[str, str]) -> dict[str, str]:
         """Return those that the agent gets on top of a command's. Call it on a thread."""
         plan = self.plan
-        own = {name: self.filled(value) for name, value in plan.preset.environment.items()}
+        own = {name: self.values.filled(value) for name, value in plan.preset.environment.items()}
         given = {k: v for k, v in plan.login.environment.items() if k not in inherited}
         has_proxy = any(name.lower().endswith("_proxy") for name in inherited)
         direct = inherited.get("no_proxy") or inherited.get("NO_PROXY", "")
@@ -86,22 +91,6 @@ class Confinement:
         ]
         script.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")
         return added
-
-    def filled(self, template: Template) -> str:
-        values = {
-            "url": self.route.url,
-            "key": self.route.key,
-            "model": self.plan.model,
-            "home": str(self.home),
-            "workspace": str(self.plan.job.workspace),
-        }
-
-        def fill(text: str, quote: Callable[[str], str]) -> str:
-            return re.sub(r"\$\{(\w+)\}", lambda m: quote(values.get(m[1], m[0])), text)
-
-        if isinstance(template, str):
-            return fill(template, str)
-        return fill(json.dumps(template, default=dict), lambda value: json.dumps(value)[1:-1])
 
     def _refuse_conflicts(self) -> None:
         preset, job = self.plan.preset, self.plan.job

@@ -1,5 +1,6 @@
 """The key, the endpoint and the program that a task would use."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from agent_runtime_kit.adapter import Endpoint, Login, Network, VendorOptions, c
 from .preset import Account, Preset
 from .program import Program, find_program
 
+_CACHES = "AGENT_RUNTIME_STARTUP_CACHE"
 # The agent's commands inherit its variables. These are for the kit and the gateway alone.
 _NOT_FOR_THE_AGENT = re.compile(
     r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|_PROXY$|_URL$|^SSL_|^XDG_|^(HOME|PATH|TMPDIR)$", re.I
@@ -20,6 +22,7 @@ class AcpLogin(Login):
     endpoint: Endpoint = field(repr=False)
     model: str | None
     program: Program | None
+    startup_caches: Path
 
 
 def find_login(preset: Preset, given: VendorOptions, base_url: str | None) -> AcpLogin:
@@ -34,6 +37,7 @@ def find_login(preset: Preset, given: VendorOptions, base_url: str | None) -> Ac
     variables = " or ".join(each.key_variable for each in preset.accounts)
     network = Network.of(given.variables(), [given.variable("NODE_EXTRA_CA_CERTS")])
     program = find_program(preset, given.variable("PATH") or None)
+    caches = Path(os.environ.get(_CACHES) or cache_folder() / "start-up").expanduser().resolve()
     return AcpLogin(
         source=source,
         fix=f"Set {variables}, or pass api_key. The agent's own saved login cannot be used.",
@@ -44,6 +48,8 @@ def find_login(preset: Preset, given: VendorOptions, base_url: str | None) -> Ac
         },
         secrets=(key,) if key else (),
         data_dir=given.data_dir or _cache(given) / preset.kind,
+        private_paths=(caches,),
+        startup_caches=caches,
         network=network,
         price_provider=account.provider,
         obstacle=None if isinstance(program, Program) else program,

@@ -11,7 +11,8 @@ Template = str | Mapping[str, Any]
 """Text, or data that is written as JSON. These are filled in, also in the data's keys:
 
 `${url}` and `${key}` are the gateway's address and dummy key, `${model}` is the task's model,
-`${home}` is a private folder for the agent's own files, and `${workspace}` is the task's folder.
+`${home}` is a private folder for the agent's own files, `${cache}` is the folder that `warm_up`
+has filled, and `${workspace}` is the task's folder.
 The gateway adds what follows `${url}` to the endpoint's base URL, so write no `/v1` after it.
 """
 
@@ -21,6 +22,7 @@ class AgentTool:
     """One of the agent's own tools, by the arguments that the gate has to see."""
 
     kind: ToolKind
+    """What lists and `approve` know it as."""
     command: str | None = None
     """The argument that holds a shell tool's command."""
     command_prefix: str = ""
@@ -45,6 +47,8 @@ class AgentTool:
 
 @dataclass(frozen=True, kw_only=True)
 class Release:
+    """The releases of an agent that a preset is tested with."""
+
     package: str
     """Its name on npm or PyPI. The version is read from the files beside the program."""
     versions: str
@@ -58,8 +62,11 @@ class Account:
     """A variable that may hold a key, and where that key is good."""
 
     key_variable: str
+    """The variable that holds the key."""
     url_variable: str | None = None
+    """A variable that overrides `url`."""
     url: str
+    """The API's base URL."""
     provider: str | None = None
     """The provider's id in genai-prices."""
     model: str | None = None
@@ -68,14 +75,22 @@ class Account:
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
+    """How to start one agent behind the gateway, and what its tools do."""
+
     kind: str
+    """The runtime's kind, as results and errors name it."""
     command: tuple[str, ...]
     """A program on `PATH`, and its arguments, which are templates."""
+    warm_up: tuple[str, ...] | None = None
+    """Arguments with which the program fills `${cache}` and exits with 0. It runs once for each
+    installation: offline, in an empty folder and with no input. Tasks get that cache read-only. If
+    it cannot be filled, each gets an empty one of its own."""
     wire: WireFormat
     """Gemini or Chat Completions."""
     accounts: tuple[Account, ...]
     """The first whose key is set is used. The `api_key` option goes with the first of all."""
     release: Release | None = None
+    """Without it, any version of the program is accepted."""
     helpers: Mapping[str, str] = field(default_factory=dict)
     """Further programs that it needs on `PATH`, each with a sentence on how to install it."""
     environment: Mapping[str, Template] = field(default_factory=dict)
@@ -103,3 +118,4 @@ class Preset:
     compact_at: int = 100_000
     """The size of the history, in tokens, at which it is compacted by default."""
     limitations: tuple[str, ...] = ()
+    """Sentences for `capabilities.limitations`, on what this agent does differently."""

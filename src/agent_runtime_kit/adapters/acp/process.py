@@ -23,6 +23,7 @@ from .connection import AcpConnection, ErrorOutput
 from .mediator import Mediator
 from .plan import AcpPlan
 from .sessions import SessionFile
+from .startup_cache import startup_cache
 
 START_TIMEOUT = 45.0
 
@@ -41,8 +42,9 @@ class AcpProcess:
             file = await in_thread(SessionFile.open, plan)
             mediator = Mediator(plan, file)
             route = stack.enter_context(Route(plan.login.endpoint, intercept=mediator.intercept))
-            place = Confinement(plan, route, self._scratch.child("agent-").path)
-            mediator.aim(route.key, place.filled(plan.preset.system))
+            cache = await startup_cache(plan, self._scratch)
+            place = Confinement(plan, route, self._scratch.child("agent-").path, cache)
+            mediator.aim(route.key, place.values.filled(plan.preset.system))
             sandbox = await stack.enter_async_context(await in_thread(place.sandbox, self._scratch))
             client, errors = await stack.enter_async_context(_started(place, sandbox, mediator))
             try:

@@ -1,4 +1,4 @@
-"""The agents that speak Chat Completions. Each module has a `PRESET`."""
+"""One module for each agent, with its `PRESET`."""
 
 from ..preset import Account
 
@@ -7,4 +7,5 @@ OPENAI = Account(
     url_variable="OPENAI_BASE_URL",
     url="https://api.openai.com/v1",
     provider="openai",
+    model="gpt-5.5",
 )

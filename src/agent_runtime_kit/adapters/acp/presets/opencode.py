@@ -54,12 +54,18 @@ PRESET = Preset(
         **_FOLDERS,
         "OPENCODE_TEST_HOME": "${home}",
         "OPENCODE_PURE": "1",
+        # Reading its built-in list of all providers' models takes half of its start.
+        "OPENCODE_MODELS_PATH": "${home}/models.json",
+        # Bun would optimize code that runs only at the start.
+        "BUN_JSC_thresholdForJITAfterWarmUp": "5000",
+        "BUN_JSC_thresholdForOptimizeAfterWarmUp": "50000",
         # It serves its own API on loopback, which is the host's when the task has the network.
         "OPENCODE_SERVER_PASSWORD": "${key}",
         **{f"OPENCODE_DISABLE_{name}": "1" for name in _DISABLED},
     },
     runs_bash=True,
     files={
+        "models.json": {},
         "config/opencode/opencode.json": _CONFIG,
         "config/opencode/node_modules/.keep": "",
         "config/opencode/package.json": _INSTALLED,

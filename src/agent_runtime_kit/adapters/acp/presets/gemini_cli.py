@@ -3,7 +3,7 @@
 from agent_runtime_kit import ToolKind
 from agent_runtime_kit.adapter import WireFormat
 
-from .preset import Account, AgentTool, Preset, Release
+from ..preset import Account, AgentTool, Preset, Release
 
 ACCOUNT = Account(
     key_variable="GEMINI_API_KEY",
@@ -34,12 +34,14 @@ _SETTINGS = {
 }
 # Without it, a subagent's calls are denied.
 _POLICY = '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 900\n'
+_ARGUMENTS = ("--acp", "--model", "${model}", "--policy", "${home}/policy.toml")
 _SEARCH = AgentTool(ToolKind.READ, paths=("dir_path",), defaults={"dir_path": "."})
 _EDIT = AgentTool(ToolKind.EDIT, paths=("file_path",))
 
 PRESET = Preset(
     kind="gemini-cli",
-    command=("gemini", "--acp", "--model", "${model}", "--policy", "${home}/policy.toml"),
+    command=("gemini", *_ARGUMENTS),
+    warm_up=_ARGUMENTS,
     wire=WireFormat.GEMINI,
     accounts=(ACCOUNT,),
     release=Release(
@@ -53,6 +55,7 @@ PRESET = Preset(
         "GEMINI_API_KEY": "${key}",
         "GEMINI_CLI_NO_RELAUNCH": "1",
         "NO_GCE_CHECK": "true",
+        "NODE_COMPILE_CACHE": "${cache}",
     },
     runs_bash=True,
     files={".gemini/settings.json": _SETTINGS, "policy.toml": _POLICY},
