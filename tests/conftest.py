@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agent_runtime_kit import get_runtime
+from agent_runtime_kit.adapter import cache_folder
 
 settings.register_profile(
     "seeded",
@@ -16,6 +17,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A background job starts with Ctrl-C ignored, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Most tests have a home of their own, and would each fill the ACP agents' caches anew.
+os.environ.setdefault("AGENT_RUNTIME_STARTUP_CACHE", str(cache_folder() / "start-up"))
 
 
 @pytest.fixture

@@ -1,11 +1,12 @@
 """A task as an adapter sees it: checked, resolved, and without the caller's code."""
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from .._sandbox.boundary import Access, Boundary
 from .._sandbox.description import describe
@@ -14,8 +15,9 @@ from .._sandbox.layout import VendorAccess
 from .._sandbox.proof import backend_for
 from .._sandbox.sandbox import Sandbox
 from .._sandbox.scratch import Scratch
+from .._sandbox.view.draw import draw_boundary
 from .._values.mcp import McpServerConfig
-from .._values.permissions import PermissionMode
+from .._values.permissions import PermissionMode, PermissionProfile
 from .lists import ToolLists
 from .profile import Login
 from .tools import ToolSpec
@@ -70,6 +72,16 @@ class Job:
     def surroundings(self) -> str | None:
         """A few lines for the system prompt, which tell the model what it can reach."""
         return describe(self.boundary, runs_commands=self.runs_commands)
+
+    def apart(self, folder: Path) -> Self:
+        """Return a job for an adapter's own work in `folder`, which the task cannot influence.
+
+        It has the default permissions, and none of the task's paths or variables.
+        """
+        boundary = draw_boundary(PermissionProfile(), folder)
+        return replace(
+            self, boundary=boundary, environment={"PATH": os.defpath, "HOME": str(folder)}
+        )
 
     def sandbox(
         self,
