@@ -1,10 +1,11 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from agent_runtime_kit import AgentCapabilities, get_runtime
-from agent_runtime_kit.cli.capabilities import capability_rows
+from agent_runtime_kit.cli.capabilities import VENDORS, matrix_row
 
 ROOT = Path(__file__).parents[2]
 JOURNAL = ROOT / "tests/sinks/version-1.jsonl"
@@ -34,10 +35,18 @@ def test_the_capabilities_page_is_current(cli):
 
 
 def test_the_matrix_says_what_a_runtime_lacks():
-    able = AgentCapabilities(frozenset({"goal"}), limitations=("One.", "Two."))
-    rows = dict(capability_rows({"x-mine": able}))
-    assert (rows["Field"], rows["goal"], rows["images"]) == ("x-mine", "yes", "no")
-    assert rows["Limitations"] == "One.\nTwo."
+    able = AgentCapabilities(get_runtime("codex").capabilities.fields - {"images"}, steering=True)
+    assert matrix_row("x-mine", able) == ("x-mine", "all but images", "yes", "no", "none")
+
+
+def test_the_matrix_of_all_runtimes_fits_a_narrow_terminal(user):
+    user.env |= {"COLUMNS": "80", "NO_COLOR": "1"}
+    terminal = user.in_terminal("capabilities")
+    assert terminal.finish() == 0
+    lines = re.sub(r"\x1b\[\d*m", "", terminal.seen.decode()).splitlines()
+    assert max(map(len, lines)) <= 80
+    rows = [line.split()[:2] for line in lines[: lines.index("")]]
+    assert all([kind.short_name, "all"] in rows for kind in VENDORS)
 
 
 def test_capabilities_prints_every_limitation(cli):
@@ -64,6 +73,16 @@ def test_an_agent_that_is_not_installed_gets_its_makers_command(user, command):
     outcome = user.run(command[0], "gemini-cli", *command[1:])
     assert outcome.code == 3
     assert "npm install -g @google/gemini-cli" in outcome.out + outcome.err
+
+
+def test_doctor_finds_no_fault_in_agents_that_are_not_installed(user):
+    user.env["PATH"] = str(user.folder)
+    outcome = user.run("doctor")
+    checked, _, absent = outcome.out.partition("Not installed\n")
+    agents = [kind.value for kind in VENDORS if kind.adapter_name == "acp"]
+    assert outcome.code == 0 and not any(agent in checked for agent in agents)
+    assert [line.split()[0] for line in absent.splitlines()] == agents
+    assert all(" install " in line for line in absent.splitlines())
 
 
 def test_doctor_gives_each_fix_in_flags(user):

@@ -11,6 +11,7 @@ import pytest
 
 from agent_runtime_kit import AgentResult, AgentRuntimeKind, read_journal
 from agent_runtime_kit.testing import CallTool, Fail, Reply, ScriptedModel, Shell, Write
+from tests.testing.conformance.acp_agent import require
 
 VENDORS = ["claude", "codex", "antigravity"]
 AGENTS = [kind.value for kind in AgentRuntimeKind if kind.adapter_name == "acp"]
@@ -168,15 +169,39 @@ def test_doctor_starts_each_binary_and_calls_no_model(user):
         assert state["kind"].startswith(vendor) and facts["sandbox"] and facts["model"]
 
 
+def test_doctor_finds_an_agent_ready_that_has_no_default_model(user):
+    require("opencode")
+    user.prelude = (
+        "from agent_runtime_kit.adapters.acp import Account, presets\n"
+        "presets.OPENAI = Account(key_variable='KEY', url_variable='URL', url='')\n"
+    )
+    with ScriptedModel() as model:
+        user.env |= {"KEY": "made-up", "URL": f"{model.url}/v1"}
+        outcome = user.run("doctor", "opencode")
+    assert (outcome.code, model.requests) == (0, []), outcome
+    assert "opencode:MODEL" in outcome.out
+    assert re.search(r"program +\S+opencode\S* \(\d+\.\d+", outcome.out)
+
+
 def test_the_demo_passes_with_no_login_and_no_pytest(user, tmp_path):
     user.lack("pytest")
+    user.env["PATH"] = os.defpath  # Without the ACP agents, each of which takes seconds.
     outcome = user.run("demo")
     assert outcome.code == 0, outcome
     assert "scripted" in outcome.out
-    ran = [*VENDORS, *(agent for agent in AGENTS if f"Skipping {agent}" not in outcome.out)]
+    skipped = "".join(line for line in outcome.out.splitlines() if line.startswith("Skipping"))
+    ran = [*VENDORS, *(agent for agent in AGENTS if agent not in skipped)]
     rows = [line.split()[:3] for line in outcome.out.splitlines()[-len(ran) :]]
     assert rows == [[vendor, "passed", "5"] for vendor in ran]
-    assert ran == [*VENDORS, *AGENTS] or not os.environ.get("ACP_CASES")
+    assert list(tmp_path.rglob("*")) == [user.folder]
+
+
+@pytest.mark.parametrize("agent", AGENTS if os.environ.get("ACP_CASES") == "all" else AGENTS[:1])
+def test_the_demo_passes_on_an_acp_agent(user, agent, tmp_path):
+    require(agent)
+    outcome = user.run("demo", agent)
+    assert outcome.code == 0, outcome
+    assert outcome.out.splitlines()[-1].split()[:3] == [agent, "passed", "5"]
     assert list(tmp_path.rglob("*")) == [user.folder]
 
 

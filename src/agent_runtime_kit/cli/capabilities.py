@@ -2,7 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping, Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
@@ -16,50 +17,19 @@ from .terminal import open_console, print_hanging, printable, table, write_data
 from .wording import short_name
 
 VENDORS = [kind for kind in AgentRuntimeKind if kind is not AgentRuntimeKind.FAKE]
-Row = tuple[str, ...]
+Runtimes = Mapping[str, AgentCapabilities]
 
-# These rows are too long for a table. Their cells hold one item a line.
-_LISTS: Mapping[str, Callable[[AgentCapabilities], Sequence[str]]] = {
-    "Reasoning efforts": lambda able: [", ".join(able.reasoning_efforts)],
-    "Tool names for lists": lambda able: [
-        f"{kind}: {', '.join(name for name in able.tools if able.tools[name] == kind)}"
-        for kind in dict.fromkeys(able.tools.values())
-    ],
-    "Limitations": lambda able: able.limitations,
-}
+# Each runtime is a row, so the table is as wide for nine as for one.
+_HEADING = ("Runtime", "Task fields", "Steering", "Subagents", "Reasoning efforts")
+_FIELDS = [field.name for field in dataclasses.fields(AgentTask)]
 _PREFACE = """\
 # Capabilities
 
 <!-- Generated: agent-runtime capabilities --markdown > docs/capabilities.md -->
 
-What each runtime keeps of a task. Whatever it cannot keep is refused before anything runs.
-`agent-runtime capabilities` prints the same, and `runtime.capabilities` holds it as data.
+This page shows what each runtime supports. A task that asks for anything else is refused before it
+runs. `agent-runtime capabilities` prints the same, and `runtime.capabilities` holds it as data.
 """
-
-
-def capability_rows(runtimes: Mapping[str, AgentCapabilities]) -> list[Row]:
-    """Return the matrix: a heading, then a row for each task field, steering and each list."""
-    ables = runtimes.values()
-    flags = {f.name: [a.supports(f.name) for a in ables] for f in dataclasses.fields(AgentTask)}
-    flags["run.steer()"] = [able.steering for able in ables]
-    flags["subagents"] = [able.subagents for able in ables]
-    return [
-        ("Field", *map(short_name, runtimes)),
-        *((name, *("yes" if kept else "no" for kept in row)) for name, row in flags.items()),
-        *((name, *("\n".join(items(able)) for able in ables)) for name, items in _LISTS.items()),
-    ]
-
-
-def markdown_page(rows: Sequence[Row]) -> str:
-    heading, flags, sections = _split(rows)
-    cells = [heading, ["---"] * len(heading), *([f"`{row[0]}`", *row[1:]] for row in flags)]
-    lines = [_PREFACE, *(f"| {' | '.join(row)} |" for row in cells)]
-    for runtime, lists in sections.items():
-        lines += ["", f"## {runtime}"]
-        for title, items in lists.items():
-            escaped = (item.replace("*", r"\*").replace("<", r"\<") for item in items)
-            lines += ["", f"{title}:", "", *(f"- {item}" for item in escaped)]
-    return "\n".join(lines)
 
 
 def print_capabilities(names: Sequence[str], *, as_json: bool, as_markdown: bool) -> None:
@@ -72,12 +42,33 @@ def print_capabilities(names: Sequence[str], *, as_json: bool, as_markdown: bool
         }
         write_data(json.dumps(data, indent=2))
     elif as_markdown:
-        write_data(markdown_page(capability_rows(runtimes)))
+        write_data("\n".join(_markdown_lines(runtimes)))
     else:
-        _print(capability_rows(runtimes))
+        _print(runtimes)
 
 
-def _load(names: Sequence[str]) -> dict[str, AgentCapabilities]:
+def matrix_row(kind: str, able: AgentCapabilities) -> tuple[str, ...]:
+    refused = [name for name in _FIELDS if not able.supports(name)]
+    return (
+        short_name(kind),
+        f"all but {', '.join(refused)}" if refused else "all",
+        "yes" if able.steering else "no",
+        "yes" if able.subagents else "no",
+        ", ".join(able.reasoning_efforts) or "none",
+    )
+
+
+def _lists(able: AgentCapabilities) -> dict[str, Sequence[str]]:
+    """Return what is too long for the table, by its title."""
+    tools = [
+        f"{kind}: {', '.join(name for name in able.tools if able.tools[name] == kind)}"
+        for kind in dict.fromkeys(able.tools.values())
+    ]
+    lists = {"Tool names for lists": tools, "Limitations": able.limitations}
+    return {title: items for title, items in lists.items() if items}
+
+
+def _load(names: Sequence[str]) -> Runtimes:
     registry, runtimes = create_default_registry(), {}
     for kind in names or [kind for kind in registry.kinds() if kind != AgentRuntimeKind.FAKE]:
         try:
@@ -91,25 +82,30 @@ def _load(names: Sequence[str]) -> dict[str, AgentCapabilities]:
     return runtimes
 
 
-def _print(rows: Sequence[Row]) -> None:
-    heading, flags, sections = _split(rows)
-    console, matrix = open_console(), table(*heading)
-    for name, *cells in flags:
-        matrix.add_row(name, *(Text(cell, "green" if cell == "yes" else "red") for cell in cells))
+def _markdown_lines(runtimes: Runtimes) -> Iterator[str]:
+    yield _PREFACE
+    rows = (matrix_row(kind, able) for kind, able in runtimes.items())
+    linked = ((f"[{name}](#{name})", *cells) for name, *cells in rows)
+    for row in (_HEADING, ["---"] * len(_HEADING), *linked):
+        yield f"| {' | '.join(row)} |"
+    yield ""
+    yield textwrap.fill(f"The task fields are {', '.join(f'`{name}`' for name in _FIELDS)}.", 100)
+    for kind, able in runtimes.items():
+        yield f"\n## {short_name(kind)}"
+        for title, items in _lists(able).items():
+            yield f"\n{title}:\n"
+            yield from ("- " + item.replace("*", r"\*").replace("<", r"\<") for item in items)
+
+
+def _print(runtimes: Runtimes) -> None:
+    console, matrix = open_console(), table(*_HEADING)
+    for kind, able in runtimes.items():
+        matrix.add_row(*(Text(printable(cell)) for cell in matrix_row(kind, able)))
     console.print(matrix)
-    for runtime, lists in sections.items():
-        console.print(Text(f"\n{runtime}", "bold"))
-        for title, items in lists.items():
+    console.print(Text(f"\nThe task fields are {', '.join(_FIELDS)}.", "dim"))
+    for kind, able in runtimes.items():
+        console.print(Text(f"\n{short_name(kind)}", "bold"))
+        for title, items in _lists(able).items():
             console.print(Text(f"  {title}", "dim"))
             for item in items:
                 print_hanging(console, "  - ", Text(printable(item)))
-
-
-def _split(rows: Sequence[Row]) -> tuple[Row, list[Row], dict[str, dict[str, list[str]]]]:
-    """Return the heading, the rows that fit a table, and each runtime's lists."""
-    heading, *body = rows
-    sections = {
-        runtime: {row[0]: row[at].splitlines() for row in body if row[0] in _LISTS and row[at]}
-        for at, runtime in enumerate(heading[1:], 1)
-    }
-    return heading, [row for row in body if row[0] not in _LISTS], sections

@@ -79,18 +79,23 @@ def _installed(console: Console, names: Sequence[str]) -> list[str]:
     if unknown := [n for n in names if not n.strip() or runtime_kind_value(n) not in VENDORS]:
         known = ", ".join(kind.short_name for kind in VENDORS)
         raise CommandError(f"the demo does not run {unknown[0]!r}. Choose from: {known}.")
-    kinds = []
-    for kind in names or VENDORS:
-        with ScriptedModel() as model:  # With its home folder, no login of the user's is read.
-            state = model.runtime(kind).availability()
+    with ScriptedModel() as model:  # With its home folder, no login of the user's is read.
+        states = {kind: model.runtime(kind).availability() for kind in names or VENDORS}
+    kinds, absent = [], []
+    for kind, state in states.items():
         if state.reason not in _NOT_INSTALLED:
             kinds.append(kind)
         elif names:
             raise CommandError(state.message, Exit.UNAVAILABLE)
+        elif state.reason is AvailabilityReason.MISSING_PACKAGE:
+            absent.append(wording.short_name(kind))
         else:
             console.print(Text(f"Skipping {wording.short_name(kind)}: {state.message}", "yellow"))
     if not kinds:
         raise CommandError("no vendor is installed. Install the [all] extra.", Exit.UNAVAILABLE)
+    if absent:
+        how = "`agent-runtime doctor` shows how to install them."
+        console.print(Text(f"Skipping what is not installed: {', '.join(absent)}. {how}", "dim"))
     return kinds
 
 

@@ -3,6 +3,8 @@
 import asyncio
 import dataclasses
 import json
+import os
+import tempfile
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
@@ -14,6 +16,7 @@ from .._registry import RuntimeRegistry, create_default_registry
 from .._sandbox.layout import SandboxError
 from .._sandbox.proof import proven_backend
 from .._values.availability import AvailabilityReason, RuntimeAvailability
+from .._values.task import AgentTask
 from . import wording
 from .errors import in_flags, show_warnings
 from .exits import Exit
@@ -21,6 +24,7 @@ from .terminal import open_console, print_hanging, printable, write_data
 
 _NO_SDK = (AvailabilityReason.MISSING_PACKAGE, AvailabilityReason.UNSUPPORTED_VERSION)
 _BEFORE_START = (*_NO_SDK, AvailabilityReason.MISSING_CREDENTIALS)
+_ANY_MODEL = "any-model"
 
 
 def examine(names: Sequence[str], *, as_json: bool) -> Exit:
@@ -31,21 +35,35 @@ def examine(names: Sequence[str], *, as_json: bool) -> Exit:
     if as_json:
         write_data(json.dumps(list(map(dataclasses.asdict, states)), indent=2, default=str))
     else:
-        _print(open_console(), states)
+        _print(open_console(), states, all_in_full=bool(names))
     ready = all(state.available for state in states)
     return Exit.DONE if ready or not names else Exit.UNAVAILABLE
 
 
 async def _check_all(registry: RuntimeRegistry, kinds: Sequence[str]) -> list[RuntimeAvailability]:
     states = [registry.availability_for(kind) for kind in kinds]
-    states = await asyncio.gather(*(_check(registry, state) for state in states))
+    # A start keeps a core busy for seconds, and a check that is starved of one times out.
+    cores = asyncio.Semaphore(min(os.cpu_count() or 1, 4))
+
+    async def check(state: RuntimeAvailability) -> RuntimeAvailability:
+        if state.available and isinstance(runtime := registry.resolve(state.kind), AdapterRuntime):
+            async with cores:
+                return await _start(runtime)
+        return state
+
+    states = await asyncio.gather(*map(check, states))
     return [await _with_sandbox(state) for state in states]
 
 
-async def _check(registry: RuntimeRegistry, state: RuntimeAvailability) -> RuntimeAvailability:
-    if state.available and isinstance(runtime := registry.resolve(state.kind), AdapterRuntime):
-        return await runtime.check()
-    return state
+async def _start(runtime: AdapterRuntime) -> RuntimeAvailability:
+    """An agent that has no default model is still ready, for tasks that name one."""
+    with tempfile.TemporaryDirectory() as empty:
+        task = AgentTask("Check the runtime.", working_directory=empty)
+        if not any(refusal.field == "model" for refusal in runtime.validate(task)):
+            return await runtime.check(task)
+        state = await runtime.check(dataclasses.replace(task, model=_ANY_MODEL))
+    found = {"model": None, "needs_model": True}
+    return dataclasses.replace(state, metadata={**state.metadata, **found})
 
 
 async def _with_sandbox(state: RuntimeAvailability) -> RuntimeAvailability:
@@ -61,14 +79,24 @@ async def _with_sandbox(state: RuntimeAvailability) -> RuntimeAvailability:
     return dataclasses.replace(state, metadata={**state.metadata, **found})
 
 
-def _print(console: Console, states: Sequence[RuntimeAvailability]) -> None:
-    for number, state in enumerate(states):
+def _print(console: Console, states: Sequence[RuntimeAvailability], *, all_in_full: bool) -> None:
+    # Few people want every agent, so one that is not installed is no fault.
+    absent = [
+        s for s in states if s.reason is AvailabilityReason.MISSING_PACKAGE and not all_in_full
+    ]
+    for number, state in enumerate(state for state in states if state not in absent):
         verdict = ("ready", "green") if state.available else ("not ready", "red")
         name = (wording.short_name(state.kind), "bold")
         console.print(Text.assemble("\n" * bool(number), name, " ", verdict))
         for good, part, text in _findings(state):
             prefix = Text.assemble("  ", wording.GOOD if good else wording.BAD, f"{part:9}")
             print_hanging(console, prefix, Text(printable(in_flags(text))))
+    if absent:
+        console.print(Text("\nNot installed", "bold"))
+        width = max(len(wording.short_name(state.kind)) for state in absent)
+        for state in absent:
+            name = f"  {wording.short_name(state.kind):{width}}  "
+            print_hanging(console, name, Text(printable(state.message), "dim"))
 
 
 def _findings(state: RuntimeAvailability) -> Iterator[tuple[bool, str, str]]:
@@ -77,6 +105,9 @@ def _findings(state: RuntimeAvailability) -> Iterator[tuple[bool, str, str]]:
         yield False, "package", state.message
     elif state.package:
         yield True, "package", f"{state.package} {state.version}"
+    if program := facts.get("program"):
+        version = facts.get("program_version") or "version unknown"
+        yield True, "program", f"{program} ({version})"
     if state.reason is AvailabilityReason.MISSING_CREDENTIALS:
         yield False, "login", state.message
     elif facts.get("auth_source"):
@@ -87,5 +118,7 @@ def _findings(state: RuntimeAvailability) -> Iterator[tuple[bool, str, str]]:
         yield False, "sandbox", shortcoming
     if facts.get("model"):
         yield True, "model", str(facts["model"])
+    elif state.available and facts.get("needs_model"):
+        yield True, "model", f"No default. Name one, as in {wording.short_name(state.kind)}:MODEL."
     if not state.available and state.reason not in _BEFORE_START:
         yield False, "start", state.message.removesuffix(" Run `agent-runtime doctor`.")
