@@ -22,6 +22,7 @@ from agent_runtime_kit.testing import Read, Reply, ScriptedModel, Shell, Write
 from agent_runtime_kit.testing.conformance.processes import Processes
 from tests.temporal.support import events, failure_of, last_heartbeats, until
 from tests.temporal.workflows import Call, Chain, Many, One
+from tests.testing.conformance.acp_agent import require
 
 pytestmark = pytest.mark.anyio
 
@@ -181,6 +182,19 @@ async def test_cancelling_a_workflow_ends_every_vendors_commands(
     await handle.cancel()
     assert isinstance(await failure_of(handle), CancelledError)
     await until(lambda: not processes.sleepers(), 20)
+
+
+async def test_a_worker_serves_an_acp_agent_on_the_model_that_it_names(
+    spawn, execute, model, repos, environment
+):
+    require("opencode")
+    environment["OPENAI_BASE_URL"] = f"{model.url}/v1"
+    model.play([Shell("touch made"), Reply("Made.")])
+    worker = await spawn("--runtime", "opencode:local/coder:7b")
+    result = await execute(One, Call(task=AgentTask("Make it."), runtime="opencode"))
+    await stop(worker)
+    assert (result.output, model.requests[0].model) == ("Made.", "local/coder:7b")
+    assert (repos / "made").exists()
 
 
 async def test_with_one_attempt_a_lost_worker_is_a_failed_result_with_its_usage(

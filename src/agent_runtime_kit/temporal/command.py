@@ -26,7 +26,8 @@ def worker(
         str | None, _option("NAME", "A profile in Temporal's client settings, for TLS and keys.")
     ] = None,
     runtime: Annotated[
-        Names, _option("NAME", "Serve this runtime. Repeatable. Default: each available vendor.")
+        Names,
+        _option("NAME[:MODEL]", "Serve this runtime. Repeatable. Default: each available one."),
     ] = None,
     max_tasks: Annotated[int, _option("N", "Tasks at once. Default: 4.", min=1)] = 4,
     workflows: Annotated[

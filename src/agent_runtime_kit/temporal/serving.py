@@ -28,8 +28,11 @@ def usable_runtimes(names: Sequence[str], max_tasks: int) -> dict[str, AdapterRu
     """Return the named runtimes, which must all be available, or else the vendors that are."""
     vendors = [kind.short_name for kind in AgentRuntimeKind if kind is not AgentRuntimeKind.FAKE]
     runtimes, problems = {}, []
-    for name in names or vendors:
-        runtime = get_runtime(name, max_processes=max_tasks)
+    for entry in names or vendors:
+        name, colon, model = entry.partition(":")
+        if (colon and not model) or (model and name in runtimes):
+            raise ValueError(f"--runtime {entry}: write NAME or NAME:MODEL, once for each runtime.")
+        runtime = get_runtime(name, max_processes=max_tasks, default_model=model or None)
         if (state := runtime.availability()).available:
             runtimes[name] = runtime
         else:

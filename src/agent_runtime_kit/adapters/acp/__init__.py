@@ -2,10 +2,19 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Unpack
 from urllib.parse import urlsplit
 
-from agent_runtime_kit.adapter import AdapterRuntime, RuntimeOptions, VendorOptions, WireFormat
+from agent_runtime_kit import RuntimeAvailability
+from agent_runtime_kit.adapter import (
+    AdapterRuntime,
+    LoginProblem,
+    RuntimeOptions,
+    VendorOptions,
+    WireFormat,
+)
 
 from .adapter import AcpAdapter
 from .catalog import named_preset, preset_for_command
@@ -46,4 +55,14 @@ class AcpAgentRuntime(AdapterRuntime):
         if base_url is not None and urlsplit(base_url).scheme not in ("http", "https"):
             raise ValueError("base_url is no URL. Begin it with http:// or https://.")
         given = VendorOptions.of(api_key, data_dir, env)
-        super().__init__(AcpAdapter(preset, given, base_url), **options)
+        self._acp = AcpAdapter(preset, given, base_url)
+        super().__init__(self._acp, **options)
+
+    def availability(self) -> RuntimeAvailability:
+        """As on any runtime, with the agent's `program` and `program_version` in `metadata`."""
+        state = super().availability()
+        with suppress(LoginProblem):
+            if program := self._acp.login().program:
+                found = {"program": str(program.files[-1]), "program_version": program.version}
+                return replace(state, metadata={**state.metadata, **found})
+        return state

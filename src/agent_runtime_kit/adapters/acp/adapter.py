@@ -3,9 +3,9 @@
 from contextlib import AbstractAsyncContextManager, nullcontext
 from importlib import import_module
 
-from agent_runtime_kit.adapter import Job, Login, Process, Scratch, VendorOptions
+from agent_runtime_kit.adapter import Job, Process, Scratch, VendorOptions
 
-from .login import find_login
+from .login import AcpLogin, find_login
 from .plan import AcpPlan, make_plan
 from .preset import Preset
 from .profile import profile_of
@@ -16,7 +16,7 @@ class AcpAdapter:
         self.profile = profile_of(preset)
         self._preset, self._given, self._base_url = preset, given, base_url
 
-    def login(self) -> Login:
+    def login(self) -> AcpLogin:
         return find_login(self._preset, self._given, self._base_url)
 
     def plan(self, job: Job) -> AcpPlan:

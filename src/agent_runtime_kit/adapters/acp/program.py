@@ -22,6 +22,7 @@ class Program:
     files: tuple[Path, ...]
     """The program, after its interpreter if it is a script that asks `env` for one."""
     helpers: tuple[Path, ...]
+    version: str | None
 
     @property
     def installations(self) -> list[Path]:
@@ -34,7 +35,7 @@ def find_program(preset: Preset, path: str | None) -> Program | Obstacle:
     fix = f"Run: {release.install}" if release else "Install it, or correct the command."
     if not (file := _which(name, path)):
         return AvailabilityReason.MISSING_PACKAGE, f"There is no program {name!r} on PATH. {fix}"
-    version = release and _version(file, release.package)
+    version = _version(file, release.package) if release else None
     if release and version and not SpecifierSet(release.versions).contains(version, True):
         problem = f"{release.package} {version} is outside the tested range."
         return AvailabilityReason.UNSUPPORTED_VERSION, f"{problem} {fix}"
@@ -45,11 +46,11 @@ def find_program(preset: Preset, path: str | None) -> Program | Obstacle:
         helpers.append(found)
     # Inside, PATH begins with the workspace's own folder, which must not supply the interpreter.
     if not (wanted := _interpreter(file)):
-        return Program((file,), tuple(helpers))
+        return Program((file,), tuple(helpers), version)
     if not (interpreter := _which(wanted, path)):
         problem = f"{name} needs {wanted}, which is not on PATH. Install it."
         return AvailabilityReason.MISSING_PACKAGE, problem
-    return Program((interpreter, file), tuple(helpers))
+    return Program((interpreter, file), tuple(helpers), version)
 
 
 def _which(name: str, path: str | None) -> Path | None:
