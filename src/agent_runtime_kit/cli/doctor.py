@@ -95,8 +95,8 @@ def _print(console: Console, states: Sequence[RuntimeAvailability], *, all_in_fu
         console.print(Text("\nNot installed", "bold"))
         width = max(len(wording.short_name(state.kind)) for state in absent)
         for state in absent:
-            name = f"  {wording.short_name(state.kind):{width}}  "
-            print_hanging(console, name, Text(printable(state.message), "dim"))
+            label = f"  {wording.short_name(state.kind):{width}}  "
+            print_hanging(console, label, Text(printable(state.message), "dim"))
 
 
 def _findings(state: RuntimeAvailability) -> Iterator[tuple[bool, str, str]]:
