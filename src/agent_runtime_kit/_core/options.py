@@ -13,17 +13,25 @@ from .._values.usage import ModelPrice
 
 
 class RuntimeOptions(TypedDict, total=False):
+    """The keywords that every runtime takes, and that `get_runtime` passes on."""
+
     default_model: str | None
+    """The model for tasks that name none. By default the vendor chooses."""
     reuse_process: bool | None
-    """By default processes stay warm only inside `async with`."""
+    """True keeps processes warm until `aclose`, and False never does.
+
+    By default they stay warm only inside `async with`.
+    """
     max_processes: int
+    """The most running and warm processes together, 16 by default. Further tasks queue."""
     idle_timeout: float
-    """Seconds after which an unused warm process ends."""
+    """The seconds after which an unused warm process ends, 60 by default."""
     max_retries: int | None
-    """Retries in a row. By default a run retries for two minutes."""
+    """How often in a row a failed model call is retried. By default, for two minutes."""
     retry_delay: float
-    """Seconds before the first retry. It doubles with each further one."""
+    """The seconds before the first retry, 0.5 by default. It doubles with each one, up to 30."""
     prices: Mapping[str, ModelPrice]
+    """Your own rates by model name, which take the place of the bundled list prices."""
 
 
 @dataclass(frozen=True, kw_only=True, config=INPUT)

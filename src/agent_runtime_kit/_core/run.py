@@ -58,7 +58,11 @@ _NOT_ENTERED = "Enter the run first: async with runtime.stream(task) as run."
 
 
 class AgentRun(Generic[OutputT]):
-    """Enter it with `async with`, and iterate over its events. Leaving early stops the run."""
+    """A run whose events you read as they happen. A runtime's `stream` returns it.
+
+    Enter it with `async with`, which raises if the task is refused, and iterate over it with `async
+    for`. Leaving the block early stops the run.
+    """
 
     def __init__(self, executor: Executor, task: AgentTask[OutputT]) -> None:
         if not isinstance(task, AgentTask):
@@ -71,6 +75,7 @@ class AgentRun(Generic[OutputT]):
 
     @property
     def result(self) -> AgentResult[OutputT]:
+        """The result, once the run has ended. Before that it raises `AgentRuntimeError`."""
         if self._outcome is None or not self._outcome.done():
             raise AgentRuntimeError("The run has not ended. Read its events, or leave the block.")
         return self._outcome.result()
@@ -114,7 +119,11 @@ class AgentRun(Generic[OutputT]):
             raise
 
     async def steer(self, text: str) -> None:
-        """Tell the agent something. It reaches the model before the run ends well."""
+        """Send the agent more text. A run that succeeds has always shown it to the model.
+
+        Raises `AgentRuntimeError` if the run has ended, and `UnsupportedTaskInputError` if the text
+        is blank or the runtime cannot be steered.
+        """
         kind = self._executor.kind
         if not self._executor.steering:
             raise UnsupportedTaskInputError(kind, "steer", "this runtime takes no text mid-run.")

@@ -25,23 +25,30 @@ from .streaming import StreamingRuntime
 
 
 class AdapterRuntime(StreamingRuntime):
-    """A whole runtime, made of an adapter and the kit's core."""
+    """Runs tasks on one agent. `get_runtime` returns one, and so can your own adapter.
+
+    Its async methods work on asyncio and trio, from any thread, and many tasks can run at once.
+    Inside `async with`, the vendor's processes stay warm between tasks.
+    """
 
     machine_type: ClassVar[type[Machine]] = Machine
     """What the runs use of this computer."""
 
     def __init__(self, adapter: Adapter[Any], **options: Unpack[RuntimeOptions]) -> None:
         self.adapter = adapter
+        """The part that speaks to the vendor. Programs that only run tasks do not need it."""
         self._settings = Settings(**options)
         # By process id: a forked child must neither use nor close its parent's processes.
         self._by_program: dict[int, Resources] = {}
 
     @property
     def kind(self) -> AgentRuntimeKind | str:
+        """The runtime's full name, such as `claude-agent-sdk`, as events and errors give it."""
         return AgentRuntimeKind.coerce(self.adapter.profile.kind)
 
     @property
     def capabilities(self) -> AgentCapabilities:
+        """The task fields that this runtime supports. It needs neither the SDK nor a login."""
         profile = self.adapter.profile
         return AgentCapabilities(
             fields=CORE_FIELDS | profile.fields,

@@ -25,13 +25,18 @@ from .tools import ToolSpec
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The core keeps these. An adapter may pass them to its vendor as a backstop."""
+    """The task's limits. The core enforces them, and an adapter may pass them on as a backstop."""
 
     usd: float | None = None
+    """The task's `budget_usd`, or None for no limit."""
     tokens: int | None = None
+    """The task's `budget_tokens`, or None for no limit."""
     turns: int | None = None
+    """The task's `max_turns`: the most model calls, or None for no limit."""
     shared: bool = False
+    """Whether the task also draws on a `SharedBudget`, which may end it sooner."""
     repeats: int = 10
+    """The task's `max_repeats`: how many equal calls or empty replies in a row end the run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,13 +44,21 @@ class Job:
     """All of a task but its prompt. Tasks with equal jobs can use the same prepared context."""
 
     login: Login
+    """What `Adapter.login` returned for this task."""
     boundary: Boundary
+    """The task's permissions, resolved to the paths and hosts that the agent may use."""
     mode: PermissionMode
+    """The task's permission mode. `boundary` and `lists` already reflect it."""
     lists: ToolLists
+    """Says which of the vendor's tools to offer to the model."""
     needs_approval: bool
+    """The task has `approve`, so every tool call must wait for `Host.permit`."""
     system: str | None
+    """Text to add to the vendor's own system prompt, not to replace it with."""
     model: str | None
+    """The task's model, else the runtime's `default_model`. None means the vendor's default."""
     reasoning_effort: str | None
+    """One of the profile's `reasoning_efforts`, or None for the vendor's default."""
     functions: tuple[ToolSpec, ...]
     """The caller's function tools that the lists permit. By `launch` and `open` there may be
     more: the MCP servers' tools under `kit_runs_mcp`, and the reader of long results."""
@@ -54,9 +67,13 @@ class Job:
     schema: Mapping[str, Any] | None
     """The answer's schema, rewritten for this vendor. Its root is an object."""
     limits: Limits
+    """The task's budgets, which the core enforces."""
     session_id: str | None
+    """The session that `Process.open` must resume, or None for a new conversation."""
     fork_session: bool
+    """Resume a copy of `session_id` under a new id, and leave the original as it is."""
     environment: Mapping[str, str] = field(repr=False)
+    """All variables of the agent's commands, with the task's `env` and no vendor's key."""
     compact_at: int | None = None
     """Compact the history once it has about this many tokens. By default, near the window."""
     runs_commands: bool = True
@@ -66,6 +83,7 @@ class Job:
 
     @property
     def workspace(self) -> Path:
+        """The task's working directory, as an absolute path with its links resolved."""
         return self.boundary.workspace
 
     @property
@@ -113,6 +131,7 @@ class Plan:
     """An adapter's mapping of a job. Subclass it to carry the vendor's options."""
 
     job: Job
+    """The job that was passed to `Adapter.plan`."""
     process_key: object = field(default=None, repr=False)
     """All that is fixed at launch. A process serves later plans whose key is equal."""
     kit_tools: tuple[ToolSpec, ...] = ()
@@ -120,21 +139,28 @@ class Plan:
 
     @property
     def tools(self) -> tuple[ToolSpec, ...]:
+        """All tools to offer to the model whose calls go to `Host.call_tool`."""
         return self.kit_tools + self.job.functions
 
 
 @dataclass(frozen=True)
 class Image:
+    """An image that goes to the model with a prompt. The core has checked its format and size."""
+
     media_type: str
+    """`image/png`, `image/jpeg` or `image/webp`."""
     data: bytes = field(repr=False)
+    """The bytes of the image file, not encoded as base64."""
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """User text, to be sent whole and with no expansion of `@path` or `/command`."""
+    """The user's message for one turn: the goal, steering text, or a request for a repair."""
 
     text: str
+    """Send it whole, and do not let the vendor expand an `@path` or a `/command` in it."""
     images: tuple[Image, ...] = ()
+    """The task's images, which come with the goal and with no later prompt."""
     retry: bool = False
     """This prompt was sent before and its turn broke off. Go on from where the conversation
     stands: the model must end up having the prompt once, and no tool may run again."""

@@ -13,16 +13,23 @@ _LISTABLE = (ToolKind.READ, ToolKind.EDIT, ToolKind.SHELL, ToolKind.WEB, ToolKin
 
 @dataclass(frozen=True)
 class ToolLists:
+    """A task's tool lists, command rules and mode, which together say if a tool may be used."""
+
     allowed: frozenset[str] | None
-    """None if the task has no allow-list."""
+    """The entries of `allowed_tools`, or None if the task has no allow-list."""
     denied: frozenset[str]
+    """The entries of `disallowed_tools`, and those that the project's own rules add."""
     closed_kinds: Mapping[ToolKind, str]
     """Kinds that the profile itself rules out, each with the reason."""
     commands: CommandRules = field(default_factory=CommandRules)
     """The gate applies these to each shell call, so it must be asked about every one."""
     unreadable: tuple[str, ...] = ()
+    """A project's patterns of paths that file tools may neither read nor change."""
     unwritable: tuple[str, ...] = ()
-    """A project's patterns for file tools. The boundary covers what they matched at the start."""
+    """A project's patterns of paths that file tools may not change.
+
+    The boundary covers what these and `unreadable` matched at the start.
+    """
 
     @classmethod
     def of(
@@ -33,6 +40,7 @@ class ToolLists:
         servers: list[str],
         subagents: bool = False,
     ) -> Self:
+        """Build a profile's lists. Raises `ValueError` for an entry that names no known tool."""
         names = [*map(str, _LISTABLE), *functions, *(f"mcp:{s}" for s in servers), *vendor_tools]
 
         def entry(name: str) -> str:
@@ -65,9 +73,11 @@ class ToolLists:
         return self.allowed is not None or bool(self.denied or self.commands)
 
     def permits(self, name: str, kind: ToolKind) -> bool:
+        """Tell whether a tool may be offered to the model. Each call still needs `Host.permit`."""
         return self.refusal(name, kind) is None
 
     def refusal(self, name: str, kind: ToolKind) -> str | None:
+        """Return why a tool may not be used, as a clause to follow "because", or None if it may."""
         if kind is ToolKind.MCP:
             entries = {f"mcp:{name}", f"mcp:{name.partition('/')[0]}"}
         else:

@@ -18,9 +18,14 @@ from .._values.permissions import FilesystemAccess, PermissionProfile, ToolKind
 
 
 class Machine:
-    """The default suits every agent that runs here. One that starts nothing can override it."""
+    """What runs use of this computer: temp folders, checkpoints and the sandbox.
+
+    The default suits every agent that runs here. A runtime that starts nothing can name a subclass
+    as its `machine_type`.
+    """
 
     stores_checkpoints = sys.platform != "win32"
+    """If false, no task takes a checkpoint, so no run can be undone."""
     needs_mounts = True
     """The agent reaches an isolated copy only through a sandbox's mounts."""
     checkpoint_delay: float | None = 0.08
@@ -77,4 +82,8 @@ class Machine:
     async def run_command(
         self, sandbox: Sandbox, command: str, *, timeout: float | None, silence: float | None
     ) -> CommandResult:
+        """Run a command, such as `verify_command`, in the sandbox.
+
+        It is stopped after `timeout` seconds in all, or `silence` seconds without output.
+        """
         return await sandbox.run(command, timeout=timeout, silence=silence)

@@ -17,6 +17,7 @@ CORE_FIELDS = frozenset(
         *("checkpoint", "skills"),
     }
 )
+"""The task fields that the core handles on any adapter whose connection takes further turns."""
 # These need the adapter's help, so it must claim them.
 ADAPTER_FIELDS = frozenset(
     {
@@ -26,15 +27,19 @@ ADAPTER_FIELDS = frozenset(
         *("session_id", "fork_session"),
     }
 )
+"""The task fields that need the adapter's help, so its profile must claim them."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdapterProfile:
+    """What an adapter supports, as data. The core refuses tasks that ask for more."""
+
     kind: str
+    """The runtime's name in events and errors. A third party's should begin with `x-`."""
     fields: frozenset[str]
     """The claimed `ADAPTER_FIELDS`, perhaps with `compact_at` and `isolated`. Others are refused.
 
-    An adapter that does not claim `permissions` still has to keep the default profile.
+    An adapter that does not claim `permissions` still has to enforce the default profile.
     """
     package: str | None = None
     """The SDK's distribution name."""
@@ -45,9 +50,11 @@ class AdapterProfile:
     tools: Mapping[str, ToolKind] = EMPTY
     """The vendor's own tool names, which tool lists may use."""
     reasoning_efforts: tuple[str, ...] = ()
+    """The values that a task's `reasoning_effort` may have. Any other is refused."""
     strict_schema: bool = False
     """The model takes only closed objects whose properties are all required."""
     steering: bool = False
+    """Whether `AgentRun.steer` is allowed, whose text goes to `Connection.steer`."""
     subagents: bool = False
     """Its subagents are confined, gated and metered. If not, they need the permissive mode."""
     kit_runs_mcp: bool = False

@@ -34,7 +34,8 @@ PlanT_contra = TypeVar("PlanT_contra", bound=Plan, contravariant=True)
 class Host(Protocol):
     """The core's side of a turn. Call it from the adapter's loop; its methods never raise."""
 
-    def report(self, update: Update) -> None: ...
+    def report(self, update: Update) -> None:
+        """Tell the core what has happened, such as new text or a model call. It does not block."""
 
     async def permit(self, call: ToolCall) -> str | None:
         """Ask before a tool of the vendor's runs: None to run it, else the reason for the model.
@@ -60,11 +61,13 @@ class Session:
     """What is known of a conversation before its first model call."""
 
     session_id: str | None
+    """The id by which the conversation can be resumed. If it comes later, report `SessionKnown`."""
     model: str | None
     """The model's full id: no alias, and the vendor's default if the job names none."""
     permission_mode: str
     """The vendor's effective posture, in its own words."""
     dropped_options: tuple[str, ...] = ()
+    """Harmless options that the installed SDK lacks, as `vet_options` returns them."""
     route: Route | None = None
     """The way of this conversation's model calls through the gateway. With one, the core meters,
     limits and retries them, and reports their text. Without, the adapter reports each call."""
@@ -74,8 +77,11 @@ class Session:
 
 
 class Connection(Protocol):
+    """One conversation with the agent. It serves a single task, in one or more turns."""
+
     @property
-    def session(self) -> Session: ...
+    def session(self) -> Session:
+        """The conversation's id and model, with its gateway route and sandbox if it has them."""
 
     @property
     def alive(self) -> bool:
@@ -95,6 +101,8 @@ class Connection(Protocol):
 
 
 class Process(Protocol[PlanT_contra]):
+    """A vendor's running program. It serves one task at a time, each in a new conversation."""
+
     @property
     def reusable(self) -> bool:
         """Tell whether `open` can give another clean context, once the current one is left."""
@@ -107,8 +115,11 @@ class Process(Protocol[PlanT_contra]):
 
 
 class Adapter(Protocol[PlanT]):
+    """Translates between the kit and one agent. `AdapterRuntime(adapter)` makes a runtime of it."""
+
     @property
-    def profile(self) -> AdapterProfile: ...
+    def profile(self) -> AdapterProfile:
+        """The task fields and tools that this adapter supports. A class attribute will do."""
 
     def login(self) -> Login:
         """Look for a login, quickly: before every task, with no process and no SDK import."""

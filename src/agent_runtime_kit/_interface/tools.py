@@ -13,10 +13,19 @@ SHELL_TIMEOUT = 120
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """A tool that runs in the kit.
+
+    Offer it to the model, and pass its calls to `Host.call_tool`.
+    """
+
     name: str
+    """The name to offer. A `ToolCall` must carry it without any prefix that the vendor adds."""
     description: str
+    """What the model is told about the tool."""
     schema: Mapping[str, Any]
+    """The JSON Schema of the arguments. Its root is an object."""
     kind: ToolKind = ToolKind.FUNCTION
+    """The kind that its calls have in tool lists, for `approve` and in audits."""
     read_only: bool = False
     """It changes nothing, so a vendor may run its calls in parallel."""
 
@@ -31,8 +40,12 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class ToolOutput:
+    """What `Host.call_tool` returns, for the adapter to send to the model."""
+
     text: str
+    """The tool's result, its error, or the reason why the call was denied."""
     is_error: bool = False
+    """The call failed or was denied. Mark it so if the vendor's format has a way to."""
     images: tuple[ToolImage, ...] = ()
     """For the model, after the text, which marks their places as `[Image 1]` and so on."""
 
@@ -53,16 +66,19 @@ SHELL_TOOL = ToolSpec(
     ),
     ToolKind.SHELL,
 )
+"""The kit's bash tool, for `Plan.kit_tools`. The core runs it in the task's sandbox."""
 READ_TOOL = ToolSpec(
     "read_file",
     "Read a text file from a line on, or list a folder.",
     _parameters(path={"type": "string"}, first_line={"type": "integer", "default": 1}),
     ToolKind.READ,
 )
+"""The kit's tool that reads a file or lists a folder within the boundary, for `Plan.kit_tools`."""
 SEARCH_TOOL = ToolSpec(
     "search_files",
     "Find the lines that contain a piece of text, in a file or in all files below a folder.",
     _parameters(text={"type": "string"}, path={"type": "string", "default": "."}),
     ToolKind.READ,
 )
+"""The kit's tool that searches files for plain text within the boundary, for `Plan.kit_tools`."""
 KIT_TOOLS = (SHELL_TOOL, READ_TOOL, SEARCH_TOOL)

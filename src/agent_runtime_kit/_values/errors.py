@@ -25,34 +25,52 @@ class AgentRuntimeError(Exception):
 
 
 class UnsupportedTaskInputError(AgentRuntimeError, ValueError):
+    """The runtime cannot do what a field of the task asks for, so it refused the task.
+
+    No model was called and no event was emitted. A runtime's `validate` returns these errors
+    without raising them.
+    """
+
     def __init__(self, kind: str, field: str, reason: str) -> None:
         super().__init__(kind, field, reason)
         self.kind = kind
+        """The full name of the runtime that refused."""
         self.field = field
+        """The `AgentTask` field to change, such as `budget_usd`, or `steer` for steering text."""
         self.reason = reason
+        """What is wrong with the field, and what to do instead."""
 
     def __str__(self) -> str:
         return f"{self.kind} cannot honor {self.field}: {self.reason}"
 
 
 class AgentRuntimeUnavailableError(AgentRuntimeError):
+    """The runtime's SDK, login, sandbox or data folder is missing or unusable, so nothing ran."""
+
     def __init__(
         self, kind: str, message: str, reason: AvailabilityReason = AvailabilityReason.SETUP_FAILED
     ) -> None:
         super().__init__(kind, message, reason)
         self.kind = kind
+        """The full name of the runtime that cannot run."""
         self.message = message
+        """The cause and its fix, for people."""
         self.reason = reason
+        """The cause, for programs to match on."""
 
     def __str__(self) -> str:
         return f"{self.kind} is unavailable: {self.message}"
 
 
 class RuntimeNotRegisteredError(AgentRuntimeError, LookupError):
+    """No built-in runtime, entry point or registered factory has the name that was asked for."""
+
     def __init__(self, kind: str, known: Sequence[str] = ()) -> None:
         super().__init__(kind, known)
         self.kind = kind
+        """The name that was asked for."""
         self.known = tuple(known)
+        """The names that the registry does have."""
 
     def __str__(self) -> str:
         fix = f"Use one of: {', '.join(self.known)}." if self.known else "Register it first."
@@ -60,9 +78,12 @@ class RuntimeNotRegisteredError(AgentRuntimeError, LookupError):
 
 
 class AgentRunError(AgentRuntimeError):
+    """A run did not succeed. It comes from `unwrap` and `raise_for_failure`, never from `run`."""
+
     def __init__(self, result: "AgentResult[Any]") -> None:
         super().__init__(result)
         self.result = result
+        """The whole result, with the usage, the tool calls and the session's id."""
 
     def __str__(self) -> str:
         cause = f" ({self.result.error_kind})" if self.result.error_kind else ""

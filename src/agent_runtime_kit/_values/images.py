@@ -30,15 +30,17 @@ class ToolImage:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError("Give the image's bytes, or use ToolImage.from_file(path).")
         self.data = bytes(data)
+        """The bytes of the image file, not encoded as base64."""
         if not (media_type := image_type(self.data)):
             raise ValueError("This is no PNG, JPEG or WebP image. Convert it.")
         if len(self.data) > MAX_IMAGE_BYTES:
             raise ValueError(f"This image is over {MAX_IMAGE_BYTES:,} bytes. Scale it down.")
         self.media_type = media_type
+        """`image/png`, `image/jpeg` or `image/webp`, as the bytes themselves show."""
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
-        """Read an image from a file."""
+        """Read an image file. Raises `ValueError` for another format, or for one over 5 MB."""
         with Path(path).open("rb") as file:
             return cls(file.read(MAX_IMAGE_BYTES + 1))
 

@@ -4,12 +4,20 @@ from enum import StrEnum
 
 
 class AgentRuntimeKind(StrEnum):
+    """The full names of the built-in runtimes. Another package's runtime has a plain string."""
+
     CLAUDE_AGENT_SDK = "claude-agent-sdk"
+    """Claude Code through the Claude Agent SDK, or `claude` for short."""
     CODEX_AGENT_SDK = "codex-agent-sdk"
+    """OpenAI Codex through its app-server, or `codex` for short."""
     ANTIGRAVITY_AGENT_SDK = "antigravity-agent-sdk"
+    """Google Antigravity through its SDK, or `antigravity` for short."""
     GEMINI_CLI = "gemini-cli"
+    """Google's `gemini` program, through the Agent Client Protocol."""
     OPENCODE = "opencode"
+    """The `opencode` program, through the Agent Client Protocol."""
     FAKE = "fake"
+    """`FakeAgentRuntime`, for tests. It starts no process and calls no model."""
 
     @classmethod
     def coerce(cls, kind: str) -> "AgentRuntimeKind | str":
@@ -20,6 +28,7 @@ class AgentRuntimeKind(StrEnum):
 
     @property
     def short_name(self) -> str:
+        """The name without `-agent-sdk`. `get_runtime` and the command line take either form."""
         return self.removesuffix("-agent-sdk")
 
     @property

@@ -11,6 +11,7 @@ from pydantic.dataclasses import dataclass
 from .base import EMPTY, INPUT, Strings, refuse_unknown_fields
 
 KIT_SERVER = "kit"
+"""The name of the MCP server on which adapters offer function tools. No task may use it."""
 
 
 def _check_environment(variables: Mapping[str, str]) -> Mapping[str, str]:
@@ -27,15 +28,24 @@ Environment = Annotated[Strings, AfterValidator(_check_environment)]
 
 @dataclass(frozen=True, config=INPUT)
 class McpServerConfig:
-    """A server that is started with `command`, or reached at `url` over HTTP or SSE."""
+    """An MCP server that is started with `command`, or reached at `url` over HTTP or SSE.
+
+    Give exactly one of the two. The server runs outside the task's sandbox, with your rights.
+    """
 
     name: str
+    """Letters and digits, joined by single `-` or `_`. Tool lists say `mcp:name/tool`."""
     command: str | None = None
+    """A program that speaks MCP over stdio. It starts in your program's current directory."""
     args: tuple[str, ...] = ()
+    """The program's arguments. No shell expands them."""
     env: Environment = field(default=EMPTY, repr=False)
+    """Variables for the program. Of your own it inherits only a few, such as `PATH` and `HOME`."""
     _: KW_ONLY
     url: str | None = None
+    """The `http://` or `https://` address of a running server."""
     headers: Strings = field(default=EMPTY, repr=False)
+    """Headers for each request to `url`, such as a token. Events have their values redacted."""
 
     if TYPE_CHECKING:
 

@@ -38,43 +38,113 @@ def _new_task_id() -> str:
 
 @dataclass(frozen=True, config=INPUT)
 class AgentTask(Generic[OutputT]):
-    """One job for an agent. A runtime keeps every field, or refuses before anything runs."""
+    """One job for an agent. A runtime honors every field, or refuses the task before it runs.
+
+    A task is frozen, so change one with `dataclasses.replace`. A blank goal, an unknown field or a
+    bad value raises pydantic's `ValidationError`, which is a `ValueError`.
+    """
 
     goal: str
+    """What to do, as plain text of up to 1,000,000 bytes. `@path` and `/command` do nothing."""
     _: KW_ONLY
     task_id: str = field(default_factory=_new_task_id)
+    """Names the task in events, in the result and for a runtime's `cancel`. Random by default."""
     metadata: Data = field(default=EMPTY, repr=False)
+    """Your own data, which comes back in the `TaskStarted` event. The model does not see it."""
     system: str | None = None
+    """Text that is added to the vendor's own system prompt, of up to 500,000 bytes."""
     project_instructions: bool = True
+    """Whether the project's `AGENTS.md` or `CLAUDE.md`, rules, skills and deny rules apply."""
     skills: tuple[Path, ...] = ()
+    """Folders with a `SKILL.md`, or folders of such skills, for the agent to use.
+
+    Relative paths start at your program's current directory.
+    """
     model: str | None = None
+    """The vendor's name for a model.
+
+    By default the runtime's `default_model`, else the vendor's.
+    """
     reasoning_effort: str | None = None
+    """How hard the model thinks, such as `low` or `high`. See `capabilities.reasoning_efforts`."""
     compact_at: PositiveInt | None = None
+    """Summarise the history at about this many tokens. By default, near the model's window."""
     images: tuple[Path, ...] = ()
+    """Up to 20 PNG, JPEG or WebP files of up to 5 MB each, which are sent with the goal.
+
+    Relative paths start at your program's current directory.
+    """
     working_directory: Path | None = None
+    """The workspace: the folder that the agent works in. By default the current directory."""
     permissions: PermissionProfile = field(default_factory=PermissionProfile)
+    """What the agent may read, change, run and reach. By default its workspace, and no network."""
     approve: Approver | None = None
+    """A function, sync or async, that is asked before each tool call that the permissions allow.
+
+    Only `True` lets the call run. Anything else, or an exception, denies it, and a string is the
+    reason that the model gets.
+    """
     env: Environment = field(default=EMPTY, repr=False)
+    """Variables for the agent's commands. Of your own they inherit only a few, such as `PATH`."""
     tools: tuple[Callable[..., Any], ...] = ()
+    """Python functions, sync or async, that the model may call.
+
+    Their names, docstrings and annotations describe them to the model. They run in your program,
+    outside the sandbox.
+    """
     mcp_servers: tuple[McpServerConfig, ...] = ()
+    """MCP servers whose tools the model may call. `load_mcp_servers` reads them from a file."""
     output_type: Any = None
+    """A type that pydantic can read from JSON. `result.unwrap()` then returns an instance of it."""
     output_schema: Mapping[str, Any] | None = None
+    """A JSON Schema that the answer must meet, in place of an `output_type`."""
     verify_command: str | None = None
+    """A shell command, such as `pytest -q`, that must exit with 0 for the run to succeed.
+
+    It runs in the task's sandbox after each answer. If it fails, its output goes back to the agent.
+    """
     verify: Verifier | None = None
+    """A function, sync or async, that gets the result and returns None to accept it.
+
+    Text that it returns goes back to the agent. If it raises, the run fails with no repair.
+    """
     max_repairs: NonNegativeInt = 2
+    """How many further turns the agent gets after an answer that fails the schema or a check."""
     budget_usd: Positive | None = None
+    """The US dollars after which no model call starts, so a run can overshoot by one call.
+
+    The task is refused if its model has no known price.
+    """
     budget_tokens: PositiveInt | None = None
+    """The `usage.total_tokens` after which no model call starts. Cached tokens count too."""
     max_turns: PositiveInt | None = None
+    """The most model calls that the run may make, with those of subagents and repairs."""
     shared_budget: SharedBudget | None = None
+    """An allowance that this task draws on together with others, beside its own budgets."""
     max_repeats: Annotated[int, Field(ge=2)] = 10
+    """How many equal tool calls with equal results, or empty replies, in a row end the run."""
     stall_timeout: Positive = 600.0
+    """The seconds for which the model, or `verify_command`, may send nothing."""
     timeout: Positive | None = None
+    """The seconds that the whole run may take, without its wait for a free process.
+
+    By default there is no limit.
+    """
     session_id: str | None = None
+    """An earlier result's `session_id`, to continue that conversation.
+
+    Only the history carries over. Permissions, tools and budgets are this task's own.
+    """
     fork_session: bool = False
+    """Continue in a copy of the session, under a new id, and leave the original as it is."""
     track_changes: bool = False
+    """List the files that changed during the run in `result.artifacts`, with their diffs."""
     checkpoint: bool = True
+    """Save the workspace's state before the agent can write, so that `result.undo()` works."""
     isolated: bool = False
+    """Work on a private copy. The real folder changes only when you call `result.apply()`."""
     event_sink: Any = None
+    """Receives the run's events: a function, sync or async, an `EventSink`, or a list of them."""
 
     if TYPE_CHECKING:
         # Type checkers see what is accepted here, and what it becomes above.
@@ -159,12 +229,16 @@ class AgentTask(Generic[OutputT]):
 
     @property
     def sinks(self) -> tuple[Sink, ...]:
+        """`event_sink` as a tuple, whether it was given as None, one sink or several."""
         if isinstance(self.event_sink, tuple):
             return self.event_sink
         return () if self.event_sink is None else (self.event_sink,)
 
     def to_json(self) -> str:
-        """Return the task as JSON, with the values of `env` and MCP headers in it."""
+        """Return the task as JSON, with the values of `env` and MCP headers in the clear.
+
+        Raises `ValueError` if the task holds a function, an `output_type` or a `shared_budget`.
+        """
         for name in LOCAL_FIELDS:
             if getattr(self, name) not in (None, ()):
                 raise FieldError(name, "it lives in this process and has no JSON form. Remove it.")
@@ -172,5 +246,11 @@ class AgentTask(Generic[OutputT]):
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "AgentTask[Any]":
+        """Load a task from the text that `to_json` returned.
+
+        Fields that it lacks get their defaults.
+
+        Raises `ValueError` if the text is not a task, or has a later format version.
+        """
         task: AgentTask[Any] = load_json(cls, text)
         return task

@@ -21,16 +21,20 @@ def add_dollars(first: float, second: float) -> float:
 
 @dataclass(frozen=True, config=OUTPUT)
 class Usage:
-    """Unknown is None, never zero. `total_tokens` defaults to the sum of the other counts."""
+    """The tokens and cost of a model call or a run. Unknown is None, never zero. `+` adds two."""
 
     input_tokens: NonNegativeInt | None = None
-    """Without the cached ones."""
+    """Prompt tokens that were neither read from the provider's cache nor written to it."""
     output_tokens: NonNegativeInt | None = None
-    """With reasoning."""
+    """Tokens that the model wrote, its reasoning included."""
     cache_read_tokens: NonNegativeInt | None = None
+    """Prompt tokens that came from the provider's cache, usually at a lower price."""
     cache_creation_tokens: NonNegativeInt | None = None
+    """Prompt tokens that were written to the provider's cache."""
     total_tokens: NonNegativeInt | None = None
+    """By default the sum of the four counts above. `budget_tokens` limits this number."""
     cost_usd: Dollars | None = None
+    """An estimate in US dollars, from list prices or the runtime's `prices`."""
     summed_total: InitVar[int | None] = field(default=None, kw_only=True)
     """Not for callers. It marks a total that `dataclasses.replace` has only copied."""
 
@@ -59,48 +63,63 @@ class Usage:
 
 @dataclass(frozen=True, config=OUTPUT)
 class ModelPrice:
-    """Dollars per million tokens. Cached tokens cost as much as input unless stated."""
+    """A model's flat rates, in US dollars per million tokens, for a runtime's `prices` option."""
 
     input: Dollars
+    """The price of a million prompt tokens that are not cached."""
     output: Dollars
+    """The price of a million tokens that the model writes, reasoning included."""
     cache_read: Dollars | None = None
+    """The price of a million tokens read from the cache. By default the same as `input`."""
     cache_creation: Dollars | None = None
+    """The price of a million tokens written to the cache. By default the same as `input`."""
 
 
 class SharedBudget:
-    """One allowance for many tasks in one process, on any thread."""
+    """One allowance of US dollars, tokens or both, for many tasks in one process, on any thread.
+
+    Give it to each task as `shared_budget`. Each running task may overshoot by its current call.
+    """
 
     def __init__(self, usd: float | None = None, tokens: int | None = None) -> None:
         limits = [limit for limit in (usd, tokens) if limit is not None]
         if not limits or not all(0 < limit < math.inf for limit in limits):
             raise ValueError("Give a SharedBudget a positive, finite usd, tokens or both.")
         self.usd = usd
+        """The whole allowance in US dollars, or None if only tokens are limited."""
         self.tokens = tokens
+        """The whole allowance in tokens, or None if only dollars are limited."""
         self._spent_usd = 0.0
         self._spent_tokens = 0
         self._lock = threading.Lock()
 
     @property
     def spent_usd(self) -> float:
+        """The dollars charged so far. It can exceed `usd`, since a call is paid for in full."""
         return self._spent_usd
 
     @property
     def spent_tokens(self) -> int:
+        """The sum of `total_tokens` over all calls charged so far."""
         return self._spent_tokens
 
     @property
     def remaining_usd(self) -> float | None:
+        """The dollars left, never below 0, or None if dollars are not limited."""
         return None if self.usd is None else max(0.0, add_dollars(self.usd, -self._spent_usd))
 
     @property
     def remaining_tokens(self) -> int | None:
+        """The tokens left, never below 0, or None if tokens are not limited."""
         return None if self.tokens is None else max(0, self.tokens - self._spent_tokens)
 
     @property
     def is_spent(self) -> bool:
+        """Whether either limit is used up. Runs then end as `budget_exceeded` and call no model."""
         return self.remaining_usd == 0 or self.remaining_tokens == 0
 
     def charge(self, usage: Usage) -> None:
+        """Count usage against the allowance. The kit does this itself for its tasks' calls."""
         with self._lock:
             self._spent_usd = add_dollars(self._spent_usd, usage.cost_usd or 0)
             self._spent_tokens += usage.total_tokens or 0

@@ -23,8 +23,11 @@ class VendorOptions:
     """A runtime's `api_key`, `data_dir` and `env`, checked."""
 
     api_key: str | None = field(repr=False)
+    """The key without surrounding white space, or None to use the vendor's own login."""
     data_dir: Path | None
+    """The absolute path of the folder for sessions, or None for the vendor's default."""
     env: Mapping[str, str] = field(repr=False)
+    """Variables for the vendor's process, which win over the program's own."""
 
     @classmethod
     def of(
@@ -33,6 +36,7 @@ class VendorOptions:
         data_dir: str | os.PathLike[str] | None,
         env: Mapping[str, str] | None,
     ) -> Self:
+        """Check and normalise a runtime's keywords. Raises `ValueError` for an unusable key."""
         key = clean_key(api_key, "api_key")
         if api_key is not None and key is None:
             raise ValueError("api_key is blank. Give a key, or None to use the vendor's own login.")
@@ -44,6 +48,7 @@ class VendorOptions:
         return {**os.environ, **self.env}
 
     def variable(self, name: str) -> str:
+        """Return a variable from `env`, else from the program's own. An unset one is empty."""
         return self.env.get(name, os.environ.get(name, ""))
 
     def key(self, name: str) -> str | None:
@@ -52,4 +57,5 @@ class VendorOptions:
 
     @property
     def home(self) -> Path:
+        """Where the vendor looks for its login: `HOME` in `env`, or else the user's home."""
         return Path(self.env.get("HOME") or Path.home())

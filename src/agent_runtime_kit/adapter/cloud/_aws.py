@@ -28,9 +28,13 @@ class AwsCredentials:
     """An AWS access key. One that has no `expires` is looked up again every five minutes."""
 
     access_key: str = field(repr=False)
+    """The key's id, as in `AWS_ACCESS_KEY_ID`."""
     secret_key: str = field(repr=False)
+    """The secret that signs requests, as in `AWS_SECRET_ACCESS_KEY`."""
     session_token: str | None = field(default=None, repr=False)
+    """The token that temporary credentials come with. A long-term key has none."""
     expires: datetime | None = None
+    """When temporary credentials stop working. They are looked up again before that."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +42,9 @@ class AwsEndpoint(Endpoint):
     """An endpoint that signs each attempt, in place of any signature that the binary made."""
 
     region: str
+    """The region that the signature is for, such as `us-east-1`. `aws_region` finds it."""
     service: str = "bedrock"
+    """The service's signing name in Signature Version 4."""
     profile: str | None = None
     """A profile to use even if `variables` hold keys. Without it, `AWS_PROFILE` yields to them."""
     variables: Mapping[str, str] = field(repr=False, hash=False)
@@ -49,11 +55,13 @@ class AwsEndpoint(Endpoint):
     """Such as `aws sso login`. It runs when there are no credentials, or AWS has rejected them."""
 
     async def prepare(self, request: HttpRequest) -> HttpRequest:
+        """Sign the request. Raises `VendorError` if there are no usable credentials."""
         log_in = self._log_in if self.refresh_command else None
         credentials = await cache_of(self).get(self.find_credentials, log_in)
         return await load_in_thread(self._sign, request, credentials)
 
     def rejected(self) -> None:
+        """Forget the cached credentials, so that the next call looks them up again."""
         cache_of(self).reject()
 
     def find_credentials(self) -> AwsCredentials:

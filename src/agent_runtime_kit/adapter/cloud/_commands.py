@@ -32,10 +32,12 @@ class CommandEndpoint(Endpoint):
     """An endpoint that puts the key which a command prints in place of `DUMMY`, in each header."""
 
     DUMMY: ClassVar = "key-that-the-gateway-replaces"
+    """The placeholder to give to the vendor's binary as its key."""
 
     name: str
     """What errors call the command."""
     command: Command = field(repr=False)
+    """A shell line, or a program and its arguments. It runs on the host, outside the sandbox."""
     variables: Mapping[str, str] = field(repr=False, hash=False)
     """The whole environment of the command."""
     json_field: str | None = None
@@ -44,6 +46,7 @@ class CommandEndpoint(Endpoint):
     """The seconds for which a key is used at most."""
 
     async def prepare(self, request: HttpRequest) -> HttpRequest:
+        """Put the real key into the headers. Raises `VendorError` if the command gives none."""
         if not any(self.DUMMY in value for value in request.headers.values()):
             return request
         key = await cache_of(self).get(self._find_key)
@@ -51,6 +54,7 @@ class CommandEndpoint(Endpoint):
         return replace(request, headers=headers)
 
     def rejected(self) -> None:
+        """Forget the cached key, so that the next call runs the command again."""
         cache_of(self).reject()
 
     def _find_key(self) -> _Key:

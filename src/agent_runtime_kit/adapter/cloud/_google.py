@@ -48,6 +48,7 @@ class GoogleEndpoint(Endpoint):
     """Such as `gcloud auth application-default login`. It runs when there is no token."""
 
     async def prepare(self, request: HttpRequest) -> HttpRequest:
+        """Add the access token and the quota project. Raises `VendorError` if there is no token."""
         log_in = self._log_in if self.refresh_command else None
         token = await cache_of(self).get(self._find_token, log_in)
         headers = {**request.headers, "authorization": f"Bearer {token.text}"}
@@ -57,6 +58,7 @@ class GoogleEndpoint(Endpoint):
         return replace(request, headers=headers)
 
     def rejected(self) -> None:
+        """Forget the cached token, so that the next call fetches a new one."""
         cache_of(self).reject()
 
     def _log_in(self) -> None:

@@ -22,12 +22,18 @@ _UNSET: Any = object()
 
 
 class FakeAgentRuntime(AdapterRuntime):
-    """Answers every task with `output`, or plays `script` from its start for each run.
+    """A runtime for tests: the kit's real core, with a script in place of a vendor.
 
-    With neither it answers "Done.", or with a minimal value if the task has a schema.
+    It answers every task with `output`, or plays `script` from its start for each run. With neither
+    it answers "Done.", or with a minimal value if the task has a schema. It really edits files and
+    calls function tools, but runs no command and no MCP server.
+
+    `like="codex"` makes it refuse what that runtime refuses. An `availability` that says
+    unavailable makes each run raise.
     """
 
     machine_type = IdleMachine
+    """The fake needs no sandbox and no temp folder, so it runs on any system."""
 
     def __init__(
         self,
@@ -55,9 +61,11 @@ class FakeAgentRuntime(AdapterRuntime):
         return self._fake.requests
 
     def availability(self) -> RuntimeAvailability:
+        """Return the `availability` that the fake was given. By default it is available."""
         return self._availability_given or super().availability()
 
     def stream(self, task: AgentTask[OutputT]) -> AgentRun[OutputT]:
+        """Record the task in `tasks`, and return a run of it to enter with `async with`."""
         run = super().stream(task)
         self.tasks.append(task)
         if (state := self._availability_given) and not state.available:

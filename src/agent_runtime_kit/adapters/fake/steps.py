@@ -14,7 +14,9 @@ NOTHING_TO_POLL = "No command is running. Return Poll() only if request.command_
 @dataclass(frozen=True, kw_only=True)
 class _Call:
     usage: Usage = field(default_factory=lambda: Usage(input_tokens=10, output_tokens=5))
+    """What this model call is reported to use: by default 10 tokens in and 5 out."""
     reasoning: str = ""
+    """Text that the model sends as its reasoning first, for `ReasoningDelta` events."""
     delay: float = 0.0
     """Seconds before the model begins to answer."""
 
@@ -30,11 +32,13 @@ class Reply(_Call):
     """End the turn: with text, or with any other value as the structured answer."""
 
     value: Any = "Done."
+    """A string is sent as text. For a task with a schema, give data or a model of that shape."""
     _: KW_ONLY
     chunk_size: int | None = None
     """Characters per delta. By default the text comes in a few pieces."""
 
     def chunks(self, text: str) -> list[str]:
+        """Split a text into the deltas in which this reply streams it."""
         size = self.chunk_size or max(8, len(text) // 4)
         return [text[start : start + size] for start in range(0, len(text), size)]
 
@@ -44,7 +48,9 @@ class CallTool(_ToolCall):
     """Call a function tool, an MCP tool as `server/tool`, or a vendor's tool by its wire name."""
 
     name: str
+    """A function's name, `server/tool`, or the name under which the vendor offers its tool."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    """JSON data. It is not checked here, so a test can send wrong arguments."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class Shell(_ToolCall):
     """Run a command in whichever shell the agent has. The fake runs nothing."""
 
     command: str
+    """A line for bash, which starts in the workspace."""
     _: KW_ONLY
     yield_after: float | None = None
     """Seconds after which a shell that can do so hands back the running command, for `Poll`."""
@@ -76,6 +83,7 @@ class Poll(_ToolCall):
     """
 
     seconds: float = 5.0
+    """The longest that this one call waits."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,9 @@ class Write(_ToolCall):
     """Create a file with the vendor's file tool. A relative path starts at the workspace."""
 
     path: str | Path
+    """The file to create. The task's permissions decide whether the write succeeds."""
     content: str
+    """The file's whole text."""
 
 
 @dataclass(frozen=True)
@@ -91,8 +101,11 @@ class Edit(_ToolCall):
     """Replace whole lines of a file with the vendor's file tool. `Read` the file first."""
 
     path: str | Path
+    """A file that exists. A relative path starts at the workspace."""
     old: str
+    """The lines to replace, exactly as the file has them."""
     new: str
+    """The lines that take their place."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +113,7 @@ class Read(_ToolCall):
     """Read a file the way this vendor's model would."""
 
     path: str | Path
+    """A relative path starts at the workspace. The text is in the next request's `tool_results`."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +121,9 @@ class Search(_ToolCall):
     """Look for text below a folder the way this vendor's model would."""
 
     text: str
+    """What to look for in the files' content. Some vendors read it as a regular expression."""
     path: str | Path = "."
+    """The folder to search, by default the whole workspace."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +134,9 @@ class Subagent(_ToolCall):
     """
 
     prompt: str
+    """The job that the subagent gets as its user text."""
     script: "Script" = ()
+    """The subagent's own steps. Its last `Reply` is its report to the main agent."""
     _: KW_ONLY
     model: str | None = None
     """Ask for another model than the main agent's, in the words that this vendor's tool takes."""
@@ -140,6 +158,7 @@ class Together(_Call):
     """Ask for several tools in one model call."""
 
     steps: Sequence[ToolStep]
+    """The tool calls. The vendor decides whether they run in parallel."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +166,9 @@ class Fail(_Call):
     """Fail the way this vendor's API does. `unknown` is an HTTP 400."""
 
     error_kind: ErrorKind | str = ErrorKind.SERVER
+    """An `ErrorKind` or its value, such as `"rate_limit"`. It picks the status and the body."""
     message: str = "The scripted model failed."
+    """The text in the API's error."""
     _: KW_ONLY
     status: int | None = None
     """Another HTTP status than the usual one for this kind, such as 503."""
@@ -163,8 +184,10 @@ class Cut(_Call):
     """Send some text and then drop the connection, or end cleanly with no finish reason."""
 
     text: str = "Half an ans"
+    """What arrives before the stream breaks off."""
     _: KW_ONLY
     cleanly: bool = False
+    """End the HTTP response properly, but without the API's closing event."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +195,7 @@ class OutputLimit(_Call):
     """Send some text and stop at the output limit."""
 
     text: str = "Half an ans"
+    """What arrives before the limit. The run then ends as `max_tokens`."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +208,7 @@ class Hang(_Call):
     """Send this text, if any, and then nothing more."""
 
     text: str = ""
+    """What arrives before the silence. Only a timeout or a cancel ends the run."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +216,7 @@ class Pause:
     """A silence between two events of a `Raw` stream."""
 
     seconds: float
+    """How long nothing is sent."""
 
 
 @dataclass(frozen=True)
@@ -205,7 +231,9 @@ class Raw(_Call):
     status: int | None = 200
     """None sends not even headers."""
     headers: Mapping[str, str] = field(default_factory=dict)
+    """Further response headers, such as `retry-after`."""
     ending: Literal["finish", "drop", "hang"] = "finish"
+    """After the last byte: end the response, drop the connection, or leave it open and silent."""
 
     def __post_init__(self) -> None:
         if self.body is not None and self.events:
@@ -217,6 +245,7 @@ class Raw(_Call):
 Step = (
     Reply | ToolStep | Poll | Together | FullWindow | Fail | Cut | OutputLimit | Empty | Hang | Raw
 )
+"""Anything that a script may hold. One step is what the model does in one call."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,6 +253,7 @@ class ModelRequest:
     """One request that the model received, in terms that hold for every vendor."""
 
     model: str | None = None
+    """The model that the request names."""
     purpose: Literal["main", "subagent", "compaction"] = "main"
     """Whose turn it is: the main agent's or a subagent's, or a request for a summary."""
     system: str = ""
@@ -239,21 +269,34 @@ class ModelRequest:
     tools: tuple[str, ...] = ()
     """The tools on offer, by their wire names."""
     images: tuple[bytes, ...] = field(default=(), repr=False)
+    """The decoded bytes of each image in the conversation."""
     schema: Mapping[str, Any] | None = None
     """The schema that the answer must meet, as it is on the wire."""
     reasoning_effort: str | None = None
+    """The level that the request asks for, in the vendor's words, or None."""
     api_key: str | None = field(default=None, repr=False)
+    """The key or token that the request carries. The fake sets neither this nor the HTTP fields."""
     method: str = "POST"
+    """The HTTP method. Only a request in `other_requests` can have another than POST."""
     path: str = ""
+    """The URL's path, with its query."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The HTTP headers, with names in lower case."""
     body: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """The body as JSON data, in the vendor's own format."""
     raw_body: bytes = field(default=b"", repr=False)
+    """The body's exact bytes, still compressed if it came that way."""
     client_port: int | None = None
     """Requests that came over one connection have the same port."""
 
     @property
     def user_text(self) -> str:
+        """All of `user_texts` in one string, for checks such as `"Fix" in request.user_text`."""
         return "\n".join(self.user_texts)
 
 
 Script = Sequence[Step] | Callable[[ModelRequest], Step]
+"""A list of steps, or a function from each request to its step.
+
+The last step of a list repeats. If that is a tool call, a plain reply follows it instead.
+"""
