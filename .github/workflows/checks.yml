@@ -32,6 +32,7 @@ jobs:
       - uses: ./.github/actions/prepare
         with:
           python: ${{ matrix.python }}
+          agents: ${{ matrix.lane == 'all' || matrix.lane == 'lowest' }}
       - uses: temporalio/setup-temporal@v0
         if: matrix.lane == 'all' || matrix.lane == 'lowest'
       - run: scripts/lane ${{ matrix.lane }} "$(command -v python)" --numprocesses auto --dist worksteal

@@ -12,7 +12,7 @@ permissions:
 jobs:
   judge:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 360 # Each new release of an ACP agent runs the whole conformance suite.
     steps:
       - uses: actions/checkout@v6
         with:
@@ -20,6 +20,7 @@ jobs:
       - uses: ./.github/actions/prepare
         with:
           python: "3.11"
+          agents: true
       - run: scripts/setup
       - run: >-
           .venv/bin/python -m examples.sdk_evolution

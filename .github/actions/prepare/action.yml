@@ -1,10 +1,13 @@
 name: Prepare
-description: Python, the pinned uv, and a machine on which the sandboxes can start.
+description: Python, the pinned uv, a machine on which the sandboxes can start, and the ACP agents.
 
 inputs:
   python:
     description: The version of Python.
     required: true
+  agents:
+    description: Whether to install Node and the pinned ACP agents.
+    default: "false"
 
 runs:
   using: composite
@@ -20,4 +23,14 @@ runs:
         sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
         sudo apt-get update
         sudo apt-get install --yes bubblewrap
+      shell: bash
+    - uses: mamba-org/setup-micromamba@v2
+      if: inputs.agents == 'true'
+      with:
+        init-shell: none
+    - name: Install the ACP agents. With ACP_CASES set, a missing one fails its tests
+      if: inputs.agents == 'true'
+      run: |
+        scripts/agents >> "$GITHUB_PATH"
+        echo "ACP_CASES=${ACP_CASES:-sample}" >> "$GITHUB_ENV"
       shell: bash
