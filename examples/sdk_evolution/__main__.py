@@ -1,5 +1,5 @@
-"""Judge new releases of the vendors' SDKs. Exit 0: nothing to do, or safe. 1: blocked or
-incomplete. 2: misuse."""
+"""Judge new releases of the vendors' SDKs and ACP agents. Exit 0: nothing to do, or safe.
+1: blocked or incomplete. 2: misuse."""
 
 import argparse
 import logging

@@ -48,7 +48,8 @@ def verdict_of(gates: Iterable[Gate]) -> Verdict:
 
 
 def gates_for(evidence: Evidence, judgement: Judgement | Absent) -> Iterator[Gate]:
-    yield _names_gate("api", evidence.api, "names that the adapter uses")
+    if evidence.api is not None:
+        yield _names_gate("api", evidence.api, "names that the adapter uses")
     if evidence.protocol is not None:
         yield _names_gate("protocol", evidence.protocol, "requests that the adapter sends")
     if isinstance(evidence.behaviour, Absent):

@@ -4,23 +4,23 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from . import report
 from .checkout import Checkout
 from .evidence import Evidence
-from .evidence.api import compare_apis
+from .evidence.api import ApiDiff, compare_apis
 from .evidence.behaviour import check_behaviour
 from .evidence.notes import fetch_notes
-from .evidence.protocol import compare_protocols
+from .evidence.protocol import ProtocolDiff, compare_protocols
 from .evidence.usage import usage_of
 from .evidence.versions import standing, unpack
 from .findings import Assessment, Case, Findings, Upgrade
 from .gates import Gate, Verdict, gates_for, unknown, verdict_of
 from .judges import Agents, Judgement, judge
 from .programs import git
-from .sdks import SDKS, Release
+from .sdks import ACP_AGENTS, SDKS, AcpAgent, Package, Release, Sdk
 from .stage import Absent, attempt
 from .upgrade import implement, open_draft
 
@@ -34,7 +34,7 @@ _NOT_JUDGED = Absent("No model judged: the fake runtime only gives placeholders.
 @dataclass(frozen=True)
 class Options:
     candidates: Sequence[Release]
-    """With none, each SDK's newest release is one, if it is newer than the pin."""
+    """With none, each package's newest release is one, if it is newer than the pin."""
     inspect_candidates: bool
     release_notes: bool
     implement: bool
@@ -55,10 +55,12 @@ class Pipeline:
         self.logs = logs
         self.commit = git("rev-parse", "HEAD", cwd=repository)
         self.project = self._copy(self.commit)
-        self._on_pins = cache(lambda: self._installed(self.commit))
+        self._on_pins = cache(self._install_pins)
 
     def run(self) -> Findings:
-        standings = [standing(sdk, self.project) for sdk in SDKS]
+        agents = (agent for agent in ACP_AGENTS if (self.project.root / agent.preset).exists())
+        packages: list[Package] = [*SDKS, *agents]
+        standings = [standing(sdk, self.project) for sdk in packages]
         wanted = self.options.candidates or [s.update for s in standings if s.update]
         cases = [
             self._case(candidate)
@@ -93,12 +95,6 @@ class Pipeline:
 
     def _gather(self, candidate: Release, project: Checkout, commit: str, logs: Path) -> Evidence:
         sdk, pinned = candidate.sdk, self.project.pinned(candidate.sdk)
-        usage = usage_of(sdk.module, project.root / sdk.adapter)
-
-        def source(release: Release) -> Path:
-            return unpack(release, self.project, self.scratch)
-
-        api = attempt(lambda: compare_apis(sdk.module, source(pinned), source(candidate), usage))
         notes = (
             attempt(fetch_notes, pinned, candidate) if self.options.release_notes else _NOT_FETCHED
         )
@@ -107,29 +103,47 @@ class Pipeline:
             if self.options.inspect_candidates
             else _NOT_RUN
         )
-        if isinstance(trial, Absent):
-            return Evidence(api, trial if sdk.has_protocol else None, trial, notes)
-        protocol = (
-            attempt(lambda: compare_protocols(self._on_pins(), trial, usage))
-            if sdk.has_protocol
-            else None
+        # All SDKs share one environment, and each ACP agent is installed beside one of its own.
+        on_pins = partial(self._on_pins, sdk if isinstance(sdk, AcpAgent) else None)
+        api, protocol = (
+            self._compare(sdk, candidate, project, trial) if isinstance(sdk, Sdk) else (None, None)
         )
-        return Evidence(api, protocol, check_behaviour(sdk, trial, self._on_pins, logs), notes)
+        behaviour = (
+            trial if isinstance(trial, Absent) else check_behaviour(sdk, trial, on_pins, logs)
+        )
+        return Evidence(api, protocol, behaviour, notes)
+
+    def _compare(
+        self, sdk: Sdk, candidate: Release, project: Checkout, trial: Checkout | Absent
+    ) -> tuple[ApiDiff | Absent, ProtocolDiff | Absent | None]:
+        pinned, usage = self.project.pinned(sdk), usage_of(sdk.module, project.root / sdk.adapter)
+
+        def source(release: Release) -> Path:
+            return unpack(release, self.project, self.scratch)
+
+        api = attempt(lambda: compare_apis(sdk.module, source(pinned), source(candidate), usage))
+        if not sdk.has_protocol:
+            return api, None
+        if isinstance(trial, Absent):
+            return api, trial
+        return api, attempt(lambda: compare_protocols(self._on_pins(None), trial, usage))
 
     def _judge(
         self, candidate: Release, project: Checkout, evidence: Evidence, mend: str | None
     ) -> Judgement | Absent:
         log.info("  judgement")
         pinned = self.project.pinned(candidate.sdk)
+        folders = {str(release): self.scratch / release.slug for release in (pinned, candidate)}
+        sources = {name: folder for name, folder in folders.items() if folder.is_dir()}
         facts = {
             "candidate": str(candidate),
             "pinned": str(pinned),
             "adapter": candidate.sdk.adapter,
-            "sources": {str(r): self.scratch / r.slug for r in (pinned, candidate)},
+            "sources": sources,
             "evidence": evidence,
             "mend": mend,
         }
-        judgement = asyncio.run(judge(self.agents, project.root, facts))
+        judgement = asyncio.run(judge(self.agents, project.root, facts, [*sources.values()]))
         return _NOT_JUDGED if self.agents.are_fake else judgement
 
     def _implement(self, case: Case) -> Case:
@@ -156,13 +170,15 @@ class Pipeline:
     def _copy(self, commit: str) -> Checkout:
         return Checkout.clone(self.repository, commit, self.scratch)
 
-    def _installed(self, commit: str, release: Release | None = None) -> Checkout:
-        log.info("  install %s", release or "the pinned releases")
+    def _installed(self, commit: str, release: Release) -> Checkout:
+        log.info("  install %s", release)
         copy = self._copy(commit)
-        if release:
-            copy.move_to(release)
-        copy.install()
-        return copy
+        copy.move_to(release)
+        return copy.install(release.sdk)
+
+    def _install_pins(self, agent: AcpAgent | None) -> Checkout:
+        log.info("  install the pinned releases")
+        return self._copy(self.commit).install(agent)
 
 
 def _with_gates(case: Case, *gates: Gate) -> Case:

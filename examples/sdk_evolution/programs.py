@@ -85,5 +85,7 @@ def installer_environment() -> dict[str, str]:
         # Building an sdist runs its code, and compiling runs every installed .pth file.
         "UV_NO_BUILD": "1",
         "UV_COMPILE_BYTECODE": "0",
+        "PIP_ONLY_BINARY": ":all:",
+        "npm_config_ignore_scripts": "true",
         "NO_COLOR": "1",
     }

@@ -36,7 +36,7 @@ def _findings(findings: Findings) -> Iterator[str]:
     yield f"Commit {code(findings.commit[:12])}, with the runtime {code(findings.runtime)}."
     if findings.uncommitted_changes:
         yield "The checkout has uncommitted changes, which were not judged."
-    header = ("SDK", "Declared", "Pinned", "Installed", "Newest")
+    header = ("Package", "Declared", "Pinned", "Installed", "Newest")
     yield table(header, map(_standing, findings.standings))
     for standing in findings.standings:
         if isinstance(standing.newest, Absent):
@@ -49,7 +49,7 @@ def _findings(findings: Findings) -> Iterator[str]:
 def _standing(standing: Standing) -> Sequence[str]:
     newest = "unknown" if isinstance(standing.newest, Absent) else str(standing.newest)
     return (
-        standing.sdk.package,
+        code(standing.sdk.package),
         code(standing.declared),
         str(standing.pinned),
         standing.installed or "none",

@@ -46,7 +46,7 @@ def implement(
     with _worktree(repository, assessment.commit) as tree:
         tree.move_to(candidate)
         _commit(tree, _title(candidate), f"The range is now {candidate.range}.")
-        tree.install()
+        tree = tree.install(candidate.sdk)
         check = _check(tree)
         mend: str | Absent
         if verdict_of([*assessment.gates, check]) is not Verdict.BLOCKED:

@@ -11,7 +11,8 @@ from .protocol import ProtocolDiff
 
 @dataclass(frozen=True)
 class Evidence:
-    api: ApiDiff | Absent
+    api: ApiDiff | Absent | None
+    """None for an ACP agent."""
     protocol: ProtocolDiff | Absent | None
     """None for an SDK whose binary publishes no schema."""
     behaviour: list[Check] | Absent

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from ..checkout import Checkout
 from ..programs import Finished
-from ..sdks import Sdk
+from ..sdks import AcpAgent, Package
 from ..stage import Absent, StageError, attempt
 
 log = logging.getLogger(__name__)
 
 _RECORD_PYTEST = Path(__file__).with_name("record_pytest.py")
+_CONFORMANCE = "tests/testing/conformance"
 # A release that cannot start fails every case, slowly. This many are enough to tell.
 _ENOUGH_FAILURES = 15
 
@@ -61,19 +62,25 @@ _Runner = Callable[[Checkout, Sequence[str], Path], _Run]
 
 
 def check_behaviour(
-    sdk: Sdk, candidate: Checkout, pinned: Callable[[], Checkout], logs: Path
+    sdk: Package, candidate: Checkout, pinned: Callable[[], Checkout], logs: Path
 ) -> list[Check]:
     """`pinned` installs the pinned release, which is only needed to explain a failure."""
-    runners: dict[str, _Runner] = {
-        "types": partial(_mypy, sdk.adapter),
-        "contract": partial(_pytest, [str(sdk.tests / "test_contract.py")]),
-        "conformance": partial(_pytest, ["tests/testing/conformance", "-k", sdk.vendor]),
-    }
     logs.mkdir(parents=True, exist_ok=True)
     return [
         Check(name, attempt(_check, runner, candidate, pinned, logs / name))
-        for name, runner in runners.items()
+        for name, runner in _runners(sdk).items()
     ]
+
+
+def _runners(sdk: Package) -> dict[str, _Runner]:
+    if isinstance(sdk, AcpAgent):
+        suite = [_CONFORMANCE, str(sdk.tests), "-k", sdk.preset.stem]
+        return {"conformance": partial(_pytest, suite, ACP_CASES="all")}
+    return {
+        "types": partial(_mypy, sdk.adapter),
+        "contract": partial(_pytest, [str(sdk.tests / "test_contract.py")]),
+        "conformance": partial(_pytest, [_CONFORMANCE, "-k", sdk.vendor]),
+    }
 
 
 def _check(run: _Runner, candidate: Checkout, pinned: Callable[[], Checkout], stem: Path) -> Result:
@@ -110,11 +117,15 @@ def _mypy(adapter: Path, checkout: Checkout, _only: Sequence[str], log_file: Pat
     return _Run(passed={str(adapter): ""}, failed={}, skipped={})
 
 
-def _pytest(suite: Sequence[str], checkout: Checkout, only: Sequence[str], log_file: Path) -> _Run:
+def _pytest(
+    suite: Sequence[str], checkout: Checkout, only: Sequence[str], log_file: Path, **variables: str
+) -> _Run:
     selection = only or (*suite, f"--maxfail={_ENOUGH_FAILURES}")
     with tempfile.NamedTemporaryFile() as record:
         # -P keeps the script's folder off the import path.
-        finished = checkout.run(checkout.python, "-P", _RECORD_PYTEST, record.name, *selection)
+        finished = checkout.run(
+            checkout.python, "-P", _RECORD_PYTEST, record.name, *selection, **variables
+        )
         outcomes = record.read()
     _logged(finished, log_file)
     run = _Run(**json.loads(outcomes)) if outcomes else None

@@ -38,10 +38,9 @@ class _GitHubRelease(BaseModel):
     tag_name: str
     body: str | None = None
 
-    @property
-    def version(self) -> Version | None:
+    def version_of(self, package: str) -> Version | None:
         try:
-            return Version(re.sub(r"^(rust-|python-)", "", self.tag_name))
+            return Version(re.sub(rf"^(rust-|python-|{package}@)", "", self.tag_name))
         except InvalidVersion:
             return None
 
@@ -62,7 +61,7 @@ def fetch_notes(pinned: Release, candidate: Release) -> Notes:
     for number in range(1, _MAX_PAGES + 1):
         page = _page(repository, number)
         for release in page:
-            if version := release.version:
+            if version := release.version_of(candidate.sdk.package):
                 seen.add(version)
                 if version == high or (low < version < high and not version.is_prerelease):
                     entries.append(Note(release.tag_name, _shortened(release.body or "")))

@@ -1,5 +1,6 @@
-"""Where each SDK stands, as the user's own package index sees it."""
+"""Where each SDK and ACP agent stands, as the user's own package index sees it."""
 
+import shutil
 import tempfile
 from dataclasses import dataclass
 from importlib import metadata
@@ -8,15 +9,19 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from agent_runtime_kit import get_runtime
+
 from ..checkout import Checkout
-from ..programs import uv
-from ..sdks import Release, Sdk
-from ..stage import Absent, attempt
+from ..programs import installer_environment, run, uv
+from ..sdks import AcpAgent, Package, Release, is_on_npm
+from ..stage import Absent, StageError, attempt
+
+_NEWEST_PYTHON = "3.13"
 
 
 @dataclass(frozen=True)
 class Standing:
-    sdk: Sdk
+    sdk: Package
     declared: str
     pinned: Version
     installed: str | None
@@ -33,9 +38,9 @@ class Standing:
         return self.update is not None and self.update.version not in SpecifierSet(self.declared)
 
 
-def standing(sdk: Sdk, project: Checkout) -> Standing:
-    installed = next((found.version for found in metadata.distributions(name=sdk.package)), None)
-    newest = attempt(_newest, sdk, project)
+def standing(sdk: Package, project: Checkout) -> Standing:
+    installed = _installed(sdk)
+    newest = attempt(_newest_on_npm if is_on_npm(sdk) else _newest, sdk, project)
     return Standing(
         sdk, project.declared_range(sdk), project.pinned(sdk).version, installed, newest
     )
@@ -48,10 +53,31 @@ def unpack(release: Release, project: Checkout, scratch: Path) -> Path:
     return folder
 
 
-def _newest(sdk: Sdk, project: Checkout) -> Version:
+def _installed(sdk: Package) -> str | None:
+    if isinstance(sdk, AcpAgent):
+        return get_runtime(sdk.vendor).availability().metadata.get("program_version")
+    return next((found.version for found in metadata.distributions(name=sdk.package)), None)
+
+
+def _newest_on_npm(agent: Package, project: Checkout) -> Version:
+    if not shutil.which("npm"):
+        raise StageError('npm is not on PATH. Run: export PATH="$(scripts/agents):$PATH"')
+    asked = run(
+        "npm", "view", agent.package, "version", cwd=project.root, env=installer_environment()
+    )
+    try:
+        return Release.parse(f"{agent.package}=={asked.unwrap()}").version
+    except ValueError as error:
+        raise StageError(str(error)) from None
+
+
+def _newest(sdk: Package, project: Checkout) -> Version:
     # Asked for by its bare name, so that our cap hides nothing.
     with tempfile.NamedTemporaryFile("w", suffix=".in") as wanted:
         print(sdk.package, file=wanted, flush=True)
-        options = ("--no-deps", "--no-header", "--no-annotate")
+        options: tuple[str, ...] = ("--no-deps", "--no-header", "--no-annotate")
+        if isinstance(sdk, AcpAgent):
+            # It runs on a Python of its own, so ours must not hide its newer releases.
+            options += ("--python-version", _NEWEST_PYTHON)
         pins = uv("pip", "compile", wanted.name, *options, cwd=project.root)
     return Release.parse(pins.splitlines()[-1]).version

@@ -38,7 +38,7 @@ def world(tmp_path_factory):
 
 
 class Maintainer:
-    """Someone with a clone of the miniature project, a remote, and a stand-in for gh."""
+    """Someone with a clone of the miniature project, a remote, and stand-ins for gh and npm."""
 
     def __init__(self, world, folder, monkeypatch):
         self.world, self.monkeypatch = world, monkeypatch
@@ -52,8 +52,13 @@ class Maintainer:
         self.gh.parent.mkdir()
         self.gh.write_text(f"#!/bin/sh\nprintf '%s\\n' \"$@\" >> '{self._gh_log}'\necho pull/1\n")
         self.gh.chmod(0o755)
+        self.publish_on_npm("1.0.0")
         monkeypatch.setenv("PATH", str(self.gh.parent), prepend=os.pathsep)
         monkeypatch.chdir(self.checkout)
+
+    def publish_on_npm(self, version):
+        (npm := self.gh.with_name("npm")).write_text(f"#!/bin/sh\necho '{version}'\n")
+        npm.chmod(0o755)
 
     def use_index(self, *folders):
         isolate(self.monkeypatch, self.world, *folders)

@@ -52,7 +52,22 @@ cache_dir = "CACHE"
 addopts = ["--import-mode=importlib", "--disable-plugin-autoload"]
 """
 
+# As the real script does, it installs a program into the cache and prints that folder.
+AGENTS = """\
+#!/bin/sh
+pin=@google/gemini-cli@1.0.0
+bin=$XDG_CACHE_HOME/acp-agents/bin
+[ "$1 $npm_config_ignore_scripts" = "gemini-cli true" ] && mkdir -p "$bin" || exit 1
+cat > "$bin/npm" <<END
+#!/bin/sh
+[ -z "\\$SOME_API_KEY" ] && echo 'echo $pin' > "$bin/gemini" && chmod +x "$bin/gemini"
+END
+chmod +x "$bin/npm"
+echo "$bin"
+"""
+
 FILES = {
+    "scripts/agents": AGENTS,
     ".gitignore": ".venv/\n__pycache__/\nreports/\n",
     "scripts/check": "#!/bin/sh\nscripts/setup && .venv/bin/python -m pytest -q -k claude\n",
     "src/agent_runtime_kit/__init__.py": "",
@@ -70,6 +85,16 @@ FILES = {
             return send("thread/start")
     """,
     f"{ADAPTERS}/antigravity/__init__.py": "from google.antigravity import Agent\n",
+    f"{ADAPTERS}/acp/presets/gemini_cli.py": """
+        RELEASE = dict(versions=">=1.0,<1.1", install="npm install -g @google/gemini-cli@1.0")
+    """,
+    "tests/adapters/acp/test_gemini_cli.py": """
+        import os, subprocess
+
+        def test_it_answers():
+            assert os.environ["ACP_CASES"] == "all"
+            assert "gemini-cli@1." in subprocess.getoutput("gemini")
+    """,
     "tests/adapters/claude/test_contract.py": """
         from importlib.metadata import version
         from packaging.specifiers import SpecifierSet
@@ -163,7 +188,8 @@ def build_project(root: Path, mypy_cache: Path) -> None:
     for name, text in (FILES | profiles | pyproject).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(dedent(text).rstrip(" "))
-    (root / "scripts/check").chmod(0o755)
+    for script in ("agents", "check"):
+        (root / "scripts" / script).chmod(0o755)
     for script in ("pin", "setup"):
         shutil.copy(ROOT / "scripts" / script, root / "scripts")
     path = os.pathsep.join([str(Path(find_uv_bin()).parent), os.environ["PATH"]])

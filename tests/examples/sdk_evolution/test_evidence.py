@@ -1,16 +1,19 @@
 import ast
+import shutil
 from textwrap import dedent
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
-from agent_runtime_kit import get_runtime
+from agent_runtime_kit import AgentRuntimeKind, get_runtime
+from agent_runtime_kit.adapters.acp.catalog import named_preset
 from examples.sdk_evolution.checkout import Checkout
 from examples.sdk_evolution.evidence.api import Change, compare_apis
 from examples.sdk_evolution.evidence.notes import fetch_notes
 from examples.sdk_evolution.evidence.protocol import compare_schemas
 from examples.sdk_evolution.evidence.usage import Usage, usage_of
 from examples.sdk_evolution.programs import run
-from examples.sdk_evolution.sdks import SDKS, Release
+from examples.sdk_evolution.sdks import ACP_AGENTS, SDKS, Release
 from examples.sdk_evolution.stage import StageError
 from tests.examples.sdk_evolution.miniature import ROOT
 
@@ -146,6 +149,21 @@ def test_the_real_project_is_laid_out_as_the_tool_expects(sdk):
     assert project.pinned(sdk).sdk == sdk
     assert (ROOT / sdk.tests / "test_contract.py").exists()
     assert len(usage_of(sdk.module, ROOT / sdk.adapter).names) > 10
+
+
+@pytest.mark.parametrize("kind", [k.value for k in AgentRuntimeKind if k.adapter_name == "acp"])
+def test_each_real_acp_agent_can_be_moved_to_a_new_release(kind, tmp_path):
+    [agent] = (agent for agent in ACP_AGENTS if agent.vendor == kind)
+    for file in (agent.preset, "scripts/agents"):
+        (tmp_path / file).parent.mkdir(parents=True)
+        shutil.copy(ROOT / file, tmp_path / file)
+    project, release = Checkout(tmp_path), named_preset(kind).release
+    assert (agent.package, project.declared_range(agent)) == (release.package, release.versions)
+    assert project.pinned(agent).version in SpecifierSet(release.versions)
+    project.move_to(newer := Release.parse(f"{agent.package}==99.1.2"))
+    assert (project.pinned(agent), project.declared_range(agent)) == (newer, ">=99.1.2,<99.2")
+    assert release.install not in (tmp_path / agent.preset).read_text()
+    assert list((ROOT / "tests/testing/conformance").glob(f"test_{agent.preset.stem}.py"))
 
 
 def test_the_tool_uses_only_the_public_api():

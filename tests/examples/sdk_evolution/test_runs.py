@@ -167,6 +167,26 @@ def test_failures_are_told_apart_and_a_blocked_release_is_never_pushed(maintaine
     assert (run.status, maintainer.remote_branches, maintainer.gh_arguments) == (1, ["main"], [])
 
 
+def test_an_acp_agents_new_release_is_found_tried_and_taken(maintainer, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "made-up-key")
+    maintainer.use_index("pinned")
+    maintainer.publish_on_npm("1.1.2")
+    run = maintainer.run("--inspect-candidates --implement")
+    assert (run.status, run.verdict) == (0, "safe"), run.report
+    assert list(run.gates) == ["conformance", "scripts/check"]
+    branch = "sdk-evolution/google-gemini-cli-1.1.2"
+    diff = git(maintainer.checkout, "diff", "--unified=0", "main", branch).splitlines()
+    assert [line for line in diff if line.startswith("+") and line[1] != "+"] == [
+        "+pin=@google/gemini-cli@1.1.2",
+        '+RELEASE = dict(versions=">=1.1.2,<1.2", install="npm install -g @google/gemini-cli@1.1")',
+    ]
+
+
+def test_an_acp_agent_that_fails_where_the_pinned_one_passes_is_blocked(maintainer):
+    run = maintainer.run("--candidate @google/gemini-cli==2.0.0 --inspect-candidates")
+    assert (run.status, run.gates) == (1, {"conformance": "blocked"})
+
+
 def test_an_agent_mends_the_adapter_but_cannot_touch_the_suite(maintainer):
     adapter = f"{ADAPTERS}/claude/__init__.py"
     mend = [
@@ -227,6 +247,7 @@ def refusal(arguments, capsys):
         ("--candidate requests==2.0", "openai-codex"),
         ("--candidate openai-codex", "NAME==VERSION"),
         ("--candidate openai-codex==../x", "NAME==VERSION"),
+        ("--candidate opencode-ai==1.2", "1.2.3"),
         ("--runtime nobody", "claude"),
         ("--implement", "--inspect-candidates"),
         ("--draft-pr --inspect-candidates", "--implement"),

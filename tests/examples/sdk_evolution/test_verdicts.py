@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 
 from agent_runtime_kit import TaskCompleted
 from agent_runtime_kit.testing import (
+    Read,
     RecordingEventSink,
     Reply,
     ScriptedModel,
@@ -70,10 +71,14 @@ def test_only_tests_that_ran_and_passed_make_a_release_safe(result, verdict):
 
 
 @pytest.mark.anyio
-async def test_the_judges_run_read_only_on_one_real_process(vendor, tmp_path, monkeypatch):
+async def test_the_judges_run_read_only_on_one_real_process(
+    vendor, tmp_path, tmp_path_factory, monkeypatch
+):
+    (source := tmp_path_factory.mktemp("sdk") / "client.py").write_text("The SDK's source.")
     direction = Reply({"summary": "Onwards.", "opportunities": ["Forks"], "risks": []})
     steps = [
         Write(tmp_path / "planted", "x"),
+        Read(source),
         direction,
         direction,  # Not what was asked this time, so it is sent back.
         Reply({"action": "adopt", "reason": "Nothing broke.", "changes": []}),
@@ -89,7 +94,7 @@ async def test_the_judges_run_read_only_on_one_real_process(vendor, tmp_path, mo
     sink = RecordingEventSink()
     with ScriptedModel(script) as model:
         monkeypatch.setattr(judges, "get_runtime", model.runtime)
-        judgement = await judge(Agents(vendor, sink), tmp_path, facts)
+        judgement = await judge(Agents(vendor, sink), tmp_path, facts, [source.parent])
 
     # Antigravity's harness serves one task, and has another name.
     assert vendor == "antigravity" or len(binaries) == 1
@@ -97,6 +102,7 @@ async def test_the_judges_run_read_only_on_one_real_process(vendor, tmp_path, mo
     assert judgement.veto == "The review objects. A default changed."
     assert sum(isinstance(event, TaskCompleted) for event in sink.events) == 3
     assert list(tmp_path.iterdir()) == []
+    assert "The SDK's source." in model.requests[2].tool_results[-1]
     last = model.requests[-1]
     assert "Nothing broke." in last.user_text
     assert facts["notes"] in last.user_text
