@@ -6,7 +6,7 @@ import re
 import httpx2
 import pytest
 
-from agent_runtime_kit import AgentTask, get_runtime
+from agent_runtime_kit import AgentTask, PermissionProfile, get_runtime
 
 SERVER = os.environ.get("AGENT_RUNTIME_LLAMA", "").rstrip("/")
 KEY = "local-key"
@@ -15,7 +15,13 @@ pytestmark = [
     pytest.mark.timeout(1200),
     pytest.mark.anyio,
 ]
-ENDPOINTS = {"claude": {"ANTHROPIC_BASE_URL": SERVER}, "codex": {"OPENAI_BASE_URL": f"{SERVER}/v1"}}
+ENDPOINTS = {
+    "claude": {"ANTHROPIC_BASE_URL": SERVER},
+    "codex": {"OPENAI_BASE_URL": f"{SERVER}/v1"},
+    "opencode": {"OPENAI_BASE_URL": f"{SERVER}/v1"},
+}
+# With all of its tools, OpenCode's prompt takes much longer to read.
+TOOLS = {"opencode": ["read"]}
 
 
 def counted():
@@ -39,6 +45,7 @@ async def test_usage_equals_the_servers_own_count(kind, tmp_path):
                 goal,
                 working_directory=tmp_path / "work",
                 model="smollm2",
+                permissions=PermissionProfile(allowed_tools=TOOLS.get(kind, ())),
                 session_id=session_id,
             )
             result = await runtime.run(task)
