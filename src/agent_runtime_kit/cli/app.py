@@ -41,27 +41,39 @@ _SETTINGS: dict[str, Any] = {
     "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 100},
 }
 app = typer.Typer(**_SETTINGS)
-log = typer.Typer(help="Read and check a journal.", **_SETTINGS)
+log = typer.Typer(help="Print or verify a journal.", **_SETTINGS)
 
 Runtimes = Annotated[
-    list[str] | None, Argument(metavar="[RUNTIME]...", help="Only these.", show_default=False)
+    list[str] | None,
+    Argument(
+        metavar="[RUNTIME]...", help="The runtimes to include. Default: all.", show_default=False
+    ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Journal = Annotated[Path, Argument(metavar="FILE", help="A journal.")]
-Goal = Annotated[str, Argument(metavar="GOAL", help="What to do, or - for standard input.")]
+Journal = Annotated[Path, Argument(metavar="FILE", help="The journal's file.")]
+Goal = Annotated[
+    str,
+    Argument(metavar="GOAL", help="What the agent should do, or - to read it from standard input."),
+]
 MaxRetries = Annotated[
-    int | None, flag("--max-retries", "N", "Retries of a model call. Default: for two minutes.")
+    int | None,
+    flag("--max-retries", "N", "Retry a failed model call N times. Default: for two minutes."),
 ]
 JournalFlag = Annotated[Path | None, flag("--journal", "FILE", "Append the events to a journal.")]
 ProgressFlag = Annotated[
-    bool | None, flag("--progress/--no-progress", None, "Show the work. Default: in a terminal.")
+    bool | None,
+    flag("--progress/--no-progress", None, "Show live progress. Default: only in a terminal."),
 ]
-CheckpointId = Annotated[str, Argument(metavar="ID", help="A checkpoint's id, or its start.")]
+CheckpointId = Annotated[str, Argument(metavar="ID", help="A checkpoint's id, or a prefix of it.")]
 LastRun = Annotated[
     str | None,
-    Argument(metavar="[ID]", help="Default: the workspace's last run.", show_default=False),
+    Argument(
+        metavar="[ID]",
+        help="A checkpoint's id. Default: the workspace's last run.",
+        show_default=False,
+    ),
 ]
-Force = Annotated[bool, flag("--force", None, "Also overwrite what has changed since.")]
+Force = Annotated[bool, flag("--force", None, "Overwrite files that have changed since the run.")]
 
 _EXIT_CODES = (
     "Exit codes: 0 done, 1 failed or stopped, 2 refused or misused, 3 unavailable, 130 interrupted."
@@ -92,24 +104,31 @@ def run(
         str,
         Argument(
             metavar="RUNTIME",
-            help="A runtime that 'doctor' lists, with a model as in claude:MODEL. "
-            "With commas, each takes over when the one before has an outage or no quota.",
+            help=(
+                "A runtime that 'doctor' lists, optionally with a model, as in claude:MODEL. In a "
+                "list such as claude,codex, the next takes over after an outage or an exhausted "
+                "quota."
+            ),
         ),
     ],
     goal: Goal,
     fields: dict[str, Any],
-    resume: Annotated[str | None, flag("--resume", "ID", "Continue a session.")] = None,
-    fork: Annotated[bool, flag("--fork", None, "Continue a copy of that session.")] = False,
-    data_dir: Annotated[Path | None, flag("--data-dir", "DIR", "Keep sessions here.")] = None,
-    task_id: Annotated[str | None, flag("--task-id", "ID", "Name the task in its events.")] = None,
+    resume: Annotated[str | None, flag("--resume", "ID", "Continue this session.")] = None,
+    fork: Annotated[
+        bool, flag("--fork", None, "With --resume, continue in a copy of the session.")
+    ] = False,
+    data_dir: Annotated[
+        Path | None, flag("--data-dir", "DIR", "Store sessions in this folder.")
+    ] = None,
+    task_id: Annotated[str | None, flag("--task-id", "ID", "The task's id in its events.")] = None,
     track_changes: Annotated[
         bool, flag("--track-changes", None, "List the files that the run changed.")
     ] = False,
     no_checkpoint: Annotated[
-        bool, flag("--no-checkpoint", None, "Save nothing for 'agent-runtime undo'.")
+        bool, flag("--no-checkpoint", None, "Take no checkpoint, so the run cannot be undone.")
     ] = False,
     isolated: Annotated[
-        bool, flag("--isolated", None, "Work on a private copy, to apply later.")
+        bool, flag("--isolated", None, "Work on a private copy, which you can apply later.")
     ] = False,
     max_retries: MaxRetries = None,
     journal: JournalFlag = None,
@@ -119,14 +138,15 @@ def run(
 ) -> None:
     """Run one task and print the answer.
 
-    By default the agent can edit and test its workspace, changes nothing else, and is offline.
+    By default the agent can edit and test its workspace. It cannot change anything else, and has
+    no network.
     """
     from .. import AgentTask, FallbackRuntime
     from . import inputs
     from .run import Output, run_task
 
     if as_json and events:
-        raise CommandError("give --json or --events, not both. The last event holds the result.")
+        raise CommandError("give --json or --events, not both. The last event contains the result.")
     named = inputs.read_runtimes(
         runtime, fields.get("model"), data_dir=data_dir, max_retries=max_retries
     )
@@ -146,13 +166,16 @@ def run(
     raise typer.Exit(run_task(agent, task, Output(as_json, events, progress, journal)))
 
 
-@app.command(epilog=_EXIT_CODES.replace("0 done, 1 failed or stopped", "0 any is done, 1 none is"))
+@app.command(
+    epilog=_EXIT_CODES.replace("0 done, 1 failed or stopped", "0 an attempt succeeded, 1 none did")
+)
 @with_task_flags
 def compare(
     runtimes: Annotated[
         str,
         Argument(
-            metavar="RUNTIME,RUNTIME...", help="As in claude,codex, or claude:MODEL,claude:OTHER."
+            metavar="RUNTIME,RUNTIME...",
+            help="Two or more runtimes, as in claude,codex or claude:MODEL,claude:OTHER.",
         ),
     ],
     goal: Goal,
@@ -164,8 +187,8 @@ def compare(
 ) -> None:
     """Try one task on several runtimes at once.
 
-    Each works on a private copy, so the workspace does not change until you apply one.
-    --budget-usd and --budget-tokens are for all attempts together.
+    Each attempt works on a private copy, so the workspace does not change until you apply one.
+    --budget-usd and --budget-tokens apply to all attempts together.
     """
     from .. import AgentTask
     from . import inputs
@@ -179,10 +202,10 @@ def compare(
 
 @app.command()
 def undo(checkpoint: LastRun = None, directory: Directory = None, force: Force = False) -> None:
-    """Take back what a run did to its workspace.
+    """Revert what a run did to its workspace.
 
-    It works after a crash too, and is all or nothing: it exits 1 if something that it would
-    restore has changed since.
+    This also works after a crash. If something that it would restore has changed since the run,
+    it changes nothing and exits 1.
     """
     from .checkpoints import undo_run
 
@@ -191,7 +214,7 @@ def undo(checkpoint: LastRun = None, directory: Directory = None, force: Force =
 
 @app.command()
 def diff(checkpoint: LastRun = None, directory: Directory = None) -> None:
-    """Print a run's changes, or an isolated attempt's, as a patch."""
+    """Print a run's changes as a patch."""
     from .checkpoints import print_diff
 
     print_diff(checkpoint, directory)
@@ -199,9 +222,9 @@ def diff(checkpoint: LastRun = None, directory: Directory = None) -> None:
 
 @app.command()
 def apply(checkpoint: CheckpointId, force: Force = False) -> None:
-    """Bring an isolated attempt's changes into its workspace.
+    """Apply an isolated run's changes to its workspace.
 
-    It is all or nothing. Exits 1 if one of its files has changed there since.
+    If one of those files has changed in the workspace since, it changes nothing and exits 1.
     """
     from .checkpoints import apply_attempt
 
@@ -233,9 +256,9 @@ def sandbox(
     hide: Hide = None,
     env: Variables = None,
 ) -> None:
-    """Run a command as an agent's would run, to try a profile.
+    """Run a command in the sandbox that an agent would get.
 
-    No model is called. Exits with the command's own code.
+    Use this to try out permissions. No model is called. Exits with the command's own code.
     """
     from .. import AgentTask, PermissionProfile
     from . import inputs
@@ -270,10 +293,10 @@ def capabilities(
     runtimes: Runtimes = None,
     as_json: AsJson = False,
     markdown: Annotated[
-        bool, Option("--markdown", help="Print the vendors' page of the docs.")
+        bool, Option("--markdown", help="Print Markdown, as in docs/capabilities.md.")
     ] = False,
 ) -> None:
-    """Show what each runtime keeps, and its limitations."""
+    """Show what each runtime supports, and its limitations."""
     from .capabilities import print_capabilities
 
     if as_json and markdown:
@@ -283,9 +306,9 @@ def capabilities(
 
 @app.command()
 def demo(runtimes: Runtimes = None) -> None:
-    """Watch each vendor's binary fix a test, with no key.
+    """Watch each installed agent fix a test, without a key.
 
-    A scripted model on loopback drives each installed binary. Exits 1 if one falls short.
+    The agents are real, and the model is scripted. Exits 1 if an agent fails a check.
     """
     from .demo import demonstrate
 
@@ -307,9 +330,9 @@ def verify(
         str | None, flag("--expect", "HASH", "Fail unless this earlier hash is in the chain.")
     ] = None,
 ) -> None:
-    """Check the chain and print its last hash.
+    """Verify the journal's hash chain and print its last hash.
 
-    Exits 1 at the first broken link.
+    Exits 1 at the first line that breaks the chain.
     """
     from .log import verify_journal
 

@@ -17,25 +17,34 @@ def flag(names: str, metavar: str | None, text: str) -> Any:
 
 
 # The flags that `sandbox` has too.
-Directory = Annotated[Path | None, flag("-C --directory", "DIR", "The workspace. Default: here.")]
+Directory = Annotated[
+    Path | None, flag("-C --directory", "DIR", "The workspace. Default: the current directory.")
+]
 FilesystemFlag = Annotated[
     Filesystem,
     flag("--filesystem", "ACCESS", "read-only, workspace-write (default) or full-access."),
 ]
 NetworkFlag = Annotated[
-    bool, flag("--network/--no-network", None, "Let the agent go online. Default: no.")
+    bool, flag("--network/--no-network", None, "Allow all network access. Default: no.")
 ]
 Writable = Annotated[
-    list[Path] | None, flag("--writable", "PATH", "Allow writes here too. Repeatable.")
+    list[Path] | None,
+    flag("--writable", "PATH", "Also let the agent write to this path. Repeatable."),
 ]
-Hide = Annotated[list[Path] | None, flag("--hide", "PATH", "Keep this from the agent. Repeatable.")]
+Hide = Annotated[
+    list[Path] | None,
+    flag("--hide", "PATH", "Hide this path or pattern from the agent. Repeatable."),
+]
 Variables = Annotated[
-    list[str] | None, flag("--env", "NAME[=VALUE]", "Give the shell a variable. Repeatable.")
+    list[str] | None,
+    flag("--env", "NAME[=VALUE]", "Set a variable in the agent's shell. Repeatable."),
 ]
-Readable = Annotated[list[Path] | None, flag("--readable", "PATH", "Show this too. Repeatable.")]
+Readable = Annotated[
+    list[Path] | None, flag("--readable", "PATH", "Also let the agent read this path. Repeatable.")
+]
 AllowHost = Annotated[
     list[str] | None,
-    flag("--allow-host", "HOST", "Reach this host, or localhost:PORT. Repeatable."),
+    flag("--allow-host", "HOST", "Allow this host, or localhost:PORT. Repeatable."),
 ]
 
 
@@ -56,29 +65,35 @@ def with_task_flags(command: Callable[..., None]) -> Callable[..., None]:
 
 def _task_fields(
     directory: Directory = None,
-    model: Annotated[str | None, flag("-m --model", "NAME", "Default: the vendor's own.")] = None,
+    model: Annotated[
+        str | None, flag("-m --model", "NAME", "The model. Default: the agent's own.")
+    ] = None,
     effort: Annotated[
-        str | None, flag("--reasoning-effort", "LEVEL", "low, medium, high or xhigh.")
+        str | None,
+        flag(
+            "--reasoning-effort", "LEVEL", "low, medium, high, or another level that the agent has."
+        ),
     ] = None,
     system: Annotated[
-        str | None, flag("--system", "TEXT", "Add to the vendor's system prompt.")
+        str | None, flag("--system", "TEXT", "Add text to the agent's system prompt.")
     ] = None,
     image: Annotated[
-        list[Path] | None, flag("--image", "FILE", "Send an image. Repeatable.")
+        list[Path] | None, flag("--image", "FILE", "Send an image with the goal. Repeatable.")
     ] = None,
     no_instructions: Annotated[
         bool,
         flag(
             "--no-project-instructions",
             None,
-            "Ignore the project's agent files.",
+            "Ignore the project's AGENTS.md, skills and deny rules.",
         ),
     ] = False,
     skill: Annotated[
-        list[Path] | None, flag("--skill", "DIR", "Offer the skill in this folder. Repeatable.")
+        list[Path] | None,
+        flag("--skill", "DIR", "Give the agent the skills in this folder. Repeatable."),
     ] = None,
     compact_at: Annotated[
-        int | None, flag("--compact-at", "TOKENS", "Summarize the history at this size.")
+        int | None, flag("--compact-at", "TOKENS", "Summarize the conversation at this size.")
     ] = None,
     mode: Annotated[
         Mode,
@@ -87,18 +102,21 @@ def _task_fields(
     filesystem: FilesystemFlag = "workspace-write",
     network: NetworkFlag = False,
     allow: Annotated[
-        list[str] | None, flag("--allow", "TOOLS", "Only these, as in read,edit. Repeatable.")
+        list[str] | None,
+        flag("--allow", "TOOLS", "Allow only these tools, as in read,edit. Repeatable."),
     ] = None,
     deny: Annotated[
-        list[str] | None, flag("--deny", "TOOLS", "Never these, as in shell. Repeatable.")
+        list[str] | None, flag("--deny", "TOOLS", "Deny these tools, as in shell. Repeatable.")
     ] = None,
     allow_command: Annotated[
         list[str] | None,
-        flag("--allow-command", "WORDS", "Only these, as in 'git diff'. Repeatable."),
+        flag(
+            "--allow-command", "WORDS", "Allow only these commands, as in 'git diff'. Repeatable."
+        ),
     ] = None,
     deny_command: Annotated[
         list[str] | None,
-        flag("--deny-command", "WORDS", "Never these, as in 'git push'. Repeatable."),
+        flag("--deny-command", "WORDS", "Deny these commands, as in 'git push'. Repeatable."),
     ] = None,
     allow_host: AllowHost = None,
     readable: Readable = None,
@@ -109,15 +127,18 @@ def _task_fields(
         list[Path] | None, flag("--mcp-config", "FILE", "Use this file's MCP servers. Repeatable.")
     ] = None,
     schema: Annotated[
-        Path | None, flag("--schema", "FILE", "Answer in JSON that meets this JSON Schema.")
+        Path | None, flag("--schema", "FILE", "Require an answer that matches this JSON Schema.")
     ] = None,
     verify: Annotated[
-        str | None, flag("--verify", "COMMAND", "Accept the work only once this passes.")
+        str | None, flag("--verify", "COMMAND", "Accept the work only if this command succeeds.")
     ] = None,
     max_repairs: Annotated[
-        int | None, flag("--max-repairs", "N", "Further tries for either. Default: 2.")
+        int | None,
+        flag("--max-repairs", "N", "Tries to fix a failed --schema or --verify. Default: 2."),
     ] = None,
-    budget_usd: Annotated[float | None, flag("--budget-usd", "USD", "Stop at this cost.")] = None,
+    budget_usd: Annotated[
+        float | None, flag("--budget-usd", "USD", "Stop at this cost in dollars.")
+    ] = None,
     budget_tokens: Annotated[
         int | None, flag("--budget-tokens", "N", "Stop at this many tokens.")
     ] = None,
@@ -126,15 +147,20 @@ def _task_fields(
     ] = None,
     max_repeats: Annotated[
         int | None,
-        flag("--max-repeats", "N", "Stop at this many like calls in a row. Default: 10."),
+        flag("--max-repeats", "N", "Stop at this many identical tool calls in a row. Default: 10."),
     ] = None,
-    timeout: Annotated[float | None, flag("--timeout", "SECONDS", "Stop after this long.")] = None,
+    timeout: Annotated[
+        float | None, flag("--timeout", "SECONDS", "Stop after this many seconds.")
+    ] = None,
     stall_timeout: Annotated[
         float | None,
-        flag("--stall-timeout", "SECONDS", "Stop at a silence this long. Default: 600."),
+        flag(
+            "--stall-timeout", "SECONDS", "Stop if the model is silent for this long. Default: 600."
+        ),
     ] = None,
     metadata: Annotated[
-        list[str] | None, flag("--metadata", "KEY=VALUE", "Label the task. Repeatable.")
+        list[str] | None,
+        flag("--metadata", "KEY=VALUE", "Label the task in its events. Repeatable."),
     ] = None,
 ) -> dict[str, Any]:
     from .. import PermissionProfile, load_mcp_servers
