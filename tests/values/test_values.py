@@ -20,8 +20,10 @@ from agent_runtime_kit import (
     UnsupportedTaskInputError,
     Usage,
     event_from_json,
+    get_runtime,
     runtime_kind_value,
 )
+from agent_runtime_kit.testing import Fail, Reply
 
 STORED = Path(__file__).parent / "stored_v1"
 
@@ -76,14 +78,17 @@ def test_secrets_stay_out_of_repr_and_validation_errors():
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"goal": " \n"}, "blank"),
+        ({"goal": " \n"}, "blank. The goal must say"),
+        ({"model": ""}, r"model\n.*blank. Give it a value, or leave it out"),
+        ({"tools": print}, r"Write tools=\[...\]"),
+        ({"images": "shot.png"}, "images takes a list"),
         ({"budget": 1}, "Did you mean 'budget_usd'"),
         ({"budget_usd": float("nan")}, "finite"),
         ({"timeout": 0}, "greater than 0"),
         ({"fork_session": True}, "needs the session_id"),
         ({"output_type": int, "output_schema": {}}, "not both"),
         ({"event_sink": 3}, "A sink is"),
-        ({"mcp_servers": [McpServerConfig("a", "x")] * 2}, "one name"),
+        ({"mcp_servers": [McpServerConfig("a", "x")] * 2}, "are named 'a'"),
     ],
 )
 def test_bad_fields_are_named_also_by_replace(fields, message):
@@ -101,6 +106,31 @@ def test_bad_fields_are_named_also_by_replace(fields, message):
 def test_a_task_with_code_refuses_json_and_names_the_field(fields):
     with pytest.raises(ValueError, match=next(iter(fields))):
         AgentTask("g", **fields).to_json()
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "message"),
+    [
+        (lambda: PermissionProfile(allowed_tools="read"), ValueError, "allowed_tools takes a list"),
+        (lambda: SharedBudget(), ValueError, "needs a limit"),
+        (lambda: SharedBudget(usd="5"), ValueError, "usd is '5'"),
+        (lambda: SharedBudget(usd=1, tokens=0), ValueError, "tokens is 0"),
+        (lambda: McpServerConfig("a b", "x"), ValueError, "not a valid name"),
+        (lambda: AgentTask.from_json(Path("task.json")), TypeError, r"Use path.read_text\(\)"),
+        (lambda: get_runtime("fake", model="x"), ValueError, "RuntimeOptions has no field 'model'"),
+        (lambda: get_runtime("claude", api_key=b"x"), TypeError, "api_key must be a string"),
+        (lambda: get_runtime("fake", script=Reply()), TypeError, "A script is a list"),
+        (lambda: Fail("ratelimit"), ValueError, "Use one of: authentication, rate_limit"),
+    ],
+)
+def test_a_newcomers_mistake_gets_its_fix(mistake, error, message):
+    with pytest.raises(error, match=message):
+        mistake()
+
+
+def test_json_with_a_byte_order_mark_loads():
+    text = "\ufeff" + full_task().to_json() + "\r\n"
+    assert AgentTask.from_json(text) == AgentTask.from_json(text.encode())
 
 
 def test_copies_of_a_task_share_its_budget_and_pickle_refuses_it():

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import field
 from typing import Annotated, Any, TypedDict
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 from pydantic.dataclasses import dataclass
 
-from .._values.base import INPUT, refuse_unknown_fields
+from .._values.base import INPUT, refuse_common_mistakes
 from .._values.task import Positive
 from .._values.usage import ModelPrice
 
@@ -34,7 +34,7 @@ class RuntimeOptions(TypedDict, total=False):
     """Your own rates by model name, which take the place of the bundled list prices."""
 
 
-@dataclass(frozen=True, kw_only=True, config=INPUT)
+@dataclass(frozen=True, kw_only=True, config=ConfigDict(**INPUT, title="RuntimeOptions"))
 class Settings:
     default_model: str | None = None
     reuse_process: bool | None = None
@@ -46,5 +46,5 @@ class Settings:
 
     @model_validator(mode="before")
     @classmethod
-    def _known_fields(cls, given: Any) -> Any:
-        return refuse_unknown_fields(cls, given)
+    def _common_mistakes(cls, given: Any) -> Any:
+        return refuse_common_mistakes(cls, given)

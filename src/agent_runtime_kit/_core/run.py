@@ -77,7 +77,10 @@ class AgentRun(Generic[OutputT]):
     def result(self) -> AgentResult[OutputT]:
         """The result, once the run has ended. Before that it raises `AgentRuntimeError`."""
         if self._outcome is None or not self._outcome.done():
-            raise AgentRuntimeError("The run has not ended. Read its events, or leave the block.")
+            raise AgentRuntimeError(
+                "The run has no result yet. Read its events to the end, "
+                "or ask for the result after the async with block."
+            )
         return self._outcome.result()
 
     async def without_events(self) -> AgentResult[OutputT]:
@@ -126,10 +129,15 @@ class AgentRun(Generic[OutputT]):
         """
         kind = self._executor.kind
         if not self._executor.steering:
-            raise UnsupportedTaskInputError(kind, "steer", "this runtime takes no text mid-run.")
+            raise UnsupportedTaskInputError(
+                kind,
+                "steer",
+                "this runtime cannot take text during a run. "
+                "Send it as a new task once the run has ended.",
+            )
         try:
             if not check_text("steer", text.strip(), MAX_GOAL_BYTES):
-                raise FieldError("steer", "the text is blank. Say something.")
+                raise FieldError("steer", "the text is blank. Pass what the agent should be told.")
         except FieldError as problem:
             raise problem.for_runtime(kind) from None
         if self._outcome is None:
@@ -143,7 +151,9 @@ class AgentRun(Generic[OutputT]):
 
     def _start(self, *, streaming: bool) -> Future[AgentResult[Any]]:
         if self._outcome:
-            raise AgentRuntimeError("A run is entered once. Call stream again for another.")
+            raise AgentRuntimeError(
+                "This run has been started already. For another, call runtime.stream again."
+            )
         caller = self._caller = Caller()
         self._deliveries = [Delivery(sink, caller) for sink in self._task.sinks]
         mailboxes = [delivery.mailbox for delivery in self._deliveries]

@@ -48,7 +48,7 @@ class ToolLists:
             if name not in names and not (server in names and server.startswith("mcp:") and tool):
                 raise FieldError(
                     "permissions",
-                    f"the tool lists name {name!r}, which is no tool of this task. "
+                    f"the tool lists name {name!r}, but this task has no such tool. "
                     f"Use {', '.join(names)} or mcp:server/tool.",
                 )
             # The kit's shell answers to the name of the shell that it replaces.

@@ -60,7 +60,9 @@ class Machine:
         """Show the workspace from a copy, or raise why not. Without a copy, it only checks."""
         if boundary.filesystem is FilesystemAccess.FULL_ACCESS:
             raise FieldError(
-                "isolated", "a full-access task can reach the real folder. Use workspace-write."
+                "isolated",
+                "a full-access task could still change the real folder. "
+                "Use workspace-write, or drop isolated.",
             )
         if self.needs_mounts and sys.platform != "linux":
             raise FieldError("isolated", "it needs Linux. Give each task a git worktree instead.")

@@ -41,17 +41,24 @@ Data = Annotated[Mapping[str, Any], AfterValidator(lambda value: FrozenDict(valu
 Strings = Annotated[Mapping[str, str], AfterValidator(lambda value: FrozenDict(value))]
 
 
-def refuse_unknown_fields(cls: Any, given: Any) -> Any:
-    """Name the field that was probably meant, which pydantic's own message does not."""
-    names = given.kwargs if isinstance(given, ArgsKwargs) else given
-    if isinstance(names, dict):
+def refuse_common_mistakes(cls: Any, given: Any) -> Any:
+    """For a misspelt field or a missing list, give the fix, which pydantic's message does not."""
+    keywords = given.kwargs if isinstance(given, ArgsKwargs) else given
+    if isinstance(keywords, dict):
         known = cls.__dataclass_fields__
-        for name in names:
+        for name, value in keywords.items():
             if name not in known:
                 close = difflib.get_close_matches(name, known, n=1)
                 fix = f"Did you mean {close[0]!r}?" if close else f"Use: {', '.join(known)}."
-                raise ValueError(f"{cls.__name__} has no field {name!r}. {fix}")
+                title = cls.__pydantic_config__.get("title", cls.__name__)
+                raise ValueError(f"{title} has no field {name!r}. {fix}")
+            if known[name].default == () and _is_single(value):
+                raise ValueError(f"{name} takes a list, also for one entry. Write {name}=[...].")
     return given
+
+
+def _is_single(value: object) -> bool:
+    return isinstance(value, str) or not hasattr(value, "__iter__")
 
 
 @cache
@@ -66,7 +73,12 @@ def dump_json(value: Any) -> str:
 
 
 def load_json(cls: Any, text: str | bytes) -> Any:
-    fields = json.loads(text)
+    if not isinstance(text, str | bytes | bytearray):
+        raise TypeError(
+            f"Pass the JSON as text, not as a {type(text).__name__}. "
+            "Use path.read_text() for a file, and json.dumps(data) for a dict."
+        )
+    fields = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     version = fields.pop("version", JSON_VERSION) if isinstance(fields, dict) else JSON_VERSION
     if version != JSON_VERSION:
         raise ValueError(

@@ -106,7 +106,7 @@ class WorkspaceConflictError(CheckpointError):
         named, more = ", ".join(self.paths[:_MAX_NAMED]), len(self.paths) - _MAX_NAMED
         rest = f" and {more:,} more" if more > 0 else ""
         return (
-            f"Nothing was done, because these have changed meanwhile: {named}{rest}. "
+            f"Nothing was done, because these have changed in the meantime: {named}{rest}. "
             "Put them back, or overwrite them with force."
         )
 

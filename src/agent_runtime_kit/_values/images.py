@@ -28,11 +28,13 @@ class ToolImage:
 
     def __init__(self, data: bytes) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
-            raise TypeError("Give the image's bytes, or use ToolImage.from_file(path).")
+            raise TypeError(
+                "ToolImage takes an image's bytes. For a file, use ToolImage.from_file."
+            )
         self.data = bytes(data)
         """The bytes of the image file, not encoded as base64."""
         if not (media_type := image_type(self.data)):
-            raise ValueError("This is no PNG, JPEG or WebP image. Convert it.")
+            raise ValueError("This is not a PNG, JPEG or WebP image. Convert it to one of these.")
         if len(self.data) > MAX_IMAGE_BYTES:
             raise ValueError(f"This image is over {MAX_IMAGE_BYTES:,} bytes. Scale it down.")
         self.media_type = media_type

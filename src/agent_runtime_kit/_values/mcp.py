@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import AfterValidator, model_validator
 from pydantic.dataclasses import dataclass
 
-from .base import EMPTY, INPUT, Strings, refuse_unknown_fields
+from .base import EMPTY, INPUT, Strings, refuse_common_mistakes
 
 KIT_SERVER = "kit"
 """The name of the MCP server on which adapters offer function tools. No task may use it."""
@@ -62,24 +62,29 @@ class McpServerConfig:
 
     @model_validator(mode="before")
     @classmethod
-    def _known_fields(cls, given: Any) -> Any:
-        return refuse_unknown_fields(cls, given)
+    def _common_mistakes(cls, given: Any) -> Any:
+        return refuse_common_mistakes(cls, given)
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
         # Vendors join server and tool names with two underscores.
         if not re.fullmatch(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*", self.name):
             raise ValueError(
-                f"{self.name!r} is no server name. Use letters and digits, joined by one - or _."
+                f"{self.name!r} is not a valid name for an MCP server. "
+                "Use letters and digits, with single - or _ between them."
             )
         if self.name == KIT_SERVER:
-            raise ValueError(f"The name {KIT_SERVER!r} serves function tools. Choose another.")
+            raise ValueError(f"The MCP server name {KIT_SERVER!r} is reserved. Choose another.")
         if bool(self.command) == bool(self.url):
             raise ValueError(f"Give MCP server {self.name!r} either a command or a url.")
         if self.command and self.headers:
             raise ValueError(f"MCP server {self.name!r} has a command, so use env, not headers.")
         if self.url and (self.args or self.env):
-            raise ValueError(f"MCP server {self.name!r} has a url, so it takes no args or env.")
+            raise ValueError(
+                f"MCP server {self.name!r} has a url, so use headers, not args or env."
+            )
         if self.url and not self.url.startswith(("http://", "https://")):
-            raise ValueError(f"The url of MCP server {self.name!r} must start with http(s)://.")
+            raise ValueError(
+                f"The url of MCP server {self.name!r} must start with http:// or https://."
+            )
         return self

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import model_validator
 from pydantic.dataclasses import dataclass
 
-from .base import EMPTY, INPUT, OUTPUT, Data, refuse_unknown_fields
+from .base import EMPTY, INPUT, OUTPUT, Data, refuse_common_mistakes
 
 
 class PermissionMode(StrEnum):
@@ -127,8 +127,8 @@ class PermissionProfile:
 
     @model_validator(mode="before")
     @classmethod
-    def _known_fields(cls, given: Any) -> Any:
-        return refuse_unknown_fields(cls, given)
+    def _common_mistakes(cls, given: Any) -> Any:
+        return refuse_common_mistakes(cls, given)
 
     @property
     def effective_filesystem(self) -> FilesystemAccess:

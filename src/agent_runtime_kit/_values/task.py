@@ -7,10 +7,17 @@ from dataclasses import KW_ONLY, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic.dataclasses import dataclass
 
-from .base import EMPTY, INPUT, Data, FrozenDict, dump_json, load_json, refuse_unknown_fields
+from .base import EMPTY, INPUT, Data, FrozenDict, dump_json, load_json, refuse_common_mistakes
 from .errors import FieldError
 from .events import EventSink, Sink
 from .mcp import Environment, McpServerConfig
@@ -189,14 +196,16 @@ class AgentTask(Generic[OutputT]):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_fields(cls, given: Any) -> Any:
-        return refuse_unknown_fields(cls, given)
+    def _common_mistakes(cls, given: Any) -> Any:
+        return refuse_common_mistakes(cls, given)
 
     @field_validator("goal", "task_id", "model", "reasoning_effort", "verify_command", "session_id")
     @classmethod
-    def _not_blank(cls, text: str | None) -> str | None:
+    def _not_blank(cls, text: str | None, info: ValidationInfo) -> str | None:
         if text is not None and (not text or text.isspace()):
-            raise ValueError("It is blank. Give it some text.")
+            if info.field_name == "goal":  # Pydantic names a positional argument only by number.
+                raise ValueError("It is blank. The goal must say what the agent is to do.")
+            raise ValueError("It is blank. Give it a value, or leave it out.")
         return text
 
     @field_validator("output_schema")
@@ -213,7 +222,10 @@ class AgentTask(Generic[OutputT]):
         several = isinstance(given, list | tuple)
         for sink in given if several else () if given is None else (given,):
             if not callable(sink) and not isinstance(sink, EventSink):
-                raise ValueError("A sink is a callable, or an object with async emit(event).")
+                raise ValueError(
+                    "A sink is a function that takes an event, or an object with "
+                    "async emit(event). Pass one of these, or a list of them."
+                )
         return tuple(given) if several else given
 
     @model_validator(mode="after")
@@ -224,7 +236,8 @@ class AgentTask(Generic[OutputT]):
             raise ValueError("fork_session needs the session_id to fork.")
         names = [server.name for server in self.mcp_servers]
         if len(set(names)) < len(names):
-            raise ValueError("Two of the mcp_servers have one name. Rename one.")
+            twice = next(name for name in names if names.count(name) > 1)
+            raise ValueError(f"Two of the mcp_servers are named {twice!r}. Rename one.")
         return self
 
     @property
@@ -241,7 +254,11 @@ class AgentTask(Generic[OutputT]):
         """
         for name in LOCAL_FIELDS:
             if getattr(self, name) not in (None, ()):
-                raise FieldError(name, "it lives in this process and has no JSON form. Remove it.")
+                raise FieldError(
+                    name,
+                    "it holds code or state of this program, which JSON cannot store. "
+                    "Leave it out, and set it again with dataclasses.replace after loading.",
+                )
         return dump_json(self)
 
     @classmethod

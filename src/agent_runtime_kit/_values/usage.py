@@ -82,9 +82,13 @@ class SharedBudget:
     """
 
     def __init__(self, usd: float | None = None, tokens: int | None = None) -> None:
-        limits = [limit for limit in (usd, tokens) if limit is not None]
-        if not limits or not all(0 < limit < math.inf for limit in limits):
-            raise ValueError("Give a SharedBudget a positive, finite usd, tokens or both.")
+        if usd is None and tokens is None:
+            raise ValueError("A SharedBudget needs a limit. Give it usd, tokens or both.")
+        for name, limit in (("usd", usd), ("tokens", tokens)):
+            if limit is not None and (isinstance(limit, str) or not 0 < limit < math.inf):
+                raise ValueError(
+                    f"SharedBudget's {name} is {limit!r}. Give a finite number above 0."
+                )
         self.usd = usd
         """The whole allowance in US dollars, or None if only tokens are limited."""
         self.tokens = tokens
@@ -135,4 +139,7 @@ class SharedBudget:
         return self
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("A shared_budget counts in one process and cannot be pickled.")
+        raise TypeError(
+            "A shared_budget counts within one process, so it cannot be pickled. "
+            "Give a task for another process its own budget_usd or budget_tokens."
+        )

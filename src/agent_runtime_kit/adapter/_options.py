@@ -12,9 +12,16 @@ from .._values.base import FrozenDict
 
 def clean_key(key: str | None, source: str) -> str | None:
     """Return a key without the white space that a file or a paste adds, or None if it is blank."""
+    if not isinstance(key, str | None):
+        raise TypeError(
+            f"{source} must be a string, not {type(key).__name__}. Pass the key's text."
+        )
     key = (key or "").strip()
     if not (key.isascii() and key.isprintable()):
-        raise LoginProblem(f"{source} has a character in it that no key has. Copy the key again.")
+        raise LoginProblem(
+            f"{source} contains a line break or another character that a key cannot have. "
+            "Copy the key again."
+        )
     return key or None
 
 

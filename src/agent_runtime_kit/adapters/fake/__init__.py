@@ -46,7 +46,10 @@ class FakeAgentRuntime(AdapterRuntime):
     ) -> None:
         vendor = create_default_registry().resolve(like) if like else None
         if vendor is not None and not isinstance(vendor, AdapterRuntime):
-            raise ValueError(f"like={like!r} is not built on an adapter, so it has no refusals.")
+            raise ValueError(
+                f"like={like!r} is not built on an adapter, so the fake cannot tell what it "
+                "refuses. Leave like out."
+            )
         self._fake = FakeAdapter(
             script, () if output is _UNSET else (output,), vendor.adapter if vendor else None
         )

@@ -39,7 +39,7 @@ from agent_runtime_kit.adapter import (
 )
 
 from . import steps
-from .playhead import Playhead
+from .playhead import Playhead, checked
 
 _PROFILE = AdapterProfile(
     kind=AgentRuntimeKind.FAKE.value,
@@ -56,7 +56,7 @@ class FakeAdapter:
     reusable = True
 
     def __init__(self, script: steps.Script, output: tuple[Any, ...], like: Adapter[Any] | None):
-        self.script = script if callable(script) else tuple(script)
+        self.script = checked(script)
         self.ending = steps.Reply(*output)
         self.has_output = bool(output)
         self.requests: list[steps.ModelRequest] = []
@@ -73,8 +73,7 @@ class FakeAdapter:
                 kit_runs_mcp=False,
                 max_tool_result=None,
             )
-        Playhead(script)  # A bad script fails here, not in a run.
-        if not callable(script) and any(isinstance(step, steps.Raw) for step in script):
+        if not callable(self.script) and any(isinstance(step, steps.Raw) for step in self.script):
             raise TypeError(steps.RAW_NEEDS_HTTP)
 
     def login(self) -> Login:
@@ -289,6 +288,6 @@ def _edit(boundary: Boundary, named: Path, step: steps.ToolStep) -> str:
         path.write_bytes(step.content.encode())
     elif isinstance(step, steps.Edit):
         if step.old.encode() not in (content := path.read_bytes()):
-            raise ValueError(f"{named} does not hold the text to replace.")
+            raise ValueError(f"{named} does not contain the Edit step's old text.")
         path.write_bytes(content.replace(step.old.encode(), step.new.encode(), 1))
     return f"Wrote {named}."

@@ -6,6 +6,19 @@ from dataclasses import replace
 from .steps import FullWindow, ModelRequest, Poll, Reply, Script, Step, Subagent, Together, ToolStep
 
 
+def checked(script: Script) -> Script:
+    """Return a function as it is, and steps as a tuple. Anything else fails now, not in a run."""
+    if callable(script):
+        return script
+    if isinstance(script, Step):
+        raise TypeError("A script is a list, also for one step. Put the step in [...].")
+    steps = tuple(script)
+    for step in steps:
+        if not isinstance(step, Step):
+            raise TypeError(f"A script holds steps such as Reply('text'), not {step!r}.")
+    return steps
+
+
 class Playhead:
     """Plays a list in order. Its last step repeats, unless that is a tool: then `ending` does.
 
@@ -13,17 +26,16 @@ class Playhead:
     """
 
     def __init__(self, script: Script, ending: Step | None = None) -> None:
+        script = checked(script)
         self._script = script if callable(script) else list(script)
         self._position = 0
         self._summary = FullWindow.summary
         self._subagents: dict[str, Playhead] = {}
         self._lock = threading.Lock()
-        if isinstance(steps := self._script, list):
-            for step in steps:
-                if not isinstance(step, Step):
-                    raise TypeError(f"A script holds steps such as Reply('text'), not {step!r}.")
-            if not steps or isinstance(steps[-1], ToolStep | Poll | Together | FullWindow):
-                steps.append(ending or Reply())
+        if isinstance(steps := self._script, list) and (
+            not steps or isinstance(steps[-1], ToolStep | Poll | Together | FullWindow)
+        ):
+            steps.append(ending or Reply())
 
     def next(self, request: ModelRequest) -> Step:
         subagents = self._descendants()

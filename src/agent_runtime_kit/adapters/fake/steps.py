@@ -176,6 +176,9 @@ class Fail(_Call):
     """The seconds that the API asks its client to wait."""
 
     def __post_init__(self) -> None:
+        if self.error_kind not in tuple(ErrorKind):
+            kinds = ", ".join(ErrorKind)
+            raise ValueError(f"error_kind is {self.error_kind!r}. Use one of: {kinds}.")
         object.__setattr__(self, "error_kind", ErrorKind(self.error_kind))
 
 
@@ -237,9 +240,9 @@ class Raw(_Call):
 
     def __post_init__(self) -> None:
         if self.body is not None and self.events:
-            raise ValueError("A raw reply has a body or events, not both.")
+            raise ValueError("Give a Raw step a body or events, not both.")
         if self.ending not in ("finish", "drop", "hang"):
-            raise ValueError(f"ending is 'finish', 'drop' or 'hang', not {self.ending!r}.")
+            raise ValueError(f"ending is {self.ending!r}. Use 'finish', 'drop' or 'hang'.")
 
 
 Step = (
