@@ -16,6 +16,10 @@ class AgentRuntimeKind(StrEnum):
     """Google's `gemini` program, through the Agent Client Protocol."""
     OPENCODE = "opencode"
     """The `opencode` program, through the Agent Client Protocol."""
+    QWEN_CODE = "qwen-code"
+    """The `qwen` program, through the Agent Client Protocol."""
+    KIMI_CODE = "kimi-code"
+    """The `kimi` program, through the Agent Client Protocol."""
     FAKE = "fake"
     """`FakeAgentRuntime`, for tests. It starts no process and calls no model."""
 

@@ -41,7 +41,11 @@ _WIRE_OF_KIND: dict[str, str] = {
     AgentRuntimeKind.CODEX_AGENT_SDK: "openai",
     AgentRuntimeKind.ANTIGRAVITY_AGENT_SDK: "gemini",
     AgentRuntimeKind.OPENCODE: "chat",
+    AgentRuntimeKind.QWEN_CODE: "chat",
+    AgentRuntimeKind.KIMI_CODE: "chat",
 }
+# With `api_key`, these are priced as at their maker's API, which has no model of OpenAI's.
+_MODEL_OF_KIND: dict[str, str] = {AgentRuntimeKind.KIMI_CODE: "kimi-k3"}
 _WIRE_OF_PATH = {
     r"/messages$": "anthropic",
     r"/models/(?!count-tokens:).+:(streamR|r)awPredict$": "anthropic",  # Vertex AI
@@ -146,7 +150,10 @@ class ScriptedModel:
             return QUICK_RETRIES | agents.runtime_options(self.url, self.home)
         if known not in _WIRE_OF_KIND:
             raise ValueError(f"The scripted model serves the built-in vendors, not {kind!r}.")
-        return QUICK_RETRIES | _wire(_WIRE_OF_KIND[known]).runtime_options(self.url, self.home)
+        options = _wire(_WIRE_OF_KIND[known]).runtime_options(self.url, self.home)
+        if known in _MODEL_OF_KIND:
+            options["default_model"] = _MODEL_OF_KIND[known]
+        return QUICK_RETRIES | options
 
     def runtime(self, kind: str, **options: Any) -> AdapterRuntime:
         """Return a new runtime whose real binary talks to this model."""

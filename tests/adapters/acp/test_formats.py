@@ -1,12 +1,14 @@
 """What needs an endpoint or a stream that the scripted model does not give."""
 
 import json
+import re
 
 import pytest
 
 from agent_runtime_kit.adapter import HttpRequest, ToolUse
 from agent_runtime_kit.adapters.acp.formats import Shape
 from agent_runtime_kit.adapters.acp.formats.chat import ChatExchange
+from agent_runtime_kit.adapters.acp.formats.gemini import GeminiExchange
 
 
 @pytest.mark.parametrize(
@@ -32,3 +34,23 @@ def test_a_streamed_reply_keeps_its_reasoning_and_signatures():
     assert message["reasoning_content"] == "Hm."
     (call,) = message["tool_calls"]
     assert (call["extra_content"], call["function"]["arguments"]) == ({"sign": "x"}, "{}")
+
+
+@pytest.mark.parametrize("kind", [ChatExchange, GeminiExchange])
+def test_a_cut_spares_what_the_model_has_said(kind):
+    texts = [("user", "<x>"), ("user", "one<x>"), ("model", "two<x>")]
+    body = {
+        "messages": [
+            {"role": role.replace("model", "assistant"), "content": text}
+            for role, text in [("system", "rule<x>"), *texts]
+        ],
+        "systemInstruction": {"parts": [{"text": "rule<x>"}]},
+        "contents": [{"role": role, "parts": [{"text": text}]} for role, text in texts],
+    }
+    exchange = kind(HttpRequest(method="POST", url="", headers={}, body=json.dumps(body).encode()))
+    exchange.cut("<x>")
+    sent = exchange.for_model(exchange.messages, Shape(url="", key="dummy", model="m")).body
+    assert re.findall(rb'"(?:text|content)":"(.*?)"', sent) in (
+        [b"rule", b"one", b"two<x>"],
+        [b"one", b"two<x>", b"rule"],
+    )

@@ -20,11 +20,12 @@ _UNUSED = {
     "hooks, commands and agents of a project are not loaded": (
         *(".claude/agents", ".claude/commands", ".claude/hooks", ".claude/output-styles"),
         *(".agents/rules", ".agents/workflows", ".agents/hooks.json", ".codex", ".gemini"),
+        *(".agents/agents", ".qwen", ".kimi-code"),
     ),
     "only the task's mcp_servers are started": (".mcp.json",),
     "it is not read. Import it from AGENTS.md with @": (
         *("AGENTS.override.md", "CLAUDE.local.md", "GEMINI.md", ".cursorrules", ".cursor/rules"),
-        *(".github/copilot-instructions.md", ".windsurfrules", ".clinerules"),
+        *(".github/copilot-instructions.md", ".windsurfrules", ".clinerules", "QWEN.md"),
     ),
     "it hides nothing. Use Read rules, or hidden_paths": (
         *(".claudeignore", ".cursorignore", ".geminiignore", ".aiexclude"),

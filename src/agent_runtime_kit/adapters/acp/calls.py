@@ -151,6 +151,9 @@ class Calls:
             return "The arguments are not a JSON object."
         if tool.command and not isinstance(call.arguments.get(tool.command), str):
             return f"Give the command as text, in {tool.command}."
+        for key, values in tool.choices.items():
+            if call.arguments.get(key) not in (None, *values):
+                return f"Give {key} as {' or '.join(map(json.dumps, values))}."
         if call.kind is ToolKind.EDIT and tool.paths and not call.paths:
             return f"Give the file's path as text, in {tool.paths[0]}."
         return None

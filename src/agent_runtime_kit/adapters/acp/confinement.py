@@ -44,15 +44,15 @@ class Confinement:
         shared = {self.folder: Access.READ, self.values.home: Access.WRITE}
         if self.cache:
             shared[self.cache] = Access.READ
-        for path in program.installations:
-            if job.boundary.access(path) is Access.NONE:
-                shared[path] = Access.READ
         masks = {path.resolve(): Access.NONE for path in self._visible(preset.masks)}
         for path in masks:
             if job.workspace.is_relative_to(path):
                 problem = f"the agent's settings folder leads to {path}. Remove that link."
                 raise UnsupportedTaskInputError(preset.kind, "working_directory", problem)
         job = replace(job, boundary=job.boundary.with_rules(masks))
+        for path in program.installations:  # One may lie in a mask, as `~/.kimi-code/bin` does.
+            if job.boundary.access(path) is Access.NONE:
+                shared[path] = Access.READ
         return job.sandbox(scratch, shared=shared, ports=[urlsplit(self.route.url).port or 0])
 
     def command(self) -> list[str]:

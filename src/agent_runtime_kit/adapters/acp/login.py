@@ -26,7 +26,7 @@ class AcpLogin(Login):
 
 
 def find_login(preset: Preset, given: VendorOptions, base_url: str | None) -> AcpLogin:
-    account = _account(preset, given)
+    account = _account(preset, given, base_url)
     key = given.api_key or given.key(account.key_variable)
     own_url = base_url or given.variable(account.url_variable or "").strip()
     source: str | None
@@ -65,7 +65,9 @@ def find_login(preset: Preset, given: VendorOptions, base_url: str | None) -> Ac
     )
 
 
-def _account(preset: Preset, given: VendorOptions) -> Account:
+def _account(preset: Preset, given: VendorOptions, base_url: str | None) -> Account:
+    if given.api_key and base_url:  # The defaults of an account with a fixed endpoint fit no other.
+        return next((a for a in preset.accounts if a.url_variable), preset.accounts[0])
     with_key = (a for a in preset.accounts if given.api_key or given.key(a.key_variable))
     with_url = (a for a in preset.accounts if given.variable(a.url_variable or ""))
     return next(with_key, None) or next(with_url, preset.accounts[0])

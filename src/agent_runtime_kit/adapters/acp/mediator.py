@@ -95,6 +95,8 @@ class Mediator:
             return None
         try:
             exchange = self._format(request)
+            for pattern in self._plan.preset.unsaid:
+                exchange.cut(pattern)
             # Writing it shows whether it is well formed, before any of it joins a history.
             shape = replace(self._plain, may_browse=self._is_browsing())
             plain = exchange.for_model(exchange.messages, shape)

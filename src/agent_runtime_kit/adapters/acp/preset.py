@@ -33,6 +33,8 @@ class AgentTool:
     """If those hold text such as a patch, a regular expression whose one group is a path in it."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Arguments that the agent gets if the model has left them out."""
+    choices: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    """The only values that these arguments may have. Any other gets the model an error."""
     failure: str | None = None
     """A regular expression that is found in the result of a call that has failed."""
     noise: str | None = None
@@ -88,7 +90,8 @@ class Preset:
     wire: WireFormat
     """Gemini or Chat Completions."""
     accounts: tuple[Account, ...]
-    """The first whose key is set is used. The `api_key` option goes with the first of all."""
+    """The first whose key is set is used. The `api_key` option goes with the first of all, or
+    with the first that has a `url_variable` if `base_url` is given too."""
     release: Release | None = None
     """Without it, any version of the program is accepted."""
     helpers: Mapping[str, str] = field(default_factory=dict)
@@ -115,6 +118,10 @@ class Preset:
     """Tools that touch nothing, such as a to-do list. They pass no gate and get no audit."""
     system: str = ""
     """A template that is added to the agent's system prompt."""
+    unsaid: tuple[str, ...] = ()
+    """Regular expressions for text that the model never gets, such as instructions that the agent
+    has read by itself. They apply to each part of the system prompt and the user messages that the
+    agent writes, and not to the task's prompt or a tool's result."""
     compact_at: int = 100_000
     """The size of the history, in tokens, at which it is compacted by default."""
     limitations: tuple[str, ...] = ()

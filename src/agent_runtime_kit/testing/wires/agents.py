@@ -76,7 +76,30 @@ _OPENCODE = Agent(
         {"subagent_type": "general", "description": "A job", "prompt": prompt},
     ),
 )
-_AGENTS = (_GEMINI_CLI, _OPENCODE)
+_QWEN_CODE = Agent(
+    signature=r"^user-agent: QwenCode/|^You are Qwen Code",
+    subagent=r"^You are a general-purpose subagent",
+    shell=_GEMINI_CLI.shell,
+    read=_GEMINI_CLI.read,
+    write=_GEMINI_CLI.write,
+    edit=lambda path, old, new: ("edit", {"file_path": path, "old_string": old, "new_string": new}),
+    search=lambda text, path: ("grep_search", {"pattern": text, "path": path}),
+    delegate=lambda prompt: (
+        "agent",
+        {"subagent_type": "general-purpose", "description": "A job", "prompt": prompt},
+    ),
+)
+_KIMI_CODE = Agent(
+    signature=r"^You are Kimi Code CLI",
+    subagent=r"^You are a subagent; ",
+    shell=lambda command: ("Bash", {"command": command}),
+    read=lambda path: ("Read", {"path": path}),
+    write=lambda path, content: ("Write", {"path": path, "content": content}),
+    edit=lambda path, old, new: ("Edit", {"path": path, "old_string": old, "new_string": new}),
+    search=lambda text, path: ("Grep", {"pattern": text, "path": path, "output_mode": "content"}),
+    delegate=lambda prompt: ("Agent", {"description": "A job", "prompt": prompt}),
+)
+_AGENTS = (_GEMINI_CLI, _OPENCODE, _QWEN_CODE, _KIMI_CODE)
 
 
 def runtime_options(base_url: str, home: Path) -> dict[str, Any]:

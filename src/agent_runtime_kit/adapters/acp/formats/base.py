@@ -108,6 +108,10 @@ class Exchange(ABC):
         body = b"data: " + encode(event) + b"\n\n" + end
         return HttpResponse(200, [(b"content-type", b"text/event-stream")], body)
 
+    @abstractmethod
+    def cut(self, pattern: str) -> None:
+        """Take what matches out of the system prompt and the user's messages."""
+
     @staticmethod
     @abstractmethod
     def text_of(message: Json) -> str: ...
@@ -160,6 +164,12 @@ def in_base64(image: Image | ToolImage) -> str:
 
 def only(data: Json, keys: Collection[str]) -> Json:
     return {key: value for key, value in data.items() if key in keys}
+
+
+def parts_without(parts: Sequence[Json], pattern: str) -> list[Json]:
+    """Cut what matches out of each text, and leave out a part that this empties."""
+    cut = (p | {"text": re.sub(pattern, "", p["text"])} if p.get("text") else p for p in parts)
+    return [new for new, old in zip(cut, parts, strict=True) if new.get("text") or new == old]
 
 
 def events_in(body: bytes) -> Iterator[Json]:

@@ -3,7 +3,7 @@
 import json
 import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,7 +11,18 @@ from urllib.parse import urlsplit
 from agent_runtime_kit import ToolImage
 from agent_runtime_kit.adapter import HttpRequest, HttpResponse, Image, ModelReply, Prompt, ToolUse
 
-from .base import AgentCall, Exchange, Json, Result, Shape, encode, events_in, in_base64, only
+from .base import (
+    AgentCall,
+    Exchange,
+    Json,
+    Result,
+    Shape,
+    encode,
+    events_in,
+    in_base64,
+    only,
+    parts_without,
+)
 
 # Each provider has keys of its own that turn on a web search, so only known ones pass.
 _OFFLINE_KEYS = (
@@ -37,6 +48,10 @@ class ChatExchange(Exchange):
             for tool in self._body.get("tools") or ()
             if tool.get("type") == "function"
         }
+
+    def cut(self, pattern: str) -> None:
+        self._system = list(_without(self._system, pattern))
+        self.messages = list(_without(self.messages, pattern))
 
     @staticmethod
     def text_of(message: Json) -> str:
@@ -174,6 +189,15 @@ class ChatExchange(Exchange):
 def _parts(message: Json) -> list[Json]:
     content = message.get("content") or []
     return [_text(content)] if isinstance(content, str) else content
+
+
+def _without(messages: Iterable[Json], pattern: str) -> Iterator[Json]:
+    for message in messages:
+        if message.get("role") not in ("user", *_SYSTEM_ROLES) or not message.get("content"):
+            yield message
+        elif parts := parts_without(_parts(message), pattern):
+            is_text = isinstance(message["content"], str)
+            yield message | {"content": parts[0]["text"] if is_text else parts}
 
 
 def _text(text: str) -> Json:

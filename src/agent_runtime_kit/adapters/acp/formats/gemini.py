@@ -7,7 +7,17 @@ from urllib.parse import urlsplit
 from agent_runtime_kit import ToolImage
 from agent_runtime_kit.adapter import HttpRequest, HttpResponse, Image, Prompt, ToolUse
 
-from .base import AgentCall, Exchange, Json, Result, Shape, events_in, in_base64, only
+from .base import (
+    AgentCall,
+    Exchange,
+    Json,
+    Result,
+    Shape,
+    events_in,
+    in_base64,
+    only,
+    parts_without,
+)
 
 _OFFLINE_KEYS = ("generationConfig", "safetySettings", "toolConfig")
 _OFFLINE_PARTS = ("text", "inlineData", "functionCall", "thought", "thoughtSignature")
@@ -27,6 +37,11 @@ class GeminiExchange(Exchange):
             for tool in self._body.get("tools") or ()
             for function in tool.get("functionDeclarations") or ()
         }
+
+    def cut(self, pattern: str) -> None:
+        for message in (self._body.get("systemInstruction"), *self.messages):
+            if message and message.get("role") != "model":
+                message["parts"] = parts_without(message["parts"], pattern)
 
     @staticmethod
     def text_of(message: Json) -> str:
