@@ -11,6 +11,7 @@ from mcp import types
 from ..._interface.tools import ToolOutput
 from ..._values.images import ToolImage
 from ..._values.sizes import MAX_IMAGES
+from ..._values.text import sendable
 from ..result_files import ResultFiles
 
 
@@ -45,8 +46,7 @@ def tool_output(result: types.CallToolResult, files: ResultFiles) -> ToolOutput:
     structured = result.structured_content
     if structured is not None and not _repeats(structured, result.content):
         texts.append(json.dumps(structured, ensure_ascii=False))
-    text = "\n".join(texts).encode(errors="backslashreplace").decode()
-    return ToolOutput(text, bool(result.is_error), tuple(images))
+    return ToolOutput(sendable("\n".join(texts)), bool(result.is_error), tuple(images))
 
 
 def _repeats(structured: Any, blocks: Sequence[types.ContentBlock]) -> bool:
