@@ -10,16 +10,20 @@ from .._interface.job import Prompt
 from .._interface.machine import Machine
 from .._values.ending import Ending, failure, unexpected
 from .._values.result import ErrorKind, FinishReason
+from .._values.text import sendable
 from .._values.updates import Answer, SessionKnown, VendorError
 from .answers import judge_answer
+from .footprint import Footprint, reported
 from .host import RunHost
 from .model_calls import ModelCalls
 from .processes.context import Context
 from .processes.sessions import SessionLock
 from .run_state import RunState
+from .shortages import with_shortage
 from .stopping import Ended, Phase
 from .tools.toolbox import Toolbox
 
+_REPAIR = "Fix this, then give your final answer again."
 _NUDGE = "Your last reply was empty. Go on, and end with your answer."
 # Seconds for a vendor to take text or an interrupt, and then to report its last usage.
 _STEERING = 10.0
@@ -46,9 +50,15 @@ class Conversation:
         self._turn: asyncio.Task[Answer | VendorError] | None = None
         self._unsent = list(steering)
         self._steering = asyncio.Lock()
+        self._footprint = Footprint(context.scratch.path, lock)
 
     async def hold(self) -> Ending:
         """Return the run's ending, once the vendor and the tools have stopped."""
+        with reported(self._run.caller, self._footprint):
+            ending = await self._to_ending()
+        return await with_shortage(ending, self._toolbox.job.login.data_dir)
+
+    async def _to_ending(self) -> Ending:
         run = self._run
         try:
             async with run.stop.interruptible():
@@ -96,7 +106,7 @@ class Conversation:
             else:
                 repairs += 1
                 run.ledger.add_notice("repair", {"attempt": repairs, "problem": ending.error})
-                prompt = Prompt(f"{ending.error}\n\nFix this, then give your final answer again.")
+                prompt = Prompt(sendable(f"{ending.error}\n\n{_REPAIR}"))
 
     async def _ask(self, prompt: Prompt) -> str:
         """Take a turn, and take it again after a fault that may pass."""

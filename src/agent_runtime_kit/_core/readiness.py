@@ -23,6 +23,7 @@ from .._values.updates import VendorError
 from .admission.admit import Admitted
 from .processes.pool import Lease, Outcome
 from .resources import Resources
+from .shortages import start_failure
 from .stopping import Ended, Stop
 
 # Seconds for a process to start. A short `stall_timeout` is meant for the model, and no less.
@@ -47,8 +48,12 @@ async def connect(
         found = await resources.machine.prove_sandbox(
             plan.job.boundary, for_commands=for_commands or sandbox is not None
         )
-    except SandboxError as error:
-        raise AgentRuntimeUnavailableError(resources.profile.kind, str(error)) from None
+    except (SandboxError, OSError) as error:
+        message = start_failure(error, str(error))
+        raise AgentRuntimeUnavailableError(resources.profile.kind, message) from None
+    except AgentRuntimeUnavailableError as error:
+        message = start_failure(error, error.message)
+        raise AgentRuntimeUnavailableError(error.kind, message, error.reason) from error.__cause__
     if plan.job.boundary.allowed_hosts and not (sandbox or SHELL_TOOL in plan.kit_tools):
         _refuse_own_shell(resources.profile, plan.job)
     await prices.done()

@@ -22,7 +22,8 @@ def test_text_in_any_pieces_is_masked_like_the_whole(secrets, pieces):
 
 
 @given(st.integers(0, 40))
-def test_a_preview_never_ends_in_half_a_secret(size):
+def test_a_preview_never_shows_half_a_secret(size):
+    assert "Z" not in Redactor(["Z123456Z"]).preview("x" * 30 + "Z123456Z" * 2 + "y" * 3, size)
     assert "Z" not in Redactor(["ZZZZZZZZZZ"]).preview("x" * 10 + "Z" * 10 + "y" * 20, size)
 
 

@@ -59,10 +59,14 @@ class Redactor:
         return self.pattern.sub(MASK, text) if self.secrets else text
 
     def preview(self, text: str, size: int) -> str:
-        """Shorten after masking, so that no cut leaves part of a secret showing."""
+        """Keep the start and the end, where a failure shows. No cut leaves part of a secret."""
         if len(text) <= size:
             return self.text(text)
-        return f"{RedactedStream(self).feed(text[:size])}... [{len(text):,} characters in all]"
+        head, cut = RedactedStream(self).feed(text[: size // 2]), len(text) - size // 2
+        for secret in self.secrets:
+            across = text.find(secret, max(0, cut - len(secret) + 1), cut + len(secret) - 1)
+            cut = cut if across < 0 else across + len(secret)
+        return f"{head}\n... [{len(text):,} characters in all] ...\n{self.text(text[cut:])}"
 
     def diff(self, diff: str) -> str:
         return masked_diff(diff, self.text)

@@ -9,6 +9,7 @@ from ..._values.availability import AvailabilityReason, RuntimeAvailability
 from ..._values.errors import AgentRuntimeUnavailableError
 from ..._values.kinds import AgentRuntimeKind
 from ..processes.sessions import lock_folder
+from ..shortages import require_room
 
 
 def installed_version(package: str | None) -> str | None:
@@ -46,11 +47,12 @@ def make_data_dir(kind: str, login: Login) -> None:
         lock_folder(login.data_dir).mkdir(mode=0o700, exist_ok=True)
         if not os.access(login.data_dir, os.W_OK):
             raise PermissionError("it is read-only")
+        require_room(lock_folder(login.data_dir))
     except OSError as error:
         raise AgentRuntimeUnavailableError(
             kind,
             f"sessions cannot be kept in {str(login.data_dir)!r} ({error}). "
-            "Make it writable, or pass another data_dir.",
+            "Make it writable, make room on its disk, or pass another data_dir.",
         ) from error
 
 

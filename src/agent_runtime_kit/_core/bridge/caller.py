@@ -43,6 +43,10 @@ class Caller:
         """Set a variable for the callbacks and sinks that start from now on."""
         self._context.run(variable.set, value)
 
+    def value_of(self, variable: contextvars.ContextVar[T]) -> T | None:
+        """Return what a variable held where the run was started."""
+        return self._context.get(variable)
+
     def post(self, function: Callable[[], object]) -> None:
         schedule = self._loop.call_soon_threadsafe if self._on_asyncio else self._loop.run_sync_soon
         with suppress(RuntimeError):  # The caller's loop has ended.

@@ -23,6 +23,12 @@ class SessionLock:
         self._data_dir = data_dir
         self._lock: FileLock | None = None
 
+    @property
+    def path(self) -> Path | None:
+        """The file that is locked now. Whoever removes it frees the session."""
+        lock = self._lock
+        return lock.path if lock else None
+
     async def take(self, session_id: str, *, to_fork: bool) -> None:
         if path := self._path(session_id):
             self._lock = await FileLock.take(path, patience=_PATIENCE, shared=to_fork, create=True)

@@ -27,6 +27,7 @@ from ..._schema.wire import is_wrapper
 from ..._values.errors import FieldError
 from ..._values.images import ToolImage
 from ..._values.sizes import MAX_IMAGES
+from ..._values.text import sendable
 from .docstrings import read_docstring
 
 # Vendors allow 64 characters, and some put "mcp__kit__" in front.
@@ -132,8 +133,7 @@ def render_result(value: object) -> ToolOutput:
             text = repr(value)
     if len(images) > MAX_IMAGES:
         raise ValueError(f"The tool returned more than {MAX_IMAGES} images. Return fewer.")
-    # A file name can hold a lone surrogate, which no vendor's connection carries.
-    return ToolOutput(text.encode(errors="backslashreplace").decode(), images=tuple(images))
+    return ToolOutput(sendable(text), images=tuple(images))
 
 
 def _parameters(name: str, function: Callable[..., Any], fixed: set[str]) -> tuple[Parameter, ...]:

@@ -14,6 +14,7 @@ from ..._interface.lists import ToolLists
 from ..._sandbox.boundary import ROOT, Access, Boundary
 from ..._values.permissions import ToolCall, ToolKind
 from ..._values.task import Approver
+from ..._values.text import sendable
 from ..._workspace.project.search import matches
 from ..bridge.caller import Caller
 from .command_lines import Checked, check_command, check_typing
@@ -74,7 +75,8 @@ class Gate:
             verdict = False
         if verdict is True:
             return None
-        return verdict if isinstance(verdict, str) and verdict else "Denied: it was not approved."
+        reason = sendable(verdict) if isinstance(verdict, str) else ""
+        return reason or "Denied: it was not approved."
 
     def refusal(self, call: ToolCall) -> str | None:
         """Return what rules a call out without asking anyone."""
