@@ -137,7 +137,7 @@ class Execution:
             # The vendor writes to the session until it has closed the context.
             held.callback(lambda: lease.context.when_closed(lock.release))
             before_lease.pop_all()
-            pool.expect_again(plan)
+            pool.look_ahead(lease)
             with run.watchdog.timing():
                 async with self._stop.interruptible():
                     await connect(self._resources, run.admitted, lease)

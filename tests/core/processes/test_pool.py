@@ -134,6 +134,23 @@ async def test_a_spare_is_started_only_for_a_job_that_has_come_twice(adapter):
         assert len(adapter.children) == 2
 
 
+async def test_a_one_off_task_that_uses_its_process_up_gets_no_spare(adapter, monkeypatch):
+    monkeypatch.setattr(Sleeper, "reusable", False)
+    async with AdapterRuntime(adapter) as runtime:
+        for system in "abc":
+            await runtime.run(AgentTask("g", system=system))
+    assert len(adapter.children) == 3
+
+
+async def test_a_pool_full_of_one_off_jobs_makes_room_for_the_next(adapter):
+    async with AdapterRuntime(adapter, max_processes=3) as runtime:
+        await runtime.warm(promised := AgentTask("quick", system="promised"))
+        for system in "abcd":
+            assert (await runtime.run(AgentTask("quick", system=system))).is_success
+        await until(lambda: len(adapter.running()) < 3)
+        assert (await runtime.run(promised)).output == str(adapter.children[0].pid)
+
+
 async def test_warm_prepares_the_process_that_the_task_gets(adapter):
     tasks = [AgentTask("g", model=name) for name in "ab"]
     async with AdapterRuntime(adapter) as runtime:

@@ -35,6 +35,8 @@ class Lease:
     def __init__(self, slot: Slot, plan: Plan, replace: Callable[[Slot, Plan], Slot]) -> None:
         self.slot = slot
         self.outcome = Outcome.UNKNOWN
+        self.is_repeat = False
+        """The same job has come before, so it may well come again."""
         self._was_waiting = slot.context is not None or slot.state is not SlotState.STARTING
         self.context: Context = slot.context or slot.order(plan)
         self._replace = replace
@@ -105,14 +107,20 @@ class Pool:
         finally:
             await self._take_back(lease)
 
-    def expect_again(self, plan: Plan) -> None:
-        """Prepare a spare context, if this job has come before. A one-off task pays for none."""
+    def look_ahead(self, lease: Lease) -> None:
+        """Get ready for the task after this one. A one-off task pays for no spare context."""
+        plan = lease.context.plan
         # A session may change meanwhile, and an MCP server must not start for no task.
-        if self._keeps_processes() and plan.job.session_id is None and not plan.job.mcp_servers:
-            if plan in self._recent:
-                self._spares.start(self._prepare_spare(plan))
-            else:
-                self._recent.append(plan)
+        if not self._keeps_processes() or plan.job.session_id or plan.job.mcp_servers:
+            return
+        if plan in self._recent:
+            lease.is_repeat = True
+            self._spares.start(self._prepare_spare(plan))
+            return
+        self._recent.append(plan)
+        is_new = lease.slot.state is SlotState.STARTING
+        if is_new and len(self._recent) > self._settings.max_processes:
+            self._spares.start(self._make_room(lease.context))
 
     async def close_idle(self) -> None:
         """End the idle processes, and wait for those that are ending already."""
@@ -134,8 +142,8 @@ class Pool:
             slot.release()
             if lease.context.started_processes:
                 await lease.context.reached(ContextState.CLOSED)
-            if not slot.reusable:  # Such as one whose sandbox a tool has used.
-                self.expect_again(lease.context.plan)
+            if lease.is_repeat and not slot.reusable:  # Such as one whose sandbox a tool has used.
+                self.look_ahead(lease)
         self._rest(slot, promised=outcome is Outcome.PREPARED)
 
     def _prepared(self, plan: Plan) -> Slot | None:
@@ -175,6 +183,15 @@ class Pool:
         if slot:
             slot.order(plan)
             self._rest(slot, promised=False)
+
+    async def _make_room(self, context: Context) -> None:
+        """If each job needs a process of its own, the next should not wait for an old one's end."""
+        await context.reached(ContextState.OPEN)
+        await asyncio.sleep(_SPARE_DELAY)
+        if len(self._slots) >= self._settings.max_processes and not any(map(_is_spent, self._idle)):
+            unclaimed = (s for s, idle in self._idle.items() if not idle.promised and not s.context)
+            if longest_idle := next(unclaimed, None):
+                self._close(longest_idle)
 
     def _rest(self, slot: Slot, *, promised: bool) -> None:
         self._wake(slot)
