@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._concurrency.blocking import in_thread
+from .._concurrency.loading import import_in_thread
 from .._concurrency.tasks import TaskOwner
 from .._interface.machine import Machine
 from .._sandbox.boundary import Boundary
@@ -162,6 +163,7 @@ class Aftermath(AsyncExitStack):
             return Recording(folder, self._boundary, self._task.task_id, self._demand)
 
         try:
+            await import_in_thread("agent_runtime_kit._workspace.checkpoints.recording")
             return await in_thread(begin)
         except Exception as error:
             logger.debug("A checkpoint was not taken.", exc_info=True)

@@ -41,6 +41,8 @@ async def connect(
     prices = resources.price_table(admitted.prices, admitted.provider, plan.job.model)
     try:
         for_commands = SHELL_TOOL in plan.kit_tools or task.verify_command is not None
+        # Only the kit's sandbox can isolate. Its self-test then runs while the SDK loads.
+        for_commands |= plan.job.runs_commands and "isolated" in resources.profile.fields
         await resources.machine.prove_sandbox(plan.job.boundary, for_commands=for_commands)
         await lease.connect(patience or max(task.stall_timeout, _LEAST_PATIENCE))
         if sandbox := lease.context.connection.session.sandbox:

@@ -1,5 +1,6 @@
 """What all runs of one runtime share, within one program."""
 
+import asyncio
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,9 @@ from .admission.admit import Admission
 from .options import Settings
 from .processes.pool import Pool
 from .processes.slot import Launcher
+
+# Seconds. Beside an import, each system call on the way to the binary's start waits for the GIL.
+_HEAD_START = 0.03
 
 
 class Resources(ActiveWork):
@@ -39,6 +43,7 @@ class Resources(ActiveWork):
 
         async def load() -> None:
             await self._sdk.done()
+            await asyncio.sleep(_HEAD_START if provider else 0)
             await load_in_thread(prices.load, model)
 
         table = self._price_tables.setdefault(provider, Once(load))

@@ -39,6 +39,14 @@ open("connected", "w")
 _proofs: dict[tuple[int, str | None], Once[Backend]] = {}  # By process id and PATH.
 
 
+class _Trial(Sandbox):
+    async def sync_git(self) -> None:
+        """It has no repository, and git's modules would have to wait for the SDK's import."""
+
+    async def _before_command(self) -> None:
+        pass
+
+
 def find_backends() -> list[Backend]:
     if sys.platform == "darwin":
         return [Seatbelt()]
@@ -78,7 +86,7 @@ async def _try(backend: Backend, scratch: Scratch) -> str | None:
     boundary = Boundary(workspace, FilesystemAccess.WORKSPACE_WRITE, False, rules, stores=(store,))
     # Any program that runs a command will do for a vendor's binary.
     vendor = VendorAccess(program=Path("/usr/bin/env"))
-    sandbox = Sandbox(boundary, {"PATH": os.defpath}, scratch, chosen, vendor=vendor)
+    sandbox = _Trial(boundary, {"PATH": os.defpath}, scratch, chosen, vendor=vendor)
     with (
         socket.create_server(("127.0.0.1", 0)) as listener,
         listen_at(scratch.path / "socket") as unix_listener,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..._concurrency.blocking import in_thread
+from ..._concurrency.loading import import_in_thread
 from ..._values.permissions import FilesystemAccess
 from ..boundary import Boundary
 from ..scratch import Scratch
@@ -42,6 +43,7 @@ class GitSync:
     async def sync(self, python: Path) -> None:
         if self._applies:
             self.has_begun = True
+            await import_in_thread(f"{__package__}.private")
             await in_thread(self._sync, python)
 
     async def end(self) -> None:
