@@ -90,11 +90,14 @@ class Namespace:
         return [entry for entry in _list(self.process / "root/proc") if entry.name.isdigit()]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=32)  # Each is tens of kilobytes, and of no use once its sandbox has ended.
 def _mount_points(table: bytes) -> frozenset[Path]:
-    names = (line.split(b" ")[4] for line in table.split(b"\n") if line)
-    plain = (re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), name) for name in names)
-    return frozenset(Path(os.fsdecode(name)) for name in plain)
+    return frozenset(_mount_point(line.split(b" ")[4]) for line in table.split(b"\n") if line)
+
+
+@lru_cache(maxsize=512)  # Most are the same in every sandbox.
+def _mount_point(name: bytes) -> Path:
+    return Path(os.fsdecode(re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), name)))
 
 
 def _read(file: Path) -> bytes:

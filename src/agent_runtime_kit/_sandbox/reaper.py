@@ -34,9 +34,12 @@ def end_processes(folder: Path) -> None:
 
 
 def _marked(folder: Path) -> list[psutil.Process]:
-    found = []
+    found, entry = [], os.fsencode(f"{MARK}={folder}")
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
+            # Parsing the variables of every process would take several times as long.
+            if sys.platform == "linux" and entry not in Path(f"/proc/{pid}/environ").read_bytes():
+                continue
             process = psutil.Process(pid)
             if f"{process.environ().get(MARK)}/".startswith(f"{folder}/"):
                 found.append(process)
