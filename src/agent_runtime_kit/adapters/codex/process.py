@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -17,6 +17,7 @@ from agent_runtime_kit.adapter import (
     Route,
     Scratch,
     Session,
+    TaskOwner,
     VendorError,
     import_in_thread,
     in_thread,
@@ -38,6 +39,7 @@ from .relay import Relay
 from .user_config import read_user_config
 
 _UNLOAD_PATIENCE = 2.0
+_ENDING_PATIENCE = 4.0
 # Room for the longest result that the core passes on. Codex's limit depends on the model.
 _RESULT_TOKENS = 10_000
 # Under `never`, Codex 0.173 refuses every command with `rm -f`.
@@ -52,13 +54,18 @@ async def launch(plan: CodexPlan, scratch: Scratch) -> AsyncIterator["CodexProce
     async with AsyncExitStack() as stack:
         stack.callback((await gate.listen()).close)
         await stack.enter_async_context(await relay.listen())
+        if not login.is_saved:  # Its address is final, so the gateway can load while Codex starts.
+            stack.enter_context(route)
         server = await start_server(client_config(login, route, gate, own), gate.notified, stack)
         headers = await _follow_workspace(server, login, route)
         if login.provider_id == "openai":
             headers["version"] = openai_codex.__version__
-        with route:
-            provider = routed(login.provider_id, login.provider, route, headers)
-            yield CodexProcess(server, gate, relay, scratch, own.path, route, *provider)
+        if login.is_saved:
+            stack.enter_context(route)
+        provider = routed(login.provider_id, login.provider, route, headers)
+        process = CodexProcess(server, gate, relay, scratch, own.path, route, *provider)
+        stack.push_async_callback(process.endings.wait, _ENDING_PATIENCE)
+        yield process
 
 
 async def _follow_workspace(server: AppServer, login: CodexLogin, route: Route) -> dict[str, str]:
@@ -92,6 +99,8 @@ class CodexProcess:
     _route: Route
     _provider_id: str
     _provider: Provider
+    endings: TaskOwner = field(default_factory=TaskOwner)
+    """Those of sandboxes that no tool has used."""
 
     @property
     def reusable(self) -> bool:
@@ -99,21 +108,30 @@ class CodexProcess:
 
     @asynccontextmanager
     async def open(self, plan: CodexPlan, temp: Scratch) -> AsyncIterator[CodexConnection]:
-        async with AsyncExitStack() as stack:
-            with while_opening(plan.job.session_id):
-                connection = await self._open(plan, stack)
-            yield connection
+        async with AsyncExitStack() as confined:
+            async with AsyncExitStack() as stack:
+                with while_opening(plan.job.session_id):
+                    connection = await self._open(plan, confined, stack)
+                yield connection
+            # The core has ended a sandbox that a tool has used. No task need wait for any other.
+            if (sandbox := connection.session.sandbox) and sandbox.alive:
+                self.endings.start(confined.pop_all().aclose())
 
-    async def _open(self, plan: CodexPlan, stack: AsyncExitStack) -> CodexConnection:
+    async def _open(
+        self, plan: CodexPlan, confined: AsyncExitStack, stack: AsyncExitStack
+    ) -> CodexConnection:
         server, private = self._server, self._scratch.child("thread-")
-        stack.callback(private.remove)
+        confined.callback(private.remove)
         job = showing_images(plan.job, private)
         dropped = drift.vet_thread(job)
         await drift.check_no_local_environment(server, job)
+        meanwhile = TaskOwner(lambda error: None)  # We await its result.
+        stack.callback(meanwhile.cancel)
+        user_config = meanwhile.start(read_user_config(server, self._gate.command))
         starting = executor(job, self._gate, private, hidden=self._own_folder)
-        link, sandbox = await stack.enter_async_context(starting)
+        link, sandbox = await confined.enter_async_context(starting)
         await server.ask("environment/add", environmentId=ENVIRONMENT, **self._relay.offer(link))
-        settings = plan.settings | await read_user_config(server, self._gate.command)
+        settings = plan.settings | await user_config
         settings["model_providers"] = {self._provider_id: self._provider}
         settings["shell_environment_policy"] = shell_policy(sandbox.environment)
         kit = KIT_SERVER
