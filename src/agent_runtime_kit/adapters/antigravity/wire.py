@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Any
 
 from agent_runtime_kit.adapter import HttpRequest, HttpResponse, ModelReply, ToolEnded
@@ -60,7 +60,18 @@ def read_parts(response: HttpResponse) -> list[dict[str, Any]]:
     lines = response.body.splitlines()
     events = [json.loads(line[5:]) for line in lines if line.startswith(b"data:")]
     contents = [each.get("content", {}) for e in events for each in e.get("candidates", ())[:1]]
-    return [part for content in contents for part in content.get("parts", ())]
+    parts = (part for content in contents for part in content.get("parts", ()))
+    return [part for kind, run in groupby(parts, _text_kind) for part in _joined(kind, [*run])]
+
+
+def _text_kind(part: dict[str, Any]) -> bool | None:
+    """Tell whether a piece of text is a thought. None if the part has more, such as a signature."""
+    return bool(part.get("thought")) if part.keys() - {"thought"} == {"text"} else None
+
+
+def _joined(kind: bool | None, run: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The harness's time grows with the square of a reply's parts."""
+    return run if kind is None else [{**run[0], "text": "".join(part["text"] for part in run)}]
 
 
 def whole_reply(parts: list[dict[str, Any]], reply: ModelReply) -> HttpResponse:
