@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import secrets
 import socket
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,6 +20,9 @@ from .wires import ModelReply
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# Seconds. Beside an import, each system call on the way to the binary's start waits for the GIL.
+_HEAD_START = 0.03
 
 
 def _on_this_loop(hook: Callable[P, Awaitable[T]]) -> Callable[P, Awaitable[T]]:
@@ -119,7 +123,9 @@ class Route:
 
     async def _serve(self, listener: socket.socket) -> None:
         with listener:
-            await import_in_thread(f"{__package__}.server")
+            if (module := f"{__package__}.server") not in sys.modules:
+                await asyncio.sleep(_HEAD_START)
+            await import_in_thread(module)
             from .server import serve
 
             async with serve(listener, self._secret, self.endpoint, lambda: self._relay):

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from ..._concurrency.blocking import in_thread
@@ -33,7 +33,7 @@ class Toolbox:
         self.job = job = context.equipment.plan.job
         self._files, self._mcp = context.equipment.files, context.equipment.mcp
         temp, vendors_sandbox = context.temp, context.connection.session.sandbox
-        self._on_host = job.boundary.with_temp(temp.path)
+        self._temp = temp
         self._binds_vendor = vendors_sandbox is not None
         # A vendor's own tool may have the name of one that this plan does not offer.
         self._kit_tools = {tool.name for tool in context.equipment.plan.kit_tools}
@@ -47,6 +47,10 @@ class Toolbox:
         self._functions = functions
         self._machine = machine
         self._caller = caller
+
+    @cached_property
+    def _on_host(self) -> Boundary:
+        return self.job.boundary.with_temp(self._temp.path)
 
     def as_listed(self, call: ToolCall) -> ToolCall:
         return self._mcp.as_listed(call) if self._mcp else call
