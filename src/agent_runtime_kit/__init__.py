@@ -66,7 +66,7 @@ if TYPE_CHECKING:
     from .sinks.journal import JournalSink, read_journal
     from .sinks.otel import OpenTelemetrySink
 else:
-    __getattr__ = lazy_exports(
+    __getattr__, __dir__ = lazy_exports(
         __name__,
         {
             "._core.fallback.runtime": "FallbackRuntime",

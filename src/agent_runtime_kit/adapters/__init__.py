@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from .codex import CodexAgentRuntime
     from .fake import FakeAgentRuntime
 else:
-    __getattr__ = lazy_exports(
+    __getattr__, __dir__ = lazy_exports(
         __name__,
         {
             ".antigravity": "AntigravityAgentRuntime",

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from .plugin import AgentPlugin
     from .workflow import run_agent
 else:
-    __getattr__ = lazy_exports(
+    __getattr__, __dir__ = lazy_exports(
         __name__, {".ceiling": "Ceiling", ".plugin": "AgentPlugin", ".workflow": "run_agent"}
     )
 

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from .recording import RecordingEventSink
     from .scripted_model import ScriptedModel
 else:
-    __getattr__ = lazy_exports(
+    __getattr__, __dir__ = lazy_exports(
         __name__,
         {
             ".._registry": "override_runtime",
