@@ -88,7 +88,7 @@ def test_a_server_starts_in_its_cwd(load, tmp_path):
         ({"url": URL, "excludeTools": ["rm"]}, "key 'excludeTools'.*mcp:s/rm.*disallowed_tools"),
         ({"url": URL, "blockedTools": ["rm"]}, "key 'blockedTools': this key is not supported"),
         ({"command": "x", "env": {"A": "${UNSET}"}}, "key 'env.A': the variable UNSET is not set"),
-        ({"command": "x", "env": {"A-B": "s3cret"}}, "key 'env': 'A-B' is no variable name"),
+        ({"command": "x", "env": {"A-B": "s3cret"}}, "key 'env': 'A-B' is not a valid"),
         ({"command": "x", "args": ["${input:key}"]}, "key 'args': .*cannot be filled in"),
         ({"command": "x", "args": "a b"}, "key 'args': give a list"),
         ({"command": "x", "disabled": "false"}, "key 'disabled': give true or false"),

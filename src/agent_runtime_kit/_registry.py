@@ -21,33 +21,47 @@ _overrides: dict[str, AgentRuntime] = {}
 
 
 class RuntimeRegistry:
+    """Maps names to factories of runtimes. `create_default_registry` gives one with the built-ins.
+
+    A new one is empty. With `entry_points=True` it also finds those of installed packages. An
+    unknown name raises `RuntimeNotRegisteredError`.
+    """
+
     def __init__(self, *, entry_points: bool = False) -> None:
         self._factories: dict[str, RuntimeFactory] = {}
         self._unscanned = entry_points
 
     def register(self, kind: str, factory: RuntimeFactory, *, replace: bool = False) -> None:
+        """Add a factory that takes keyword options. A name that is taken needs `replace=True`."""
         name = runtime_kind_value(kind)
         if name in self._factories and not replace:
             raise ValueError(f"{name!r} is registered already. Pass replace=True to replace it.")
         self._factories[name] = factory
 
     def unregister(self, kind: str) -> None:
+        """Remove a name from this registry. Runtimes that were made from it keep working."""
         self._factory(kind)
         self._scan()
         del self._factories[runtime_kind_value(kind)]
 
     def kinds(self) -> tuple[AgentRuntimeKind | str, ...]:
+        """Return the full name of each registered runtime, whether or not it is available."""
         self._scan()
         return tuple(map(AgentRuntimeKind.coerce, self._factories))
 
     def resolve(self, kind: str, **options: Any) -> AgentRuntime:
-        """Return a new runtime."""
+        """Return a new runtime of this kind, made with these keyword options."""
         return self._factory(kind)(**options)
 
     def capabilities_for(self, kind: str) -> AgentCapabilities:
+        """Return what a runtime of this kind supports. It needs neither the SDK nor a login."""
         return self.resolve(kind).capabilities
 
     def availability_for(self, kind: str) -> RuntimeAvailability:
+        """Tell whether this kind can run with its default options.
+
+        A factory that fails is reported as `setup-failed`, and does not raise.
+        """
         factory = self._factory(kind)
         try:
             return factory().availability()
@@ -96,6 +110,10 @@ def _built_in(kind: AgentRuntimeKind, /, **options: Any) -> AgentRuntime:
 
 
 def create_default_registry() -> RuntimeRegistry:
+    """Return a new registry with the built-ins and the entry points.
+
+    What you register in it has no effect on `get_runtime`.
+    """
     registry = RuntimeRegistry(entry_points=True)
     for kind in AgentRuntimeKind:
         registry.register(kind, partial(_built_in, kind))
@@ -106,7 +124,11 @@ _default_registry = cache(create_default_registry)
 
 
 def get_runtime(kind: str, **options: Any) -> AdapterRuntime:
-    """Return a new runtime: a built-in, such as `claude` or `gemini-cli`, or an entry point's."""
+    """Return a new runtime: a built-in, such as `claude` or `gemini-cli`, or an entry point's.
+
+    `options` are the `RuntimeOptions` and the runtime's own, such as `api_key`, `data_dir` and
+    `env`. Nothing starts yet. An unknown name raises `RuntimeNotRegisteredError`.
+    """
     override = _overrides.get(runtime_kind_value(kind)) if kind.strip() else None
     return cast(AdapterRuntime, override or _default_registry().resolve(kind, **options))
 

@@ -70,7 +70,7 @@ def test_a_task_survives_copies_pickle_and_json():
 
 def test_secrets_stay_out_of_repr_and_validation_errors():
     assert "hunter2" not in repr(full_task())
-    with pytest.raises(ValueError, match="no variable name") as caught:
+    with pytest.raises(ValueError, match="not a valid variable name") as caught:
         AgentTask("g", env={"A B": "hunter2"})
     assert "hunter2" not in str(caught.value)
 

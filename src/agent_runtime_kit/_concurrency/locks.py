@@ -14,10 +14,14 @@ _POLL = 0.005
 
 
 class FileLock:
-    """A lock that is held. `release` frees it, and so does leaving a `with` block."""
+    """A lock between programs that is held now. Get one from `take` or `try_take`.
+
+    `release` frees it, and so does leaving a `with` block, or the end of the program.
+    """
 
     def __init__(self, path: Path, descriptor: int) -> None:
         self.path = path
+        """The file or folder that is locked."""
         self._descriptor: int | None = descriptor
 
     @classmethod
@@ -59,6 +63,7 @@ class FileLock:
         return False
 
     def release(self) -> None:
+        """Free the lock for others. A second call does nothing."""
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
             # Closing alone would leave the lock with any forked child.

@@ -31,6 +31,7 @@ class TaskOwner:
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run a coroutine in the background on the current loop, and return its task."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         _unfinished.add(task)
@@ -38,6 +39,7 @@ class TaskOwner:
         return task
 
     def cancel(self) -> None:
+        """Cancel every task that is still running. Use `wait` to let them end."""
         for task in self._tasks:
             task.cancel()
 

@@ -29,11 +29,14 @@ class StreamingRuntime(ABC):
         """Return every refusal of this task that needs no process."""
 
     async def run(self, task: AgentTask[OutputT]) -> AgentResult[OutputT]:
-        """Run a task to its end. A refusal raises, and any later failure is in the result."""
+        """Run a task to its end. Any failure after the agent has started is in the result.
+
+        Before that, it raises `UnsupportedTaskInputError` or `AgentRuntimeUnavailableError`.
+        """
         return await self.stream(task).without_events()
 
     def run_sync(self, task: AgentTask[OutputT]) -> AgentResult[OutputT]:
-        """Run from plain code, or from a notebook, whose own loop waits meanwhile."""
+        """Do what `run` does from plain code, or from a notebook, whose loop waits meanwhile."""
         return block_on(lambda: self.run(task))
 
     def as_tool(

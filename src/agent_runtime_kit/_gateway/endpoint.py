@@ -9,18 +9,28 @@ from .wires import WireFormat
 
 @dataclass(frozen=True, kw_only=True)
 class HttpRequest:
+    """A request of the vendor's binary, on its way to the model's API."""
+
     method: str
+    """The HTTP method, in upper case. A model call is a POST."""
     url: str
+    """The full address at the real endpoint, with its query."""
     headers: Mapping[str, str] = field(repr=False)
     """With names in lower case."""
     body: bytes = field(repr=False)
+    """The whole body, as the bytes that are sent."""
 
 
 @dataclass(frozen=True)
 class HttpResponse:
+    """A whole response, as the vendor's binary receives it from the gateway."""
+
     status: int
+    """The HTTP status code, such as 200."""
     headers: Sequence[tuple[bytes, bytes]]
+    """Pairs of a name and a value. A name may occur more than once."""
     body: bytes = field(repr=False)
+    """All bytes of the body, also for a reply that the API streamed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +40,12 @@ class Endpoint:
     url: str
     """The base URL. The gateway forwards to paths below it, and nowhere else."""
     wire: WireFormat
+    """The API's format, which decides how the gateway reads usage, text and errors."""
     key: str | None = field(default=None, repr=False)
     """It replaces `Route.key` in each header. With None, the vendor's own token passes through,
     and the vendor gets an HTTP 401 or 403, so that it can refresh the token."""
     network: Network = field(default_factory=Network)
+    """The proxy and certificates to use. By default no proxy, and the usual certificates."""
     side_paths: str | None = None
     """A regular expression for the paths of unbilled requests, such as a list of models. These
     are forwarded before a run too, though then without `key` and `prepare`."""

@@ -16,12 +16,17 @@ class Network:
     """A vendor's proxy and certificate settings, which the gateway applies in its place."""
 
     http_proxy: str | None = field(default=None, repr=False)
+    """The proxy for `http://` addresses, or None to connect directly."""
     https_proxy: str | None = field(default=None, repr=False)
+    """The proxy for `https://` addresses, or None to connect directly."""
     no_proxy: str = ""
+    """Domains, `host:port` entries, addresses and ranges to reach directly, as in `NO_PROXY`."""
     ca_file: str | None = None
+    """A PEM file of certificates to trust in place of the system's, as in `SSL_CERT_FILE`."""
     ca_folder: str | None = None
-    """With either of these two, the system's certificates are not trusted."""
+    """A folder of certificates to trust in place of the system's, as in `SSL_CERT_DIR`."""
     extra_ca_files: tuple[str, ...] = ()
+    """PEM files of certificates to trust in addition to the others."""
     client_certificate: tuple[str, str | None, str | None] | None = field(default=None, repr=False)
     """The certificate's file, its key's file, and the key's passphrase."""
 
@@ -45,6 +50,7 @@ class Network:
         )
 
     def proxy_for(self, url: str) -> str | None:
+        """Return the URL of the proxy for an address, or None if it is reached directly."""
         target = urlsplit(url)
         proxy = self.https_proxy if target.scheme == "https" else self.http_proxy
         port = target.port or (443 if target.scheme == "https" else 80)
@@ -54,7 +60,10 @@ class Network:
         return proxy if "://" in proxy else f"http://{proxy}"
 
     def ssl_context(self) -> ssl.SSLContext:
-        """It reads files, which takes a while."""
+        """Build the TLS settings.
+
+        It blocks, and raises `OSError` for a file that it cannot load.
+        """
         if self.ca_file or self.ca_folder:
             with _naming(self.ca_file or self.ca_folder):
                 context = ssl.create_default_context(cafile=self.ca_file, capath=self.ca_folder)

@@ -71,6 +71,7 @@ class Unreachable(VendorError):
 
 
 Amend = Callable[[ModelReply, HttpResponse], Awaitable[HttpResponse]]
+"""A function from a reply, as read and as sent, to the response that the vendor receives."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,9 +79,11 @@ class Rewrite:
     """The request to send in place of the vendor's, for an adapter that writes its own."""
 
     request: HttpRequest
+    """It goes to the endpoint, and is metered, limited and retried like any other."""
     main: bool
     """It overrides `Endpoint.is_main`."""
     amend: Amend
+    """Turns the API's reply into the response that the vendor expects."""
 
 
 Intercept = Callable[[HttpRequest], Awaitable[Amend | Rewrite | None]]

@@ -64,6 +64,7 @@ class Route:
     """
 
     url: str
+    """The base URL to give to the binary. It is set when the route is entered."""
 
     def __init__(
         self,
@@ -74,7 +75,9 @@ class Route:
         on_reply: Callable[[HttpRequest, ModelReply], Awaitable[None]] | None = None,
     ) -> None:
         self.endpoint = endpoint
+        """The real API, to which the gateway forwards this route's calls."""
         self.key = f"sk-agent-runtime-{secrets.token_hex(16)}"
+        """The dummy key to give to the binary. The gateway replaces it with the endpoint's."""
         self._secret = secrets.token_hex(16)
         self._hooks = CallHooks(
             before_call and _on_this_loop(before_call),

@@ -18,9 +18,14 @@ _MAX_LINKS = 40
 
 
 class Access(StrEnum):
+    """What a task may do with a path."""
+
     WRITE = "write"
+    """It can be read and changed."""
     READ = "read"
+    """It can be seen but not changed."""
     NONE = "none"
+    """It is hidden, so it can be neither read nor changed."""
 
 
 Rules = dict[Path, Access]
@@ -44,9 +49,14 @@ class Repository:
 
 @dataclass(frozen=True)
 class Boundary:
+    """A task's permissions, resolved to one table of paths for its file tools and its sandbox."""
+
     workspace: Path
+    """The task's working directory, as an absolute path with its links resolved."""
     filesystem: FilesystemAccess
+    """The profile's effective level, so `read-only` in the strict mode."""
     network: bool
+    """Whether commands may reach any host. If not, they reach only `allowed_hosts`."""
     rules: tuple[tuple[Path, Access], ...]
     """Resolved paths, parents first and `/` at the head. The deepest rule above a path decides.
 
@@ -77,11 +87,13 @@ class Boundary:
     variables: Mapping[str, str] = FrozenDict()
     """Those that a command needs to find its toolchains."""
     allowed_hosts: tuple[str, ...] = ()
+    """The hosts and local ports that an offline task may reach through the kit's proxy."""
     root: Path = ROOT
     """Where `access` looks for links."""
 
     @property
     def confines(self) -> bool:
+        """Whether anything is restricted at all. If not, commands can run without a sandbox."""
         restricts = any(access is not Access.WRITE for _, access in self.rules)
         return restricts or not self.network or bool(self.sources)
 
@@ -91,12 +103,15 @@ class Boundary:
         return self.sources.get(self.workspace, self.workspace) != self.workspace
 
     def paths(self, access: Access) -> tuple[Path, ...]:
+        """Return the paths whose own rule gives exactly this access, parents first."""
         return tuple(path for path, granted in self.rules if granted is access)
 
     def with_temp(self, temp: Path) -> Self:
+        """Return a copy in which this folder, the task's own, is writable too."""
         return self.with_rules({temp: Access.WRITE})
 
     def with_rules(self, further: Mapping[Path, Access]) -> Self:
+        """Return a copy with further rules, which replace any for the same paths."""
         rules = {**dict(self.rules), **further}
         _pin_parents(rules)
         return replace(self, rules=_parents_first(rules))

@@ -23,9 +23,12 @@ _PIPE_SIZE = 1 << 20  # The most that a pipe can hold.
 
 @dataclass(frozen=True)
 class CommandResult:
+    """How a command in the sandbox ended. As a string, it is the text for a model."""
+
     exit_code: int | None
     """None if it ran out of time."""
     output: str
+    """Standard output and error together. Long output keeps its first and last 15,000 bytes."""
 
     def __str__(self) -> str:
         late = self.exit_code is None

@@ -28,7 +28,9 @@ class VendorAccess:
     """What a vendor's binary needs beyond the task's view. The agent's commands do not get it."""
 
     program: Path
+    """The binary that `Sandbox.launcher` starts under the task's mounts."""
     readable: tuple[Path, ...] = ()
+    """Further paths that only the binary may read, such as its own installation."""
     writable: tuple[Path, ...] = ()
     """Such as its login, its sessions and the adapter's own files. They must exist."""
     shell_variables: tuple[str, ...] = ()

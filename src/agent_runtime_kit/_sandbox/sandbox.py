@@ -108,6 +108,7 @@ class Sandbox:
 
     @property
     def blocked_hosts(self) -> list[str]:
+        """The hosts that commands have asked for so far, and that `allowed_hosts` ruled out."""
         return self._hosts.blocked
 
     def launcher(self, keep_variables: Collection[str]) -> Path:

@@ -21,7 +21,10 @@ _lifelines: set[int] = set()
 
 @dataclass(frozen=True)
 class Scratch:
+    """A private temp folder. The kit ends the processes that carry its `mark`, and removes it."""
+
     path: Path
+    """The folder itself, which exists already and which only this user can read."""
     watched: Path | None = None
     """The folder above it that ends with this program, unless it is that one itself."""
 
@@ -36,14 +39,20 @@ class Scratch:
         return {reaper.MARK: str(self.path)}
 
     def child(self, prefix: str) -> "Scratch":
+        """Make a new folder inside this one, with a `mark` of its own."""
         return Scratch(
             Path(tempfile.mkdtemp(prefix=prefix, dir=self.path)), self.watched or self.path
         )
 
     def end_processes(self) -> None:
+        """Kill every process that carries the mark of this folder or of one inside it.
+
+        It blocks.
+        """
         reaper.end_processes(self.path)
 
     def remove(self) -> None:
+        """Delete the folder with all that is in it. Call `end_processes` first. It blocks."""
         reaper.remove(self.path)
 
 

@@ -17,7 +17,10 @@ KIT_SERVER = "kit"
 def _check_environment(variables: Mapping[str, str]) -> Mapping[str, str]:
     for name, value in variables.items():
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            raise ValueError(f"{name!r} is no variable name. Use letters, digits and underscores.")
+            raise ValueError(
+                f"{name!r} is not a valid variable name. "
+                "Use letters, digits and underscores, and do not start with a digit."
+            )
         if "\0" in value:
             raise ValueError(f"The value of {name} holds a NUL character. Remove it.")
     return variables

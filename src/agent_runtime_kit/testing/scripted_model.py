@@ -115,6 +115,7 @@ class ScriptedModel:
 
     @property
     def url(self) -> str:
+        """The base URL on loopback, for an agent's endpoint setting. It exists inside `with`."""
         return f"http://127.0.0.1:{self._port}"
 
     @property

@@ -48,6 +48,7 @@ class FallbackRuntime(StreamingRuntime):
 
     @property
     def kind(self) -> str:
+        """Always `fallback`. Events and `metadata["runtime"]` name the runtime at work."""
         return KIND
 
     @property

@@ -30,9 +30,13 @@ class WireFormat(StrEnum):
     """The format in which a model API takes requests and sends replies."""
 
     ANTHROPIC_MESSAGES = "anthropic-messages"
+    """Anthropic's `/messages`, also on Vertex AI, Bedrock and Foundry."""
     OPENAI_RESPONSES = "openai-responses"
+    """OpenAI's `/responses`, which Codex uses."""
     CHAT_COMPLETIONS = "chat-completions"
+    """OpenAI's `/chat/completions`, which most other providers and local servers speak too."""
     GEMINI = "gemini"
+    """Google's `:generateContent` and its streamed form, on the Gemini API and Vertex AI."""
 
 
 _WIRES: Mapping[WireFormat, Wire] = {

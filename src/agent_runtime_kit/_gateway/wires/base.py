@@ -21,6 +21,7 @@ class ToolUse:
     """A tool call as the model wrote it."""
 
     call_id: str | None
+    """The id that the model gave the call, or None if it gave none."""
     name: str
     """A tool in a namespace other than "functions" is named "namespace__name"."""
     arguments: str
@@ -32,13 +33,19 @@ class ModelReply:
     """One reply, read to its end. If it broke off, this holds what had come by then."""
 
     usage: Usage | None
+    """The tokens that the API reported, or None if it reported none."""
     model: str | None
+    """The model that the API says has answered, if it says so."""
     billing: Billing
+    """What else changes the price, such as the service tier."""
     text: str
+    """The message's whole text, without reasoning."""
     tool_uses: tuple[ToolUse, ...]
+    """The tool calls that the model asked for, in its order."""
     empty: bool
     """It has no text, tool call or other output to act on. Reasoning alone is empty."""
     failure: VendorError | None
+    """Why the reply is unusable, such as an HTTP error or a cut stream. None for a good one."""
     should_retry: bool | None = None
     """The API's own advice on an HTTP error, from its `x-should-retry` header."""
 
