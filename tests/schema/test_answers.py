@@ -167,7 +167,24 @@ def test_a_property_that_only_a_condition_names_can_be_given(contract):
         ),
         ({"$schema": DRAFT7.replace("7", "4"), "minimum": 1, "exclusiveMinimum": True}, 2, 1),
         ({"dependencies": {"a": ["b"]}, "prefixItems": [False]}, {"a": 1, "b": 2}, {"a": 1}),
+        (
+            {
+                "$id": "https://schemas.invalid/base.json",
+                "$ref": "nested/foo.json",
+                "$defs": {
+                    "foo": {"$id": "nested/foo.json", "$ref": "./bar.json"},
+                    "bar": {"$id": "nested/bar.json", "type": "number"},
+                },
+            },
+            1,
+            [],
+        ),
         ({"multipleOf": 0.01}, 19.99, 19.995),
+        ({"const": 2**53}, 2.0**53, 2.0**53 - 1),
+        ({"const": 2.0**53}, 2**53, 2**53 + 1),
+        ({"enum": [2**53, 2**53 + 1]}, 2**53 + 1, 2.0**53),
+        ({"type": "string"}, "😀", "\ud83d"),
+        ({"format": "uuid"}, str(UUID(int=5)), f"{UUID(int=5)}-"),
         (
             {"prefixItems": [{}], "contains": {"const": 2}, "unevaluatedItems": False},
             [1, 2],
@@ -261,6 +278,7 @@ def test_a_validator_that_trips_makes_the_answer_invalid(contract):
         ({"anyOf": [{"$ref": "#"}]}, "leads back to itself"),
         ({"$schema": "https://schemas.invalid/mine"}, "draft 7 or 2020-12"),
         ({"const": {1, 2}}, "not JSON"),
+        ({"const": "caf\udce9"}, "not JSON"),
         ({"allOf": [{"type": "string"}, {"type": "null"}]}, "no value can satisfy"),
         ({"allOf": [{"anyOf": [{"minimum": 1}, {"maximum": 2}]}] * 40}, "too many combinations"),
         (Callable[[], int], "output_type: .* has no JSON Schema"),

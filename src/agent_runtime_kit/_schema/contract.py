@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
+from .._import_lock import import_lock
 from .._values.errors import FieldError
 from .decode import MAX_DEPTH, Decoder
 from .problems import InvalidAnswer, answer_time_limit, invalid, shorten
@@ -19,6 +20,7 @@ from .wire import ANSWER, is_wrapper
 
 if TYPE_CHECKING:
     from .._values.task import AgentTask
+    from .json_schema import JsonSchema
 
 MAX_ANSWER_CHARACTERS = 20_000_000
 _SECONDS_FOR_A_SCHEMA = 10.0
@@ -51,7 +53,7 @@ class OutputContract:
                 return self._check(self._decoder.decode(value, schema))
         except RecursionError:
             raise InvalidAnswer(
-                f"The answer is nested too deeply: keep below {MAX_DEPTH}."
+                f"The answer is nested too deeply. Use fewer than {MAX_DEPTH} levels."
             ) from None
         except OverflowError:
             raise InvalidAnswer("The answer holds a number that is too large.") from None
@@ -61,7 +63,8 @@ def contract_for(task: "AgentTask[Any]", *, strict: bool) -> OutputContract | No
     """Return the task's contract, if it asks for a typed answer."""
     if task.output_schema is not None:
         try:
-            text = json.dumps(task.output_schema, allow_nan=False)
+            text = json.dumps(task.output_schema, allow_nan=False, ensure_ascii=False)
+            text.encode()  # No vendor's connection carries a lone surrogate.
         except (TypeError, ValueError) as error:
             raise FieldError("output_schema", f"it is not JSON ({error}). Correct it.") from None
         return _for_schema(text, strict)
@@ -75,13 +78,20 @@ def contract_for(task: "AgentTask[Any]", *, strict: bool) -> OutputContract | No
     return _for_type(task.output_type, repr(task.output_type), strict)
 
 
-@lru_cache(maxsize=128)
-def _for_schema(text: str, strict: bool) -> OutputContract:
+@cache
+@import_lock()
+def _schema_reader() -> "type[JsonSchema]":
     from .json_schema import JsonSchema
 
+    return JsonSchema
+
+
+@lru_cache(maxsize=128)
+def _for_schema(text: str, strict: bool) -> OutputContract:
+    reader = _schema_reader()
     try:
         with time_limit(_SECONDS_FOR_A_SCHEMA + len(text) * _SECONDS_PER_CHARACTER):
-            schema = JsonSchema(text)
+            schema = reader(text)
             return OutputContract(schema.source, schema.check, strict=strict)
     except OutOfTime:
         raise FieldError("output_schema", "it takes too long to read. Simplify it.") from None
@@ -94,7 +104,9 @@ def _for_schema(text: str, strict: bool) -> OutputContract:
 @lru_cache(maxsize=128)
 def _for_type(output_type: Any, spelling: str, strict: bool) -> OutputContract:
     if isinstance(output_type, dict | str):
-        raise FieldError("output_type", "it is no type. Give a JSON Schema as output_schema.")
+        raise FieldError(
+            "output_type", "it is not a type. Pass a JSON Schema as output_schema instead."
+        )
     try:
         adapter = TypeAdapter(output_type)
         source = source_of_type(adapter)

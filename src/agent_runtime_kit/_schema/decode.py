@@ -1,5 +1,6 @@
 """Turn a value in wire form back into the value that it stands for."""
 
+import json
 import math
 import re
 from dataclasses import dataclass
@@ -7,12 +8,23 @@ from typing import Any
 
 from .problems import Place, invalid
 from .time_limit import check_time
-from .wire import ABSENT, ENTRIES, Schema, admits, branches, entry_schema, null_omits
+from .wire import (
+    ABSENT,
+    ENTRIES,
+    TEXT,
+    Schema,
+    admits,
+    branches,
+    entry_schema,
+    null_omits,
+    text_schema,
+)
 
 MAX_DEPTH = 100
 EXACT_FLOATS = 2**53
 """From here on, a float no longer tells neighbouring integers apart."""
 _DIGITS = re.compile(r"-?[0-9]{1,4000}")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NOT_FINITE = re.compile(r"\s*[+-]?(nan|inf|infinity)\s*", re.IGNORECASE)
 
 
@@ -24,6 +36,10 @@ class _Choice:
     objects: list[Schema]
     items: list[Schema | bool]
     null_omits: bool
+    listed: list[Any]
+    """The values of the enums."""
+    texts: list[Schema]
+    """The branches whose value may come as JSON text."""
 
 
 class Decoder:
@@ -41,14 +57,19 @@ class Decoder:
     def _value(self, value: Any, choice: _Choice, place: Place) -> Any:
         if len(place) > MAX_DEPTH:
             raise invalid([((), f"It is nested more than {MAX_DEPTH} levels deep. Flatten it.")])
+        if choice.texts and isinstance(value, dict) and value.keys() == {TEXT}:
+            value = _from_text(value[TEXT], place)
         if isinstance(value, dict):
             return self._object(value, choice.objects, place)
         if isinstance(value, list | tuple):
             items = self._either(choice.items)
             return [self._value(item, items, (*place, at)) for at, item in enumerate(value)]
-        return self._scalar(value, choice.types, place)
+        return self._scalar(value, choice, place)
 
-    def _scalar(self, value: Any, types: set[str | None], place: Place) -> Any:
+    def _scalar(self, value: Any, choice: _Choice, place: Place) -> Any:
+        types = choice.types
+        if isinstance(value, str) and _SURROGATE.search(value):
+            raise invalid([(place, "This string has half of a surrogate pair. Give both halves.")])
         if isinstance(value, float) and not math.isfinite(value):
             raise invalid([(place, "This is not a finite number.")])
         if None in types or types.isdisjoint(("integer", "number")):
@@ -61,7 +82,7 @@ class Decoder:
         if "integer" not in types:
             return value
         if isinstance(value, float) and value.is_integer() and "number" not in types:
-            if abs(value) >= EXACT_FLOATS:
+            if abs(value) >= EXACT_FLOATS and not _is_only_reading(value, choice.listed):
                 advice = "An integer this large loses digits as a number. Send it as a string."
                 raise invalid([(place, advice)])
             return int(value)
@@ -97,15 +118,18 @@ class Decoder:
         return decoded
 
     def _either(self, schemas: list[Any]) -> _Choice:
-        key = frozenset(map(id, schemas))  # All are parts of the root, which outlives this.
+        key = frozenset(map(id, schemas))  # The root or an earlier choice keeps each alive.
         if key not in self._choices:
             found = branches({"anyOf": schemas}, self._root)
-            options = list({id(branch): branch for branch in found}.values())
+            written = [(b, text_schema(b)) for b in {id(b): b for b in found}.values()]
+            options = [text or branch for branch, text in written]
             self._choices[key] = _Choice(
                 types={option.get("type") for option in options},
                 objects=[option for option in options if admits(option, {})],
                 items=[option.get("items", True) for option in options if admits(option, [])],
                 null_omits=any(map(null_omits, options)),
+                listed=[value for option in options for value in option.get("enum", ())],
+                texts=[text for _, text in written if text],
             )
         return self._choices[key]
 
@@ -119,6 +143,20 @@ class Decoder:
             elif "enum" in schema and not admits(schema, item):
                 distance += len(value)
         return distance
+
+
+def _from_text(text: Any, place: Place) -> Any:
+    try:
+        return json.loads(text)
+    except (TypeError, ValueError) as error:
+        raise invalid([(place, f"Give JSON text in {TEXT} ({error}).")]) from None
+
+
+def _is_only_reading(value: float, listed: list[Any]) -> bool:
+    """Tell whether a large float is a listed value, and no other listed one rounds to it."""
+    return {one for one in listed if isinstance(one, int | float) and float(one) == value} == {
+        value
+    }
 
 
 def _property(option: Schema, name: str) -> Any:

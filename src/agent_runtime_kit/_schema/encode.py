@@ -11,6 +11,7 @@ from .wire import (
     ABSENT,
     ANSWER,
     ENTRIES,
+    TEXT,
     Schema,
     admits,
     branches,
@@ -19,6 +20,7 @@ from .wire import (
     is_wrapper,
     null_omits,
     rules_of,
+    text_schema,
 )
 
 _FORMAT_SAMPLES = {
@@ -56,14 +58,16 @@ class _Encoder:
     def __init__(self, root: Schema) -> None:
         self._root = root
         self._done: dict[tuple[int, int], tuple[Any, int]] = {}
+        self._texts: dict[int, Schema | None] = {}  # Held, because `_done` knows them by identity.
 
     def encode(self, value: Any, schema: Schema | bool) -> tuple[Any, int]:
-        options = [
-            option
-            for option in branches(schema, self._root)
-            if admits(option, value) and not is_absent_marker(option)
-        ]
-        tried = [self._branch(value, option) for option in options]
+        tried = []
+        for option in branches(schema, self._root):
+            if text := self._texts.setdefault(id(option), text_schema(option)):
+                encoded, misfits = self.encode(value, text)
+                tried += [({TEXT: json.dumps(encoded)}, misfits)] if admits(text, value) else []
+            elif admits(option, value) and not is_absent_marker(option):
+                tried.append(self._branch(value, option))
         return min(tried, key=lambda found: found[1], default=(value, 1))
 
     def _branch(self, value: Any, branch: Schema) -> tuple[Any, int]:
@@ -119,7 +123,10 @@ def _sample(schema: Schema | bool, root: Schema, trail: tuple[int, ...], nth: in
         if id(branch) in trail:
             continue
         below, rules = (*trail, id(branch)), rules_of(branch)
-        if branch.get("type") == "object":
+        if text := text_schema(branch):
+            if found := _sample(text, root, below, nth):
+                return [{TEXT: json.dumps(found[0])}]
+        elif branch.get("type") == "object":
             names = branch.get("required", ())
             parts = [_sample(branch["properties"][name], root, below, nth) for name in names]
             if all(parts):

@@ -42,10 +42,11 @@ _ONE_SCHEMA |= {"not", "if", "then", "else", "unevaluatedItems", "unevaluatedPro
 _SCHEMA_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems", "items"}
 _SCHEMA_MAPS = {"properties", "patternProperties", "dependentSchemas", "dependencies"}
 _SCHEMA_MAPS |= {"$defs", "definitions"}
-_TIME = r"\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)"
+_TIME = r"\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)"
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 # A fixed list, so that a verdict does not depend on which packages happen to be installed.
-_FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+_FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6"])
 _PATTERN_FORMAT = FormatChecker([])
 
 
@@ -67,6 +68,12 @@ def _is_date_time(value: object) -> bool:
 @_FORMATS.checks("time", raises=ValueError)
 def _is_time(value: object) -> bool:
     return not isinstance(value, str) or _is_date_time(f"2000-01-01T{value}")
+
+
+@_FORMATS.checks("uuid")
+def _is_uuid(value: object) -> bool:
+    """jsonschema's own check also takes underscores, further hyphens and other scripts' digits."""
+    return not isinstance(value, str) or bool(_UUID.fullmatch(value))
 
 
 @_FORMATS.checks("uri")
@@ -115,7 +122,14 @@ class JsonSchema:
         if id(node) in self._plain:
             return self._plain[id(node)]
         plain = self._plain[id(node)] = {}
-        resolver = resolver.in_subresource(self._specification.create_resource(node))
+
+        def below(part: Any, *steps: str | int) -> Any:
+            # Only on the way down: a reference's target comes with its own `$id` applied.
+            if not isinstance(part, dict):
+                return part
+            inner = resolver.in_subresource(self._specification.create_resource(part))
+            return self._simplify(part, inner, (*place, *steps))
+
         for key, value in node.items():
             here = (*place, key)
             heeded = key in _ANNOTATIONS or _COMPANIONS.get(key, key) in self._dialect.VALIDATORS
@@ -131,11 +145,11 @@ class JsonSchema:
                     raise UnusableSchema(f"it is invalid at {spell(here)}. Give a string.")
                 self._references.append((plain, key, resolver, here))
             elif key in _SCHEMA_MAPS:
-                value = {k: self._simplify(v, resolver, (*here, k)) for k, v in value.items()}
+                value = {name: below(part, key, name) for name, part in value.items()}
             elif key in _SCHEMA_LISTS and isinstance(value, list):
-                value = [self._simplify(v, resolver, (*here, at)) for at, v in enumerate(value)]
+                value = [below(part, key, at) for at, part in enumerate(value)]
             elif key in _ONE_SCHEMA:
-                value = self._simplify(value, resolver, here)
+                value = below(value, key)
             plain[key] = value
         rest = plain.pop("additionalItems", True)
         if isinstance(plain.get("items"), list):
@@ -174,7 +188,9 @@ def _dialect(schema: Schema) -> Any:
     named = str(schema["$schema"])
     found = re.fullmatch(r"https?://json-schema.org/(.*)schema#?", named)
     if not found or found[1] not in _DIALECTS:
-        raise UnusableSchema(f"$schema is {shorten(named)!r}. Use draft 7 or 2020-12.")
+        raise UnusableSchema(
+            f"its $schema, {shorten(named)!r}, is not a known draft. Use draft 7 or 2020-12."
+        )
     return _DIALECTS[found[1]]
 
 

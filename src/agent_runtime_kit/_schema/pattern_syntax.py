@@ -10,8 +10,8 @@ _ESCAPE = r"""
 """
 _TOKEN = re.compile(
     rf"""
-    \\k<\w{{1,100}}> | {_ESCAPE}
-    | \[\^\](?=[*+?{{][^\[\]]*\[(?!\]))   # Any character, as in [^]*[.]
+    \\k<\w{{1,100}}> | \\[1-9][0-9]?(?![0-9]) | {_ESCAPE}
+    | \[\^\](?=[^\[\]]*\[(?!\]))          # Any character, as in [^]*[.]
     | \[\^?+\]?+(?:\\.|[^\]\\])*+\]       # A set. In Python, it can start with a bracket.
     | \[\^?\] | \[.*
     | \(\?\#[^)]*\)? | \(\?P?<(?![=!])\w{{1,100}}> | \(\?[aiLmsux-]{{1,20}}[:)] | \(\?
@@ -22,6 +22,9 @@ _TOKEN = re.compile(
 )
 _IN_SET = re.compile(rf"-?\\[dDsSwW]-? | {_ESCAPE}", re.VERBOSE | re.DOTALL)
 _FLAGS = re.compile(r"\(\?([aiLmsux-]+)[:)]")
+# It reads \12 as octal, finds \B inside UTF-8, and leaves unassigned characters out of \p{C}.
+_MISREAD_BY_RE2 = re.compile(r"\\([1-9][0-9]?|[BCQ])|.*\\[pP]\{C\}.*", re.DOTALL)
+_REFERENCE = re.compile(r"\\(?:k<(\w+)>|([1-9][0-9]?))")
 _LETTERS = {"a": re.A, "i": re.I, "m": re.M, "s": re.S, "u": re.U, "x": re.X}
 _CLASSES = {
     "d": ["09"],
@@ -48,8 +51,8 @@ class Syntax:
 
     @property
     def may_be_linear(self) -> bool:
-        r"""RE2 refuses most of what it lacks, but reads \12 as octal and finds \B inside UTF-8."""
-        return not any(re.fullmatch(r"\\[1-9BCQ]", token) for token in self._tokens)
+        """RE2 refuses most of what it lacks, but gives some escapes a meaning of its own."""
+        return not any(map(_MISREAD_BY_RE2.fullmatch, self._tokens))
 
     def spell(self, engine: Engine) -> str:
         if self.is_python and engine is Engine.BACKTRACKING:
@@ -94,8 +97,9 @@ class Syntax:
             return _IN_SET.sub(lambda found: _spell_in_set(found[0]), _spell_python(token))
         if token.startswith("{,"):
             return "{0" + token[1:]
-        if token.startswith(r"\k<"):
-            return f"(?P={token[3:-1]})"
+        if reference := _REFERENCE.fullmatch(token):  # To a group that did not match, it is empty.
+            group = reference[1] or reference[2]
+            return rf"(?({group})\g<{group}>)"
         if linear and token.startswith("(?") and token.endswith(">"):
             return "(?:"  # RE2 is fastest with no groups to record.
         if linear and _FLAGS.fullmatch(token):

@@ -9,17 +9,30 @@ exception is that strict form closes an object that lists properties and is sile
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any
 
 from .source import Node, Source, UnusableSchema
+from .strict_limits import fit_enums, fit_nesting, require_size
 from .time_limit import check_time
-from .wire import ABSENT, ANSWER, DEFS, ENTRIES, NULL_OMITS, RULES, Schema, branches, json_type
+from .wire import (
+    ABSENT,
+    ANSWER,
+    DEFS,
+    ENTRIES,
+    NULL_OMITS,
+    RULES,
+    Schema,
+    Wire,
+    branches,
+    closed,
+    json_type,
+    parts,
+)
 
 Case = tuple[Schema, ...]
-Wire = dict[str, Any]
 
 _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _NUMBER_RULES = "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf"
@@ -37,8 +50,6 @@ _SHAPING = {"type", "enum", "const", "properties", "required", "additionalProper
 _SHAPING.update(_GENERAL_RULES.split(), *(rules.split() for rules in _RULES.values()))
 # The schema may become a tool's, whose own property names are held to this.
 _ROOT_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
-# OpenAI's strict mode turns down a whole schema for a value that JSON has to escape.
-_BARRED_IN_LITERALS = re.compile(r'["\\\x00-\x1f]')
 _MAX_INLINE_ENUM = 20
 _MAX_STEPS = 200_000
 
@@ -46,16 +57,27 @@ _MAX_STEPS = 200_000
 def rewrite(source: Source, *, strict: bool) -> Wire:
     """Return the wire schema, with the root wrapped unless it is one plain object."""
     try:
-        wire = _Rewriter(source, strict, null_may_omit=True).root()
-        if strict and any(_confusable(union, wire) for union in _unions(wire)):
-            wire = _Rewriter(source, strict, null_may_omit=False).root()
+        if strict:
+            return _strict_form(source)
+        return _Rewriter(source, strict=False, null_may_omit=True).root()
     except RecursionError:
         raise UnusableSchema("its references nest too deeply. Flatten it.") from None
+
+
+def _strict_form(source: Source) -> Wire:
+    for null_may_omit in (True, False):
+        shared = _Rewriter(source, strict=True, null_may_omit=null_may_omit).root()
+        wire: Wire = json.loads(json.dumps(shared))  # Each part is edited where it stands.
+        fit_enums(wire)
+        if not any(_confusable(part, wire) for part in parts(wire) if "anyOf" in part):
+            break
+    fit_nesting(wire)
+    require_size(wire)
     return wire
 
 
 class _Rewriter:
-    def __init__(self, source: Source, strict: bool, *, null_may_omit: bool) -> None:
+    def __init__(self, source: Source, *, strict: bool, null_may_omit: bool) -> None:
         self._source = source
         self._strict = strict
         self._null_may_omit = null_may_omit
@@ -71,7 +93,9 @@ class _Rewriter:
     def root(self) -> Wire:
         options = self._options([self._source.root])
         if not options:
-            raise UnusableSchema("no value can satisfy it. Loosen it.")
+            raise UnusableSchema(
+                "no value can satisfy it, because its rules contradict each other. Remove one."
+            )
         while self._unwritten:  # Not by recursion: a chain of definitions can be long.
             later, write = self._unwritten.pop()
             self._defs[later] = write()
@@ -84,7 +108,7 @@ class _Rewriter:
             if self._uses[name] == 1:
                 del self._defs[name]
         else:
-            root = _closed({ANSWER: self._join([self._source.root], options)})
+            root = closed({ANSWER: self._join([self._source.root], options)})
         return {**root, "$defs": self._defs} if self._defs else root
 
     def _cases(self, nodes: Sequence[Node], trail: tuple[int, ...] = ()) -> list[Case]:
@@ -94,13 +118,16 @@ class _Rewriter:
                 cases = cases if node else []
                 continue
             if id(node) in trail:
-                raise UnusableSchema("a $ref leads back to itself. Put it in a property or item.")
+                raise UnusableSchema(
+                    "a $ref leads back to itself without going into the value. Put that $ref under "
+                    "properties or items."
+                )
             below = (*trail, id(node))
-            parts = list(node.get("allOf", ()))
+            joined = list(node.get("allOf", ()))
             if "$ref" in node:
-                parts.append(target := self._source.follow(node))
+                joined.append(target := self._source.follow(node))
                 self._shared.setdefault(id(target), node["$ref"].rpartition("/")[2])
-            factors: list[list[Case]] = [[(node,)], self._cases(parts, below)]
+            factors: list[list[Case]] = [[(node,)], self._cases(joined, below)]
             for keyword in ("anyOf", "oneOf"):
                 if keyword in node:
                     factors.append([c for one in node[keyword] for c in self._cases([one], below)])
@@ -156,8 +183,6 @@ class _Rewriter:
         if kind in ("object", "array"):
             branch = self._object(case, values) if kind == "object" else self._array(case, values)
             rules.append({"enum": values} if values else {})
-        elif values and self._strict and any(_BARRED_IN_LITERALS.search(str(v)) for v in values):
-            rules.append({"enum": values})
         elif values and kind != "null":
             branch["enum"] = values
         merged: Wire = {}
@@ -206,7 +231,7 @@ class _Rewriter:
             properties[name] = self._join(nodes, options)
 
         if self._strict and not self._source.conditional and _lists_its_properties(case):
-            return _closed(properties)
+            return closed(properties)
         nodes = [self._any_extra(node) for node in case]
         options = self._options(nodes)
         if not self._strict:
@@ -214,10 +239,10 @@ class _Rewriter:
             branch: Wire = {"type": "object", "properties": properties, "required": list(required)}
             return branch if extra == {} else {**branch, "additionalProperties": extra}
         if options:
-            entry = _closed({"key": {"type": "string"}, "value": self._join(nodes, options)})
+            entry = closed({"key": {"type": "string"}, "value": self._join(nodes, options)})
             about = "Further properties of this object, if any." if properties else "The entries."
             properties[ENTRIES] = {"type": "array", "items": entry, "description": about}
-        return _closed(properties)
+        return closed(properties)
 
     def _omittable(self, nodes: Sequence[Node], options: list[Wire]) -> list[Wire]:
         values = [option for option in options if option.get("type") != "null"]
@@ -226,7 +251,7 @@ class _Rewriter:
         )
         if self._null_may_omit and (values == options or null_is_default):
             return [*values, {"type": "null", "description": NULL_OMITS}]
-        marker = _closed({ABSENT: {"type": "boolean", "enum": [True]}})
+        marker = closed({ABSENT: {"type": "boolean", "enum": [True]}})
         return [*options, {**marker, "description": "This leaves the field out."}]
 
     def _join(self, nodes: Sequence[Node], options: list[Wire]) -> Wire:
@@ -281,15 +306,6 @@ def _lists_its_properties(case: Case) -> bool:
     return any("properties" in node for node in case) and not invites_more
 
 
-def _closed(properties: Wire) -> Wire:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
 def _descriptions(nodes: Sequence[Schema]) -> list[str]:
     return list(dict.fromkeys(node["description"] for node in nodes if node.get("description")))
 
@@ -298,14 +314,6 @@ def _described(wire: Wire, notes: list[str]) -> Wire:
     if not notes:
         return wire
     return {**wire, "description": "\n".join([*notes, *_descriptions([wire])])}
-
-
-def _unions(wire: Schema) -> Iterator[Schema]:
-    if "anyOf" in wire:
-        yield wire
-    named = [*wire.get("properties", {}).values(), *wire.get("$defs", {}).values()]
-    for part in (*named, *wire.get("anyOf", ()), *([wire["items"]] if "items" in wire else ())):
-        yield from _unions(part)
 
 
 def _confusable(union: Schema, root: Schema) -> bool:

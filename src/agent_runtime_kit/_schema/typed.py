@@ -8,14 +8,19 @@ has either gets a validator of its own, built from an edited copy of its core sc
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, PydanticKnownError, SchemaValidator, core_schema
 
+from .._import_lock import import_lock
 from .pattern_syntax import with_pythons_meaning
 from .problems import answer_time_limit, invalid
 from .time_limit import OutOfTime, check_time, time_limit
+
+if TYPE_CHECKING:
+    from .patterns import Pattern
 
 # These hold the caller's own values, or what validation does not read.
 _NOT_SCHEMAS = {"default", "metadata", "serialization", "expected", "members", "config"}
@@ -116,11 +121,17 @@ def _uses_re(node: dict[str, Any], config: dict[str, Any]) -> bool:
     return isinstance(pattern, re.Pattern) or (pattern is not None and engine == "python-re")
 
 
-def _with_bounded_pattern(node: dict[str, Any]) -> Any:
+@cache
+@import_lock()
+def _pattern_compiler() -> "Callable[[str], Pattern]":
     from .patterns import pattern_of
 
+    return pattern_of
+
+
+def _with_bounded_pattern(node: dict[str, Any]) -> Any:
     written, ref = node.pop("pattern"), node.pop("ref", None)
-    pattern = pattern_of(with_pythons_meaning(written))
+    pattern = _pattern_compiler()(with_pythons_meaning(written))
 
     def match(text: str) -> str:
         if not pattern.is_in(text):
