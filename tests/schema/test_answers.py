@@ -271,7 +271,10 @@ def test_a_validator_that_trips_makes_the_answer_invalid(contract):
 @pytest.mark.parametrize(
     ("wanted", "message"),
     [
-        ({"properties": {"a": {"type": "text"}}}, r"invalid at \$\.properties\.a\.type"),
+        (
+            {"properties": {"a": {"type": "text"}}},
+            r"\$\.properties\.a\.type: .* not one of .*'string'",
+        ),
         ({"properties": {"a": {"pattern": "("}}}, r"invalid at \$\.properties\.a\.pattern"),
         ({"items": {"$ref": "#/$defs/gone"}}, r"at \$\.items\.\$ref leads nowhere"),
         ({"$ref": "#/other/x", "other": {"x": {"type": 1}}}, r"invalid at \$\.other\.x"),

@@ -111,6 +111,7 @@ class JsonSchema:
 
     def _require_valid(self, schema: object, place: Place) -> None:
         if error := best_match(_faults(self._dialect, schema)):
+            error = next(iter(error.context), error)  # "Fits no alternative" would name no way out.
             where = spell((*place, *error.absolute_path))
             fault = shorten(error.message) + (f" ({error.cause})" if error.cause else "")
             raise UnusableSchema(f"it is invalid at {where}: {fault}. Correct it.")
