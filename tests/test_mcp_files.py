@@ -1,9 +1,12 @@
 import json
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from agent_runtime_kit import AgentRuntimeError, McpServerConfig, load_mcp_servers
+from agent_runtime_kit import AgentRuntimeError, AgentTask, McpServerConfig, load_mcp_servers
+from agent_runtime_kit.testing import ScriptedModel
 
 URL = "https://wiki.invalid/mcp"
 
@@ -123,3 +126,51 @@ def test_a_broken_file_is_refused(load, text, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(AgentRuntimeError, match=r"gone\.json: No such file"):
         load_mcp_servers(tmp_path / "gone.json")
+
+
+def test_servers_may_be_listed_at_the_top_of_the_file(load):
+    text = json.dumps({"$schema": "x", "notes": {"command": "notes-server"}, "wiki": {"url": URL}})
+    expected = McpServerConfig("notes", "notes-server"), McpServerConfig("wiki", url=URL)
+    assert load(text, ".mcp.json") == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "entry", "starts_in"),
+    [
+        (".mcp.json", {"command": "sh", "args": ["where.sh"]}, "."),
+        (".mcp.json", {"command": "./where.sh"}, "."),
+        (".mcp.json", {"command": "sh", "args": ["-c", "pwd"]}, "."),
+        (".mcp.json", {"command": "pwd", "cwd": "sub"}, "sub"),
+        (".cursor/mcp.json", {"command": "sh", "args": ["where.sh"]}, "."),
+        ("servers.json", {"command": "sh", "args": ["where.sh"]}, "."),
+        ("servers.json", {"command": "sh", "args": ["-c", "pwd"]}, None),
+    ],
+)
+def test_relative_paths_work_from_any_directory(load, tmp_path, name, entry, starts_in):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "where.sh").write_text("#!/bin/sh\npwd")
+    (tmp_path / "where.sh").chmod(0o700)
+    (server,) = load({"s": entry}, name)
+    where = subprocess.check_output([server.command, *server.args], text=True).strip()
+    assert Path(where) == (tmp_path / starts_in if starts_in else Path.cwd())
+
+
+def test_a_users_own_file_does_not_start_servers_in_the_home_folder(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    servers = load({"s": {"command": "files", "args": ["."]}}, ".cursor/mcp.json")
+    assert servers == (McpServerConfig("s", "files", ["."]),)
+
+
+def test_a_server_that_does_not_start_has_its_stderr_in_the_error(load, vendor, tmp_path):
+    servers = load({"s": {"command": sys.executable, "args": ["gone.py"]}}, ".mcp.json")
+    with ScriptedModel() as model:
+        task = AgentTask("Go", working_directory=tmp_path, mcp_servers=servers)
+        result = model.runtime(vendor).run_sync(task)
+    assert result.error_kind == "mcp" and str(tmp_path / "gone.py") in result.error
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_another_encoding_is_named_with_the_way_out(tmp_path, encoding):
+    (file := tmp_path / "mcp.json").write_text('{"café": {"command": "x"}}', encoding)
+    with pytest.raises(AgentRuntimeError, match=r"mcp\.json: .* Save it as UTF-8"):
+        load_mcp_servers(file)

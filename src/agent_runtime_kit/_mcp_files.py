@@ -13,11 +13,13 @@ from pydantic import ValidationError
 
 from ._values.errors import AgentRuntimeError
 from ._values.mcp import McpServerConfig
+from ._values.text import saved_text
 
 MAX_FILE_BYTES = 20_000_000
 
 _SECTIONS = ("mcpServers", "servers", "mcp_servers")
 _ADDRESSES = ("url", "httpUrl", "serverUrl")
+_SETTINGS_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex")
 _TRANSPORTS = {"stdio": "stdio", "http": "http", "streamablehttp": "http", "sse": "http"}
 _ALLOW_LISTS = ("enabledTools", "enabled_tools", "includeTools", "allowedTools", "tools")
 _DENY_LISTS = ("disabledTools", "disabled_tools", "excludeTools")
@@ -48,9 +50,11 @@ class McpFileError(AgentRuntimeError, ValueError):
 
 
 def load_mcp_servers(path: str | os.PathLike[str]) -> tuple[McpServerConfig, ...]:
-    """Return the enabled servers of an `mcpServers` JSON file, VS Code's file or Codex's TOML.
+    """Return the enabled servers of a `.mcp.json`, an editor's MCP file or Codex's TOML.
 
-    The servers' commands run outside the task's sandbox, so name only a file that you trust.
+    A file that cannot be used raises an error that is both a `ValueError` and an
+    `AgentRuntimeError`. The servers' commands run outside the task's sandbox, so name only a
+    file that you trust.
     """
     file = Path(path).expanduser()
     try:
@@ -60,7 +64,7 @@ def load_mcp_servers(path: str | os.PathLike[str]) -> tuple[McpServerConfig, ...
         names = [server.name for server in found]
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
-            raise ValueError(f"two servers come out as {twice!r}. Rename one.")
+            raise ValueError(f"two servers would both be named {twice!r}. Rename one.")
     except OSError as error:
         raise McpFileError(f"{file}: {error.strerror}. Check the path.") from None
     except RecursionError:
@@ -74,19 +78,20 @@ def parse_settings(file: Path) -> Any:
     with file.open("rb") as stream:
         data = stream.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
-        raise ValueError(f"it is over {MAX_FILE_BYTES:,} bytes. Move the servers to another file.")
+        raise ValueError(f"it is over {MAX_FILE_BYTES:,} bytes. Name a smaller file.")
+    if not (text := saved_text(data)).strip():
+        raise ValueError("it is empty. Check the path.")
     try:
-        text = data.decode("utf-8-sig")
         if file.suffix.lower() == ".toml":
             return tomllib.loads(text)
         # Editors allow comments and trailing commas. Blanks keep the line and column of an error.
         for extra in (_COMMENT, _TRAILING_COMMA):
             text = extra.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
         return json.loads(text, object_pairs_hook=_without_repeats)
-    except UnicodeDecodeError as error:
-        raise ValueError(f"byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
     except json.JSONDecodeError as error:
-        raise ValueError(f"it is not JSON: {error}. Correct it, or name TOML *.toml.") from None
+        raise ValueError(
+            f"it is not JSON: {error}. Correct it. Only *.toml is read as TOML."
+        ) from None
     except tomllib.TOMLDecodeError as error:
         raise ValueError(f"it is not TOML: {error}. Correct it.") from None
 
@@ -104,9 +109,12 @@ def _section(document: Any) -> Mapping[str, Any]:
     document = document if isinstance(document, dict) else {}
     settings = document["mcp"] if isinstance(document.get("mcp"), dict) else {}
     sections = [part[key] for part in (document, settings) for key in _SECTIONS if key in part]
+    if not sections and any(map(_is_server, document.values())):
+        return _servers_in(document)
     if len(sections) != 1 or not isinstance(sections[0], dict):
         raise ValueError(
-            f"it must list servers by name under exactly one of {', '.join(_SECTIONS)}."
+            f"it must list servers by name, at its top or under exactly one of "
+            f"{', '.join(_SECTIONS)}. Give each a command or a url."
         )
     # A settings file can restrict servers and their tools outside their own entries.
     limits = {f"mcp.{key}": settings.get(key) for key in ("allowed", "excluded")}
@@ -121,14 +129,24 @@ def _section(document: Any) -> Mapping[str, Any]:
                 f"{key} restricts servers or tools, which only a task's permissions can. "
                 "Copy the servers to a file of their own, and set disallowed_tools."
             )
-    return {name: entry for name, entry in sections[0].items() if not name.startswith("//")}
+    return _servers_in(sections[0])
+
+
+def _is_server(entry: Any) -> bool:
+    return isinstance(entry, dict) and not entry.keys().isdisjoint(("command", *_ADDRESSES))
+
+
+def _servers_in(section: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {k: entry for k, entry in section.items() if not k.startswith(("//", "$schema"))}
 
 
 class _Entry:
     def __init__(self, file: Path, name: str, fields: Any) -> None:
         if not isinstance(fields, dict):
-            raise ValueError(f"server {name!r} is no object. Give it a command or a url.")
+            raise ValueError(f"server {name!r} is not an object. Give it a command or a url.")
         self._file = file.absolute()
+        folder = self._file.parent
+        self._project = folder.parent if folder.name in _SETTINGS_FOLDERS else folder
         self._written_name = name
         # Other programs allow names such as "My Notes" and "io.github/notes".
         self._name = re.sub(r"[^A-Za-z0-9]+", _joiner, name).strip("-_") or name
@@ -143,10 +161,7 @@ class _Entry:
         command = self._text("command", self._get("command", str, "")).strip()
         command = os.path.expanduser(command)  # noqa: PTH111  A Path would drop a leading "./".
         args = [self._text("args", arg) for arg in self._get("args", list, [])]
-        if command and (cwd := self._get("cwd", str, "")):
-            folder = Path(self._text("cwd", cwd)).expanduser().absolute()
-            if not folder.is_dir():
-                raise self._fault("cwd", f"{cwd!r} is no folder. Create it, or remove the key")
+        if command and (folder := self._folder(command, args)):
             command, args = "/bin/sh", ["-c", 'cd "$0" && exec "$@"', str(folder), command, *args]
         env, headers = self._env(), self._headers()
         try:
@@ -156,6 +171,28 @@ class _Entry:
             key = str(problem["loc"][0]) if problem["loc"] else ""
             key = "env" if key == "3" else key  # Pydantic numbers positional arguments.
             raise self._fault(key, problem["msg"].removeprefix("Value error, ")) from None
+
+    def _folder(self, command: str, args: list[str]) -> Path | None:
+        """Return where the server starts, if that matters and is not the current directory."""
+        start = self._project if self._belongs_to_project() else Path.cwd()
+        if cwd := self._get("cwd", str, ""):
+            folder = start / Path(self._text("cwd", cwd)).expanduser()
+            if not folder.is_dir():
+                problem = f"{str(folder)!r} is not a folder. Create it, or remove the key"
+                raise self._fault("cwd", problem)
+            return folder
+        words = [command, *args] if "/" in command and not command.startswith("/") else args
+        if any(self._is_only_beside_file(word) for word in words):
+            return self._project
+        return start if words and start != Path.cwd() else None
+
+    def _belongs_to_project(self) -> bool:
+        """The programs that own such a file start its servers in the project."""
+        is_known = self._file.name == ".mcp.json" or self._project != self._file.parent
+        return is_known and self._project != Path.home()
+
+    def _is_only_beside_file(self, word: str) -> bool:
+        return os.path.isfile(self._project / word) and not os.path.lexists(word)  # noqa: PTH113
 
     def _refuse_restrictions(self) -> None:
         for keys, option in ((_ALLOW_LISTS, "allowed_tools"), (_DENY_LISTS, "disallowed_tools")):
@@ -232,8 +269,7 @@ class _Entry:
         return _VARIABLE.sub(lambda found: self._expand(key, found[1]), value)
 
     def _expand(self, key: str, inner: str) -> str:
-        folder = self._file.parent
-        project = folder.parent if folder.name in (".vscode", ".cursor") else folder
+        project = self._project
         known = {"workspaceFolder": str(project), "workspaceFolderBasename": project.name}
         known |= {"userHome": str(Path.home()), "pathSeparator": os.sep, "/": os.sep}
         if inner in known:

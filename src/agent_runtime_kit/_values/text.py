@@ -1,17 +1,15 @@
 """Text on its way in from a user's file, and on its way out to a vendor."""
 
-SAVE_AS_UTF8 = "Save it as UTF-8"
 
-
-def saved_text(data: bytes) -> str:
+def saved_text(data: bytes, errors: str = "strict") -> str:
     """Return a file's text with plain line ends, or raise a `ValueError` that says why not."""
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode("utf-8-sig", errors)
     except UnicodeDecodeError as error:
         line = len(error.object[: error.end].splitlines())
-        raise ValueError(f"line {line} is not valid UTF-8. {SAVE_AS_UTF8}.") from None
+        raise ValueError(f"line {line} is not valid UTF-8. Save it as UTF-8.") from None
     if "\0" in text:
-        raise ValueError(f"it has NUL characters, as a file in UTF-16 does. {SAVE_AS_UTF8}.")
+        raise ValueError("it has NUL characters, as a file in UTF-16 does. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

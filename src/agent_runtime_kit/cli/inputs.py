@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from .._core.runtime import AdapterRuntime
-from .._mcp_files import MAX_FILE_BYTES, parse_settings
+from .._mcp_files import parse_settings
 from .._registry import get_runtime
 from .._values.sizes import MAX_GOAL_BYTES
+from .._values.text import saved_text
 from .exits import CommandError
 
 
@@ -27,7 +28,7 @@ def read_runtimes(
         if not kind or (colon and not model):
             raise CommandError(f"{given!r} has a blank name. Write it as claude,codex:MODEL.")
         if model and model_flag:
-            raise CommandError(f"{entry} names its model. Drop --model, or that name.")
+            raise CommandError(f"{entry} already names a model. Drop --model, or write {kind}.")
         own = {"default_model": model} if model else {}
         runtimes.append((entry, get_runtime(kind, **options | own)))
     return runtimes
@@ -42,21 +43,17 @@ def read_goal(given: str) -> str:
         sys.stderr.write("Type the goal, then press Ctrl-D on an empty line.\n")
     data, name = sys.stdin.buffer.read(MAX_GOAL_BYTES + 1), "the goal on standard input"
     if len(data) > MAX_GOAL_BYTES:
-        raise CommandError(f"{name} is over {MAX_GOAL_BYTES:,} bytes. Name a file in it instead.")
-    try:
-        goal = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
         raise CommandError(
-            f"{name} is not UTF-8 at byte {error.start}. Save it as UTF-8."
-        ) from None
-    if "\0" in goal:
-        raise CommandError(f"{name} holds a NUL character. Remove it, or save it as UTF-8.")
-    return goal.replace("\r\n", "\n").replace("\r", "\n").lstrip("\n").rstrip()
+            f"{name} is over {MAX_GOAL_BYTES:,} bytes. "
+            "Put the text in a file, and name that file in the goal."
+        )
+    try:
+        return saved_text(data).lstrip("\n").rstrip()
+    except ValueError as error:
+        raise CommandError(f"{name}: {error}") from None
 
 
 def read_schema(file: Path) -> dict[str, Any]:
-    if file.stat().st_size > MAX_FILE_BYTES:
-        raise CommandError(f"{file}: it is over {MAX_FILE_BYTES:,} bytes. Shrink it.")
     try:
         schema = parse_settings(file)
     except ValueError as error:
@@ -64,7 +61,9 @@ def read_schema(file: Path) -> dict[str, Any]:
     except RecursionError:
         raise CommandError(f"{file}: it is nested too deeply. Flatten it.") from None
     if not isinstance(schema, dict):
-        raise CommandError(f'{file}: it is no JSON Schema. Give an object, as {{"type": "array"}}.')
+        raise CommandError(
+            f'{file}: it holds no JSON Schema. Give an object, such as {{"type": "array"}}.'
+        )
     return schema
 
 

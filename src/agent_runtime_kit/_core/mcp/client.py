@@ -40,10 +40,15 @@ class ConnectedServer:
     """A running MCP server, with the tools that it listed when it started."""
 
     name: str
+    """The name in its `McpServerConfig`."""
     tools: Sequence[types.Tool]
+    """Its tools, as the `mcp` package describes them."""
     instructions: str | None
+    """What the server wants a model to know, if anything."""
     client: Client
+    """The `mcp` package's client, for requests other than tool calls."""
     connection: "Connection" = field(repr=False)
+    """The kit's hold on the server's process or HTTP session."""
 
     async def call(self, tool: str, arguments: Mapping[str, Any]) -> types.CallToolResult:
         """Call a tool, with no time limit. A failure of the server is a result with `is_error`."""
@@ -166,8 +171,9 @@ class Connection:
         cause = describe(outcome) if outcome else f"no answer in {_START_TIMEOUT} seconds"
         if self._status and self._status >= 400:
             cause += f" (HTTP {self._status})"
-        message = f"The MCP server {self._config.name!r} did not start: {cause}"
-        raise VendorError(ErrorKind.MCP, f"{message}\n{self.last_output()}".strip())
+        check = "its url and headers" if self._config.url else "its command, args and env"
+        message = f"The MCP server {self._config.name!r} did not start: {cause.rstrip('.')}."
+        raise VendorError(ErrorKind.MCP, f"{message} Check {check}.\n{self.last_output()}".strip())
 
     async def _live(self) -> None:
         try:
