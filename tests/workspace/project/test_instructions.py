@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_runtime_kit import PermissionProfile
+from agent_runtime_kit import PermissionProfile, UnsupportedTaskInputError
 from agent_runtime_kit._workspace.project import instructions
 
 
@@ -46,11 +46,24 @@ def test_a_claude_md_that_only_repeats_agents_md_is_not_reported(repo, told, con
     assert (files_in(text), ignored) == (["AGENTS.md"], {})
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_is_read_as_it_was_saved(repo, told, encoding):
-    root = repo({"AGENTS.md": "Café\r\n@a.md\r\n".encode(encoding), "a.md": "x"})
+    root = repo({"AGENTS.md": "Café\r\n@a.md\r".encode(encoding), "a.md": "x"})
     text, ignored = told(root)
     assert ("\nCafé\n@a.md\n" in text, files_in(text), ignored) == (True, ["AGENTS.md", "a.md"], {})
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
+@pytest.mark.parametrize("name", ["AGENTS.md", "a.md", ".claude/rules/r.md"])
+def test_instructions_in_another_encoding_refuse_the_task(repo, told, name, encoding):
+    root = repo({"AGENTS.md": "@a.md", "a.md": "x", name: "Use tabs.".encode(encoding)})
+    with pytest.raises(UnsupportedTaskInputError, match=f"{name} cannot .* Save it as UTF-8"):
+        told(root)
+
+
+def test_a_rules_front_matter_may_have_trailing_spaces(repo, told):
+    text, _ = told(repo({".claude/rules/r.md": "--- \npaths: src/** \n--- \nNo prints."}))
+    assert "only to the paths" in text
 
 
 def test_what_has_no_effect_is_named(repo, told, tmp_path):

@@ -112,7 +112,6 @@ def test_whole_tools_are_denied_and_the_rest_is_named(repo):
 @pytest.mark.parametrize(
     "content",
     [
-        '{"permissions": {"deny": ["Read(./key)"]}}'.encode("utf-16"),
         '{"permissions": {"deny": ["Read(./key)"]}}\r\n'.encode("utf-8-sig"),
         '{"permissions": {"deny": [ // "Read(./a.pem)"\n "Read(./key)",\n]}}',
     ],
@@ -125,6 +124,21 @@ def test_rules_hold_in_a_file_as_people_save_it(repo, content):
 @pytest.mark.parametrize("content", ["[]", '{"permissions": 1}', "{", "[" * 100_000], ids=range(4))
 def test_settings_that_cannot_be_read_are_named(repo, told, content):
     assert list(told(repo({SETTINGS: content}))[1]) == [SETTINGS]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "padding", "way_out"),
+    [("utf-16", 0, "Save it as UTF-8"), ("cp1252", 0, "line 1"), ("utf-8", 500_000, "Shorten")],
+)
+def test_rules_that_cannot_be_read_are_never_dropped(repo, told, encoding, padding, way_out):
+    text = '{"permissions": {"deny": ["Read(./clé)"]}}' + " " * padding
+    with pytest.raises(UnsupportedTaskInputError, match=f"settings.json cannot .*{way_out}"):
+        told(repo({SETTINGS: text.encode(encoding)}))
+
+
+def test_a_rule_hides_a_name_whichever_way_its_accents_are_spelled(repo):
+    root = repo(denying("Read(./cle\u0301)") | {"cl\u00e9": "SECRET"})
+    assert around(root).boundary.access("cl\u00e9") == "none"
 
 
 def test_a_path_that_no_file_can_have_is_named(repo, told):

@@ -23,7 +23,7 @@ def skill(description, more=""):
         (skill('"Cut: \\"it\\""'), 'Cut: "it"'),
         (skill(">-\n  Cut a\n  release"), "Cut a release"),
         (skill("Use when: a tag\n  is due", "argument-hint: [a] [b]\n"), "Use when: a tag is due"),
-        (skill("Café").replace("\n", "\r\n").encode("utf-16"), "Café"),
+        (skill("Café").replace("\n", "\r\n"), "Café"),
         (skill("Café").encode("utf-8-sig"), "Café"),
         (skill("x" * 5000), "x" * 1024),
         (skill("[" * 5000), "[" * 1024),

@@ -1,23 +1,25 @@
 """Reads a project's agent files, and notes those that have no effect."""
 
-import json
 import os
 import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NoReturn
 
 from ..._sandbox.boundary import Access, Boundary
 from ..._sandbox.git import find_git_layout
 from ..._sandbox.view.disk import Disk
 from ..._sandbox.view.paths import upwards, within
 from ..._sandbox.view.repository import ignores
+from ..._values.errors import FieldError
+from ..._values.text import saved_text
 
 MAX_FILE_BYTES = 500_000
 
 # What other programs read. `settings.json`, `CLAUDE.md`, `rules` and `skills` are looked into.
 _UNUSED = {
-    "hooks, commands and agents of a project are not loaded": (
+    "a project's hooks, commands and agents are not loaded": (
         *(".claude/agents", ".claude/commands", ".claude/hooks", ".claude/output-styles"),
         *(".agents/rules", ".agents/workflows", ".agents/hooks.json", ".codex", ".gemini"),
         *(".agents/agents", ".qwen", ".kimi-code"),
@@ -35,6 +37,16 @@ _UNUSED = {
 
 class Unusable(Exception):
     """A file is not used. The message says why."""
+
+
+class NotUtf8(Unusable):
+    """A file is in another encoding, or is not text."""
+
+
+def refuse(path: str, problem: Unusable) -> NoReturn:
+    """Refuse a task that would otherwise run without its project's instructions or limits."""
+    reason = f"{printable(path)} cannot be used: {problem}, or set project_instructions=False."
+    raise FieldError("project_instructions", reason) from None
 
 
 class Project:
@@ -82,20 +94,31 @@ class Project:
             raise Unusable("it is hidden from the task")
         return target
 
-    def read(self, file: str, *, quietly: bool = False) -> str:
-        """Return the text of a resolved path, with plain line ends."""
-        disk = Disk()
-        if (data := disk.read(file, MAX_FILE_BYTES + 1)) is None:
-            is_file = stat.S_ISREG(disk.mode(file))
-            raise Unusable("it cannot be read" if is_file else "it is missing, or is no file")
-        if len(data) > MAX_FILE_BYTES:
-            raise Unusable(f"it is over {MAX_FILE_BYTES:,} bytes")
-        text = data.decode(json.detect_encoding(data), errors="replace")
-        if "\0" in text:
-            raise Unusable("it is not text")
-        if not quietly and "\ufffd" in text and "\ufffd".encode() not in data:
-            self.ignore(file, "they are not UTF-8, and are replaced", "some characters")
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+    def read(self, file: str, *, exact: bool = False) -> str:
+        """Return the text of a resolved path, with plain line ends.
+
+        Unless it must be `exact`, a stray byte costs only its own character, and is noted.
+        """
+        data = read_bytes(file)
+        try:
+            text = saved_text(data, "strict" if exact else "replace")
+        except ValueError as error:
+            raise NotUtf8(str(error).removesuffix(".")) from None
+        if "\ufffd" in text and "\ufffd".encode() not in data:
+            reason = "they are not UTF-8, so the model gets \ufffd for them. Save the file as UTF-8"
+            self.ignore(file, reason, "some characters")
+        return text
+
+
+def read_bytes(file: str) -> bytes:
+    disk = Disk()
+    if (data := disk.read(file, MAX_FILE_BYTES + 1)) is None:
+        if stat.S_ISREG(disk.mode(file)):
+            raise Unusable("it cannot be read. Check its permissions")
+        raise Unusable("it is missing, or is not a file")
+    if len(data) > MAX_FILE_BYTES:
+        raise Unusable(f"it is over {MAX_FILE_BYTES:,} bytes. Shorten it")
+    return data
 
 
 def printable(text: str) -> str:

@@ -8,7 +8,8 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from ..._sandbox.boundary import Boundary
-from .files import Project, Unusable, is_around_home, printable
+from ..._values.text import saved_text
+from .files import NotUtf8, Project, Unusable, is_around_home, printable, read_bytes, refuse
 from .search import literal, search
 
 MAX_FOLDERS = 10_000
@@ -27,7 +28,9 @@ _MENTION = re.compile(
 )
 # Unlike @alice or @types/node, such a mention was meant as an import.
 _LIKE_A_FILE = re.compile(r"[.~]*/.+|.+\.(md|mdc|txt|rst|json|ya?ml|toml)")
-_SCOPE = re.compile(r"---\n(?:(?!---\n).*\n)*?(?:paths|globs):(.*(?:\n(?:[ \t]|- ).*)*)")
+_SCOPE = re.compile(
+    r"---[ \t]*\n(?:(?!---[ \t]*\n).*\n)*?(?:paths|globs):(.*(?:\n(?:[ \t]|- ).*)*)"
+)
 _DEEPER = (
     "Each of these files has instructions for its own folder, or for the paths beside its name. "
     "Read it before you work on such files. Its path starts at the workspace."
@@ -57,7 +60,9 @@ class Instructions:
                 self._add_rules(f"{folder}/.claude/rules", set())
         for path in shadowed:
             if not self._adds_nothing(path):
-                self._project.ignore(path, "another file of this folder comes first")
+                self._project.ignore(
+                    path, "another file in this folder comes first. Import it there"
+                )
         return [*self._blocks, *self._list_of_more()]
 
     def _add(self, path: str, depth: int = 0, *, is_rule: bool = False) -> bool:
@@ -78,6 +83,8 @@ class Instructions:
             self._scoped_room -= len(text) if scope else 0
             self._project.make_room(block := self._block(path, text, scoped=bool(scope)))
         except Unusable as problem:
+            if isinstance(problem, NotUtf8) and path.endswith(".md"):
+                refuse(path, problem)
             self._project.ignore(path, problem)
             return False
         self._added[file] = text
@@ -123,7 +130,7 @@ class Instructions:
             elif name.endswith(".md"):
                 self._add(path, is_rule=True)
             elif not name.startswith("."):
-                self._project.ignore(path, "a rule's name ends in .md")
+                self._project.ignore(path, "only .md files are read as rules. Rename it")
 
     def _adds_nothing(self, path: str) -> bool:
         """It is often a link to the file that came first, a copy of it, or just an import."""
@@ -167,8 +174,8 @@ class Instructions:
     def _skipped(self) -> tuple[str, ...]:
         """Pass over dot folders, and the folders that the root's `.gitignore` names."""
         root, rules = self._project.root, []
-        with suppress(Unusable):
-            rules = self._project.read(f"{root}/.gitignore", quietly=True).split("\n")
+        with suppress(Unusable, ValueError):
+            rules = saved_text(read_bytes(f"{root}/.gitignore"), "replace").split("\n")
         lines = []
         for rule in map(str.strip, rules):
             sign, pattern = ("!", rule[1:]) if rule.startswith("!") else ("", rule)

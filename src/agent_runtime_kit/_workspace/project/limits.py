@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unicodedata import normalize
 
 from ..._sandbox.boundary import Access, Boundary
 from ..._sandbox.view.paths import nearest, within
@@ -70,7 +71,10 @@ class Limits:
         elif rule.tool == "Bash":
             self._take_command(" ".join(rule.argument.split()))
         elif rule.tool == "Read" or rule.tool in _EDITS:
-            found = list(patterns(rule, self._project))
+            # An accent has two spellings that look alike, and a file's name may have either.
+            forms = [rule.argument, *(normalize(form, rule.argument) for form in ("NFC", "NFD"))]
+            spelled = (replace(rule, argument=form) for form in dict.fromkeys(forms))
+            found = [pattern for one in spelled for pattern in patterns(one, self._project)]
             root = self._project.root
             if any(p.base != root and p.covers(root) for p in found):
                 raise Unusable("it covers a folder around the repository")

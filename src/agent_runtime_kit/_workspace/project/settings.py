@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..._values.errors import FieldError
-from .files import Project, Unusable
+from .files import Project, Unusable, refuse
 
 _RULE = re.compile(r"\s*([\w*-]+)(?:\(([^\0]{0,1000})\))?\s*")
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
@@ -35,12 +35,12 @@ def deny_rules(project: Project) -> Iterator[DenyRule]:
             raise FieldError(
                 "project_instructions",
                 f"{folder} cannot be entered, so its deny rules are not known. "
-                "Mend its permissions, or set project_instructions=False.",
+                "Correct its permissions, or set project_instructions=False.",
             )
     for path in project.find(".claude/settings.json", ".claude/settings.local.json"):
         try:
             # To hide this file from the agent does not lift its rules.
-            entries = _entries(project, path, project.read(project.resolve(path, None)))
+            entries = _entries(project, path, _text(project, project.resolve(path, None)))
         except Unusable as problem:
             project.ignore(path, problem)
             continue
@@ -49,6 +49,15 @@ def deny_rules(project: Project) -> Iterator[DenyRule]:
                 yield DenyRule(path, entry, rule[1], rule[2] and rule[2].strip())
             else:
                 project.ignore(path, "a rule is written Tool or Tool(...)", str(entry)[:200])
+
+
+def _text(project: Project, file: str) -> str:
+    try:
+        return project.read(file, exact=True)
+    except Unusable as problem:
+        if os.path.isfile(file):  # It may have deny rules, which must not be lost.
+            refuse(file, problem)
+        raise
 
 
 def _entries(project: Project, path: str, text: str) -> list[object]:
@@ -61,7 +70,7 @@ def _entries(project: Project, path: str, text: str) -> list[object]:
         return found
     permissions = settings.get("permissions", {}) if isinstance(settings, dict) else None
     if not isinstance(permissions, dict):
-        raise Unusable("it is not an object with an object of permissions")
+        raise Unusable('it does not have the form {"permissions": {"deny": [...]}}')
     others = {**settings, **{f"permissions.{key}": value for key, value in permissions.items()}}
     for key, value in others.items():
         if key not in ("$schema", "permissions", "permissions.deny") and value not in ([], {}):

@@ -5,9 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
+from ..._import_lock import import_lock
 from ..._sandbox.boundary import Access, Boundary
 from ..._sandbox.view.paths import within
 from ..._values.errors import FieldError
@@ -77,7 +80,9 @@ class Skills:
             self._add(self._read(folder, file))
         except Unusable as problem:
             raise FieldError(
-                "skills", f"{folder}/SKILL.md cannot be used: {problem}. Mend it, or leave it out."
+                "skills",
+                f"{folder}/SKILL.md cannot be used: {problem}. "
+                "Correct it, or remove it from skills.",
             ) from None
 
     def add_projects(self) -> None:
@@ -159,10 +164,15 @@ def _skill_folders(top: str) -> Iterator[str]:
                 pending += [(path, depth + 1) for path in sorted(below, reverse=True)]
 
 
+@cache
+@import_lock()
+def _yaml() -> ModuleType:
+    return import_module("yaml")
+
+
 @lru_cache(maxsize=1024)
 def _fields(front_matter: str) -> Mapping[str, object]:
-    import yaml
-
+    yaml = _yaml()
     # This loader makes only strings, lists and dicts.
     with suppress(yaml.YAMLError, RecursionError, ValueError):
         if isinstance(fields := yaml.load(front_matter, yaml.BaseLoader), dict):
