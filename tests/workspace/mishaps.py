@@ -111,6 +111,27 @@ def full_disk(top):
     return refusals
 
 
+def half_written(top):
+    """Only the workspace's disk is full, so an undo makes room by moving the run's files out."""
+    before = tree(work := write(top / "small", {"a": os.urandom(100_000), "d/b": "2\n"}))
+    with run(work):
+        fill(work)
+        shell(work, "head -c 500000 /dev/zero >a || true")
+    half = (work / "a").read_bytes()
+    restored = Checkpoint.latest(work).undo()
+    assert tree(work) == before and (restored.replaced / "a").read_bytes() == half
+
+    checkpoint, _ = ran(work, "echo its >a; echo its >d/b"), fill(work)
+    after = tree(work)
+    with pytest.raises(CheckpointError, match=r"No space left.* Nothing was changed"):
+        checkpoint.undo()
+    assert tree(work) == after
+    (work / "filler").unlink()
+    checkpoint.undo()
+    assert tree(work) == before
+    return len(restored.files)
+
+
 def closed_folders(top):
     """Root is not held up by modes, so this runs as an ordinary user."""
     if os.geteuid() == 0:

@@ -29,6 +29,14 @@ def test_a_full_disk_stops_the_tool_or_the_undo_and_loses_nothing(tmp_path):
     assert in_program("full_disk", tmp_path, [find_bubblewraps()[-1].program, *small]) > 8
 
 
+@needs_sandbox
+@pytest.mark.skipif(sys.platform != "linux", reason="It mounts a small file system.")
+def test_an_edit_that_filled_the_workspaces_disk_is_undone_there_and_then(tmp_path):
+    (tmp_path / "small").mkdir()
+    small = ["--dev-bind", "/", "/", "--size", "1000000", "--tmpfs", str(tmp_path / "small")]
+    assert in_program("half_written", tmp_path, [find_bubblewraps()[-1].program, *small]) == 2
+
+
 def test_folders_that_the_run_closed_are_restored():
     with tempfile.TemporaryDirectory() as name:
         os.chmod(name, 0o755)  # noqa: PTH101

@@ -74,22 +74,27 @@ class Checkpoint:
 
     @property
     def id(self) -> str:
+        """The `checkpoint_id` of its run's result."""
         return self._folder.name
 
     @property
     def task_id(self) -> str:
+        """The id of the task that it was taken for."""
         return self._about.task_id
 
     @property
     def workspace(self) -> Path:
+        """The task's working directory, with links resolved."""
         return Path(self._about.workspace)
 
     @property
     def isolated(self) -> bool:
+        """Whether its run worked on a private copy."""
         return self._about.isolated
 
     @property
     def created(self) -> datetime:
+        """When it was taken, in UTC."""
         return datetime.fromtimestamp(self._about.created, UTC)
 
     @property
@@ -105,6 +110,7 @@ class Checkpoint:
 
     @property
     def state(self) -> CheckpointState:
+        """Where its run stands now, or what was last done with it."""
         with _explained(self._folder, "read"):
             if (state := About.read(self._folder).state) is CheckpointState.RUNNING:
                 with suppress(BlockingIOError), store.locked(self._folder, 0):

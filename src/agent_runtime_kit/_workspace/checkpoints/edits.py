@@ -31,6 +31,17 @@ class Edits:
         self._folders: dict[str, int | None] = {}
         self._removals: set[str] = set()
         self._emptied: set[str] = set()
+        self._spares_room = False
+
+    def spare_room(self) -> None:
+        """Stage nothing but the files themselves, and allow for files that are moved out first."""
+        self._spares_room = True
+        with suppress(OSError):  # After a kill, this folder shows why they are missing.
+            self._staging  # noqa: B018
+
+    def drop_staged(self) -> None:
+        for staging in self._stagings():
+            reaper.remove(staging / "new")
 
     def put(self, path: str, mode: int, content: Iterable[bytes], time: int | None = None) -> None:
         file = self._place_for(path)
@@ -92,8 +103,8 @@ class Edits:
         """Save what was overwritten, and return where it is."""
         found = None
         try:
+            self.drop_staged()
             for staging in self._stagings():
-                reaper.remove(staging / "new")
                 if any(files for _, _, files in os.walk(staging / "old")):
                     try:
                         _move_contents(staging / "old", replaced)
@@ -115,7 +126,8 @@ class Edits:
     @cached_property
     def _staging(self) -> Path:
         staging = Path(tempfile.mkdtemp(prefix=STAGING, dir=self.tree.root))
-        (staging / ".gitignore").write_text("*\n")
+        if not self._spares_room:
+            (staging / ".gitignore").write_text("*\n")
         for part in ("new", "old"):
             (staging / part).mkdir()
         return staging

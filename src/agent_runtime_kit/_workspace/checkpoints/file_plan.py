@@ -38,6 +38,11 @@ class FilePlan:
             self._consider(path, change, path in disputed)
         self._check_parents()
 
+    @property
+    def size(self) -> int:
+        """The bytes that `stage` writes."""
+        return sum(entry.size for entry in self._wanted.values() if not entry.is_folder)
+
     def stage(self, contents: Contents) -> None:
         files = {path: entry for path, entry in self._wanted.items() if not entry.is_folder}
         for path, content in contents.read(files):

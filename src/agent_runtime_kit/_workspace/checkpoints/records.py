@@ -33,11 +33,15 @@ class CheckpointState(StrEnum):
     """Where a checkpoint's run stands, or what was last done with it."""
 
     RUNNING = "running"
+    """Its run is still going."""
     CRASHED = "crashed"
     """The run's end was not recorded."""
     ENDED = "ended"
+    """Its run has ended. It can be undone or, if the run was isolated, applied."""
     APPLIED = "applied"
+    """Its isolated run's changes have been brought to the workspace."""
     UNDONE = "undone"
+    """Its changes have been taken back."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from ..._values.errors import WorkspaceConflictError
 from ..._values.result import Restored
 from ..changes.artifacts import printable
 from ..changes.entries import Change
-from . import records, store
+from . import records, room, store
 from .edits import Edits, commit
 from .file_plan import FilePlan
 from .git_plan import GitPlan
@@ -54,10 +54,17 @@ def restore(folder: Path, about: About, direction: Direction, force: bool) -> Re
             raise WorkspaceConflictError([printable(name) for name in conflicts])
         if direction is Direction.FORWARD and files.impossible and not force:
             raise OSError(f"the run left {printable(files.impossible[0])} unreadable")
-        files.stage(records.contents(folder, about, end))
-        for git in gits:
-            git.stage(edits_in)
-        commit(all_edits.values())
+        with ExitStack() as staging:
+            if files.files and room.is_short(workspace, files.size, folder):
+                edits = edits_in(workspace)
+                edits.spare_room()
+                staging.enter_context(room.moved_out(edits.tree, files.files, replaced))
+                staging.callback(edits.drop_staged)  # On a failure, those files need their room.
+                saved.append(replaced if replaced.exists() else None)
+            files.stage(records.contents(folder, about, end))
+            for git in gits:
+                git.stage(edits_in)
+            commit(all_edits.values())
         for git in gits:
             git.log_moves()
     places = [place for place in saved if place]
