@@ -216,11 +216,28 @@ def test_tasks_threads_and_processes_share_one_chain(path):
     assert list(runs.values()) == [list(range(24))] * (10 + ours)
 
 
-def test_a_journal_saved_by_an_editor_works_like_a_clean_one(path):
+@pytest.mark.parametrize("end", [b"\r\n\r\n", b"\r"])
+def test_a_journal_saved_by_an_editor_works_like_a_clean_one(path, end):
     append(path, "a", "b")
-    path.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", b"\r\n\r\n").rstrip())
+    path.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", end).rstrip())
+    assert texts_in(path) == ["a", "b"]
     append(path, "c")
     assert texts_in(path) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_journal_in_another_encoding_is_named(path, encoding):
+    append(path, "a")
+    path.write_text(path.read_text().rstrip(), encoding)
+    with pytest.raises(JournalError, match="save it as UTF-8"):
+        read_journal(path)
+
+
+def test_lines_that_were_joined_do_not_pass_for_a_crash(path):
+    append(path, "a", "b")
+    path.write_bytes(path.read_bytes().replace(b"\n", b" "))
+    with pytest.raises(JournalError, match="line 1 was edited"):
+        read_journal(path)
 
 
 @pytest.mark.parametrize(

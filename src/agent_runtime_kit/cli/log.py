@@ -1,6 +1,7 @@
 """`agent-runtime log`: read and check a journal."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from functools import reduce
 from itertools import groupby
 from operator import add
@@ -20,6 +21,7 @@ from .story import Line, Story
 from .terminal import one_line, open_console, print_hanging, write_data
 
 _BLANK = Text("  ")
+_NOTICEABLE_WAIT = 1.0  # Seconds.
 
 
 def verify_journal(file: Path, expected: str | None) -> None:
@@ -30,14 +32,16 @@ def verify_journal(file: Path, expected: str | None) -> None:
             link, number = entry.link, number + bool(entry.event)
             missing.discard(link)
     except CommandError as error:
-        last = f" The last sound hash is {link}." if number else ""
+        last = f" The last valid hash is {link}." if number else ""
         raise CommandError(f"{error}{last}", error.code) from None
+    if not number:
+        raise CommandError(f"{file}: it has no event, so there is no chain to check.", Exit.FAILED)
     if missing:
         problem = "the expected hash is not in the chain: its end was cut off, or it was rewritten."
         raise CommandError(f"{file}: {problem}", Exit.FAILED)
     write_data(link)
     open_console(stderr=True).print(
-        wording.GOOD + Text(f"The chain holds: {wording.count(number, 'event')}.")
+        wording.GOOD + Text(f"The chain is intact: {wording.count(number, 'event')}.")
     )
 
 
@@ -96,10 +100,21 @@ def _print_run(console: Console, run: Sequence[events.AgentEvent]) -> None:
     details = wording.dotted([began, f"task {first.task_id}"])
     name = wording.short_name(first.runtime_kind)
     console.print(Text.assemble((name, "bold"), (f" · {details}", "dim")))
+    start = _start(run)
+    if (waited := (start - first.timestamp).total_seconds()) >= _NOTICEABLE_WAIT:
+        console.print(Text(f"{'':7} waited {wording.seconds(waited)} in the queue", "dim"))
     for event, mark, line in _timeline(run):
-        offset = wording.seconds((event.timestamp - first.timestamp).total_seconds())
+        offset = wording.seconds(max(0, (event.timestamp - start).total_seconds()))
         print_hanging(console, Text.assemble((f"{offset:>7} ", "dim"), mark), line)
     console.print()
+
+
+def _start(run: Sequence[events.AgentEvent]) -> datetime:
+    """Return when the run's `duration` began: after the queue, and before its process started."""
+    last = run[-1]
+    if isinstance(last, events.TaskCompleted | events.TaskFailed):
+        return last.timestamp - timedelta(seconds=last.result.duration)
+    return run[0].timestamp
 
 
 def _timeline(run: Sequence[events.AgentEvent]) -> Iterator[tuple[events.AgentEvent, Text, Text]]:

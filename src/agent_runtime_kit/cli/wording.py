@@ -9,13 +9,13 @@ from rich.text import Text
 
 from .._values.events import Compacted, Retrying, VendorTurn, Verified
 from .._values.kinds import AgentRuntimeKind
-from .._values.permissions import ToolCall
+from .._values.permissions import ToolCall, ToolKind
 from .._values.result import AgentResult, ArtifactRef, ToolCallAudit, ToolStatus
 from .._values.usage import Usage
 from .terminal import one_line
 
 GOOD, BAD, NOTE = Text("✓ ", "green"), Text("✗ ", "red"), Text("! ", "yellow")
-_CHECK_LINES, _MOST_LISTED = 8, 10
+_CHECK_LINES, _COMMAND_LINES, _MOST_LISTED = 8, 5, 10
 _REMARKS = {
     "kept_refs": "kept, though the agent deleted or moved it",
     "saved_refs": "holds commits that no other ref leads to",
@@ -72,7 +72,9 @@ def audit_line(call: ToolCall, audit: ToolCallAudit, workspace: Path | None = No
         line.append(f" ({audit.status})", "red")
     if audit.duration_ms and audit.duration_ms >= 100:
         line.append(f" {seconds(audit.duration_ms / 1000)}", "dim")
-    if audit.status in (ToolStatus.ERROR, ToolStatus.DENIED) and audit.result_preview.strip():
+    if audit.status is ToolStatus.ERROR and audit.kind is ToolKind.SHELL:
+        line.append(_last_lines(audit.result_preview, _COMMAND_LINES), "dim")
+    elif audit.status in (ToolStatus.ERROR, ToolStatus.DENIED) and audit.result_preview.strip():
         line.append(f"\n{one_line(audit.result_preview)}", "dim")
     return line
 
@@ -104,13 +106,17 @@ def handover(failed: str, following: str, reason: object, error: object) -> str:
 
 
 def check_line(check: Verified) -> Text:
-    """A test runner says what failed at the end of its output."""
     line = Text.assemble(("check", "bold"), " ", one_line(check.command or "verify"))
     if not check.passed:
         line.append(" (failed)", "red")
-        said = [text for text in check.output.splitlines() if text.strip()]
-        line.append("".join(f"\n{one_line(text)}" for text in said[-_CHECK_LINES:]), "dim")
+        line.append(_last_lines(check.output, _CHECK_LINES), "dim")
     return line
+
+
+def _last_lines(output: str, count: int) -> str:
+    """A test runner or a compiler says what failed at the end of its output."""
+    said = [text for text in output.splitlines() if text.strip()]
+    return "".join(f"\n{one_line(text)}" for text in said[-count:])
 
 
 def change_line(change: ArtifactRef) -> Text:

@@ -12,6 +12,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .._values.errors import AgentRuntimeError
@@ -28,11 +29,12 @@ _SEAL_SIZE = len(',"hash":""}') + 64
 
 
 class JournalError(AgentRuntimeError, ValueError):
-    """A file that is no journal, or whose chain is broken at `line`."""
+    """A file that is not a journal, or whose chain is broken."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
+        """The number of the first bad line, from 1, or None if no single line is at fault."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,13 @@ def check_opening(start: bytes) -> None:
             "Upgrade agent-runtime-kit.",
             line=1,
         )
-    if not _begins(start, _OPENING):
-        raise JournalError("line 1 is no journal entry. Name a journal.", line=1)
+    # A power cut leaves a block of zeros. UTF-16 has one beside each letter.
+    if not _begins(start, _OPENING) or re.match(rb'\{\0{1,3}"', start):
+        raise JournalError(
+            "line 1 is not a journal entry. Name a journal that no tool has reformatted. "
+            "If this one is in another encoding, save it as UTF-8.",
+            line=1,
+        )
 
 
 def continuation(lines_backwards: Iterable[bytes], event: bytes) -> bytes:
@@ -86,19 +93,25 @@ def follow(lines: Iterable[bytes]) -> Iterator[Entry]:
         if _is_cut(raw) or line.endswith(TORN):
             if not _begins(line, _OPENING + link.encode()):
                 raise _out_of_place(number)
+            if _runs_on(line):
+                raise _edited(number)
             if raw.endswith(b"\n"):
                 link = _digest(link.encode() + line)
             yield Entry(number, None, link)
         elif line:
             head, stated = _HEAD.match(line), _stated_hash(line)
             if not head or stated != _digest(line[:-_SEAL_SIZE]):
-                raise JournalError(f"line {number} was edited: it does not match its hash.", number)
+                raise _edited(number)
             if head[1].decode() != link:
                 raise _out_of_place(number)
             link = stated
             yield Entry(number, line[head.end() : -_SEAL_SIZE], link)
         if not raw.endswith(b"\n"):
             return  # A writer may be at work, and the rest of its line would read as another.
+
+
+def _edited(number: int) -> JournalError:
+    return JournalError(f"line {number} was edited: it does not match its hash.", number)
 
 
 def _out_of_place(number: int) -> JournalError:
@@ -120,6 +133,14 @@ def _is_cut(raw: bytes) -> bool:
         json.loads(_bare(raw))
     except (ValueError, RecursionError):
         return True
+    return False
+
+
+def _runs_on(line: bytes) -> bool:
+    """Whether text follows a whole entry, as when line ends were lost. No crash leaves that."""
+    with suppress(ValueError, RecursionError):
+        text = line.decode("latin-1")
+        return bool(text[json.JSONDecoder().raw_decode(text)[1] :].strip(" \0\x18"))
     return False
 
 

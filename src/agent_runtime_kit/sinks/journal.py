@@ -30,6 +30,7 @@ class JournalSink:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(os.path.realpath(Path(path).expanduser()))
+        """The journal's file, with links resolved."""
         # By process id: a forked child must not write its parent's events again.
         self._queues: dict[int, deque[AgentEvent]] = {}
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -89,7 +90,7 @@ class JournalSink:
             with io.FileIO(self.path, "a+", opener=_open_privately) as file:
                 mode = os.fstat(file.fileno()).st_mode
                 if not stat.S_ISREG(mode):
-                    raise JournalError("it is no regular file. Name one.")
+                    raise JournalError("it is not a regular file. Name a file.")
                 check_opening(os.pread(file.fileno(), _OPENING_SIZE, 0))
                 if mode & 0o077:
                     os.fchmod(file.fileno(), 0o600)
@@ -105,7 +106,9 @@ def read_entries(path: str | os.PathLike[str]) -> Iterator[Entry]:
     """Check a journal line by line, without holding it in memory or parsing its events."""
     with _naming(path), Path(path).expanduser().open("rb") as file:
         check_opening(file.peek()[:_OPENING_SIZE])
-        yield from follow(file)
+        # Text mode knows every line end, and Latin-1 keeps the bytes that the hashes cover.
+        with io.TextIOWrapper(file, "latin-1") as lines:
+            yield from follow(line.encode("latin-1") for line in lines)
 
 
 @contextmanager
@@ -130,7 +133,7 @@ def _lines_backwards(descriptor: int) -> Iterator[bytes]:
     end, size = os.fstat(descriptor).st_size, _BLOCK_SIZE
     while end:
         start = max(0, end - size)
-        block = os.pread(descriptor, end - start, start)
+        block = os.pread(descriptor, end - start, start).replace(b"\r", b"\n")
         cut = block.rfind(b"\n", 0, -1) + 1
         if cut or start == 0:
             yield block[cut:]

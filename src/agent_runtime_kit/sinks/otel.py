@@ -96,6 +96,7 @@ class OpenTelemetrySink:
         self._runs: dict[tuple[str, str], _Operation] = {}
 
     async def emit(self, event: events.AgentEvent) -> None:
+        """Start, add to or end the span that an event belongs to."""
         key = event.task_id, event.run_id
         if isinstance(event, events.TaskStarted):
             self._runs[key] = self._start_run(event)
