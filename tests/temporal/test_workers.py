@@ -338,7 +338,7 @@ def command(arguments, env, cwd=None):
     ("options", "code", "words"),
     [
         (["--runtime", "fake"], 3, "did not answer"),
-        (["--runtime", "fake", "--folder", "missing"], 2, "is no folder"),
+        (["--runtime", "fake", "--folder", "missing"], 2, "is not a folder"),
         (["--runtime", "fake", "--allow-host", "*"], 2, "a wildcard"),
         (["--runtime", "fake", "--hide", "missing"], 2, "does not exist"),
         (["--runtime", "fake", "--profile", "missing"], 2, "client settings"),

@@ -27,9 +27,9 @@ _FILESYSTEMS = ("read-only", "workspace-write", "full-access")
 
 
 class Ceiling:
-    """By default: the current directory, the default profile, no MCP server and no variable.
+    """The most that a worker lets a task ask for. A task that asks for more is refused.
 
-    A task's relative paths start at the first folder. `env` lists the names that a task may set.
+    By default that is the current directory, the default profile, no MCP server and no variable.
     """
 
     def __init__(
@@ -44,21 +44,25 @@ class Ceiling:
             raise ValueError("Give a ceiling's folders and env as lists, with at least one folder.")
         here, profile = Path.cwd(), permissions or PermissionProfile()
         self.folders = _resolved(here, folders)
+        """The folders that tasks may work in. A task's relative paths start at the first."""
         self.permissions = dataclasses.replace(
             profile,
             writable_paths=_resolved(here, profile.writable_paths),
             readable_paths=_resolved(here, profile.readable_paths),
             allowed_hosts=checked_hosts(profile),
         )
+        """The loosest profile that a task may have."""
         self._commands = CommandRules.of(profile)
         self._hiding = Hiding(profile.hidden_paths, here, self.folders)
         self.mcp_servers = {server.name: server for server in mcp_servers}
+        """The servers that a workflow may ask for, by name."""
         self.env = frozenset(env)
+        """The names of the variables that a task may set."""
         for folder in self.folders:
             if not folder.is_dir():
-                raise ValueError(f"{str(folder)!r} is no folder. Create it first.")
+                raise ValueError(f"{str(folder)!r} is not a folder. Create it first.")
         if len(self.mcp_servers) < len(mcp_servers):
-            raise ValueError("Two of the mcp_servers have one name. Rename one.")
+            raise ValueError("Two of the mcp_servers have the same name. Rename one.")
 
     def admit(
         self,

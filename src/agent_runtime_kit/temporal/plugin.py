@@ -68,6 +68,7 @@ class AgentPlugin(SimplePlugin):
         )
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        """Add the agent activity to a worker, and let its heartbeats out without delay."""
         if self._runtimes:
             # Temporal holds heartbeats back for most of their timeout. A lost worker's retry would
             # miss the usage of that time, and a cancellation would wait as long.
