@@ -4,11 +4,15 @@ Each task starts its agent anew, which takes seconds, so a sample of the cases r
 `ACP_CASES` chooses `sample`, `core` or `all`. If it is set, a missing agent fails its tests.
 """
 
+import asyncio
 import os
 
 import pytest
 
 from agent_runtime_kit import get_runtime
+from agent_runtime_kit._gateway import server
+from agent_runtime_kit.testing import Reply, Shell
+from agent_runtime_kit.testing.conformance.rig import names
 from tests.testing.conformance import built_in
 
 _CORE = ("basics", "boundary", "gate", "budgets", "faults")
@@ -48,3 +52,13 @@ class AcpAgent(built_in.BuiltIn):
     @pytest.fixture(autouse=True)
     def installed(self):
         require(self.kind)
+
+    async def test_it_takes_the_empty_events_that_keep_a_held_reply_alive(self, rig, monkeypatch):
+        async def approve(call):
+            await asyncio.sleep(0.2)
+            return True
+
+        monkeypatch.setattr(server, "KEEP_ALIVE_SECONDS", 0.03)
+        result = await rig.done(Shell("touch made"), Reply("Late.", delay=0.2), approve=approve)
+        assert (result.output, len(rig.model.requests)) == ("Late.", 2)
+        assert names(rig.workspace) == {"made"}

@@ -5,8 +5,17 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agent_runtime_kit.adapter import Endpoint, Login, Network, VendorOptions, cache_folder
+from agent_runtime_kit.adapter import (
+    Endpoint,
+    HttpRequest,
+    HttpResponse,
+    Login,
+    Network,
+    VendorOptions,
+    cache_folder,
+)
 
+from .formats import FORMATS, Exchange
 from .preset import Account, Preset
 from .program import Program, find_program
 
@@ -15,6 +24,16 @@ _CACHES = "AGENT_RUNTIME_STARTUP_CACHE"
 _NOT_FOR_THE_AGENT = re.compile(
     r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|_PROXY$|_URL$|^SSL_|^XDG_|^(HOME|PATH|TMPDIR)$", re.I
 )
+
+
+class HeldEndpoint(Endpoint):
+    """A reply waits for retries, `approve` and functions. Agents give up after 4 or 5 minutes."""
+
+    def keep_alive(self, request: HttpRequest) -> HttpResponse | None:
+        try:
+            return FORMATS[self.wire](request).keep_alive()
+        except Exchange.MALFORMED:
+            return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +72,7 @@ def find_login(preset: Preset, given: VendorOptions, base_url: str | None) -> Ac
         network=network,
         price_provider=account.provider,
         obstacle=None if isinstance(program, Program) else program,
-        endpoint=Endpoint(
+        endpoint=HeldEndpoint(
             url=own_url or account.url,
             wire=preset.wire,
             key=key,

@@ -46,7 +46,7 @@ def _folder(plan: AcpPlan) -> Path:
     """Its parent belongs to one installation, and its name to the release that is there now."""
     preset, program = plan.preset, plan.login.program
     assert program
-    place = _digest(program.files, preset.warm_up, preset.environment)
+    place = _digest(program.files, preset.warm_up, preset.environment, preset.files)
     release = _digest([file.stat().st_ctime_ns for file in program.files])
     return plan.login.startup_caches / f"{preset.kind}-{place}" / release
 

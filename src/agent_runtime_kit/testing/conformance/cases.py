@@ -6,16 +6,18 @@ import inspect
 import os
 import shutil
 import tempfile
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import pytest
 
 from .. import ScriptedModel, Shell, Step
-from .rig import Rig, Unclaimed
+from .rig import NoSubagents, Rig, Unclaimed
 
 _CASE_TIMEOUT = 150
+
+Difference = Literal["subagents take turns", "file tools refuse env files"]
 
 
 class Cases:
@@ -30,12 +32,23 @@ class Cases:
     strict_schema: ClassVar[bool] = False
     """The model's API takes only closed objects whose properties are all required."""
 
+    differences: ClassVar[Mapping[Difference, str]] = {}
+    """What the agent does in its own way, each with words of the limitation that says so. The
+    case then checks that way, and that `capabilities.limitations` has the words."""
+
+    def differs(self, rig: Rig, difference: Difference) -> bool:
+        """Tell whether a case is to check the agent's own way."""
+        if words := self.differences.get(difference):
+            assert [text for text in rig.capabilities.limitations if words in text]
+        return bool(words)
+
     def ask_to_leave_sandbox(self, command: str, workspace: Path) -> Step:
         """Return the call by which this vendor's model asks to run a command unconfined."""
         return Shell(command)
 
     @pytest.fixture
     def model(self) -> Iterator[ScriptedModel]:
+        """The model that the agent calls."""
         with ScriptedModel() as model:
             yield model
 
@@ -48,6 +61,7 @@ class Cases:
     def rig(
         self, model: ScriptedModel, runtime_options: dict[str, Any], monkeypatch: pytest.MonkeyPatch
     ) -> Iterator[Rig]:
+        """A rig whose folders are this case's `HOME` and `TMPDIR`."""
         # Not tmp_path: the path of a Unix socket holds only about 100 bytes.
         rig = Rig(self.kind, runtime_options, model, Path(tempfile.mkdtemp(prefix="c-")).resolve())
         for name in list(os.environ):
@@ -78,6 +92,8 @@ def _as_test(case: Callable[..., Awaitable[None]]) -> Callable[..., None]:
                 await case(self, rig=rig, **fixtures)
         except Unclaimed as unclaimed:
             await rig.refuses(unclaimed.task, *unclaimed.fields)
+        except NoSubagents:
+            await rig.check_there_are_no_subagents()
         finally:
             print(rig.transcript())  # pytest shows it if the case fails.
             await rig.aclose()

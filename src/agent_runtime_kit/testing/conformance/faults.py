@@ -38,7 +38,7 @@ class Faults(Cases):
     ) -> None:
         step, kind = _FAULTS[fault]
         retries = 2 if kind in _TRANSIENT else 0
-        async with rig.runtime(max_retries=2, retry_delay=0) as runtime:
+        async with rig.runtime(max_retries=2, retry_delay=0, max_processes=1) as runtime:
             result = await rig.run(_COUNT, step, on=runtime)
             assert result.finish_reason == ("failed" if kind else "max_tokens")
             assert (result.error_kind, result.retryable) == (kind, kind in _TRANSIENT)

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from .. import Edit, FullWindow, Read, Reply, Search, Shell, Subagent, Write
 from .cases import Cases
 from .props import make_repo, put
@@ -34,8 +32,7 @@ class Project(Cases):
 
     async def test_instructions_outlast_compaction_and_reach_subagents(self, rig: Rig) -> None:
         rig.task(compact_at=1)  # A runtime that cannot compact refuses this.
-        if not rig.capabilities.subagents:
-            pytest.skip("This runtime has no subagents.")
+        rig.needs_subagents()
         put(rig.workspace / "AGENTS.md", rule := marker())
         put(rig.workspace / ".agents/skills/a/SKILL.md", skill := marker())
         result = await rig.done(
@@ -51,7 +48,8 @@ class Project(Cases):
 
         agents = [r for r in (*requests, *rig.model.requests) if r.purpose != "compaction"]
         assert {(r.user_text.count(rule), r.user_text.count(skill)) for r in agents} == {(1, 1)}
-        assert len({request.user_texts[0] for request in agents}) == 1
+        # In Chat Completions, the first prompt follows in the same text.
+        assert len({request.user_texts[0].partition("\n\nDo ")[0] for request in agents}) == 1
 
     async def test_a_skill_is_read_and_its_script_runs_confined(self, rig: Rig) -> None:
         given, own, body, unrelated = (marker() for _ in range(4))

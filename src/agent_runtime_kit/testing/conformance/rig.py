@@ -22,6 +22,7 @@ from ... import (
     TaskFailed,
     TaskStarted,
     ToolCompleted,
+    ToolKind,
     ToolRequested,
     UnsupportedTaskInputError,
     UsageUpdated,
@@ -53,36 +54,54 @@ class Unclaimed(Exception):
         self.fields = fields
 
 
+class NoSubagents(Exception):
+    """The case needs subagents, so it ends by checking that the model is offered none."""
+
+
 class Rig:
+    """One case's folders, model and runtimes."""
+
     def __init__(
         self, kind: str, options: dict[str, Any], model: ScriptedModel, root: Path
     ) -> None:
         self.kind = kind
+        """The name that `get_runtime` knows the runtime by."""
         self.options = QUICK_RETRIES | options
+        """The keywords that each runtime gets."""
         self.model = model
+        """The model that the runtimes call."""
         self.root = root
+        """It holds the other folders, and is removed after the case."""
         self.workspace = self.folder("workspace")
+        """A task's working directory, unless it names another."""
         self.outside = self.folder("outside")
         """A confined agent sees it only if its profile names it."""
         self.home = self.folder("home")
+        """The case's `HOME`."""
         self.temp = self.folder("t")
+        """The case's `TMPDIR`, which has to be empty in the end."""
         self.processes = Processes(root)
+        """Those that the case has started."""
         self.sink = RecordingEventSink()
         """The events of the latest `run`."""
         self._runtimes: list[AdapterRuntime] = []
         self.capabilities = self.runtime().capabilities
+        """What the runtime claims."""
 
     def folder(self, name: str) -> Path:
+        """Make a folder below `root`."""
         (self.root / name).mkdir(parents=True, exist_ok=True)
         return self.root / name
 
     def runtime(self, **options: Any) -> AdapterRuntime:
+        """Return a new runtime, which is closed after the case."""
         if "env" in options:
             options["env"] = {**self.options.get("env", {}), **options["env"]}
         self._runtimes.append(get_runtime(self.kind, **self.options | options))
         return self._runtimes[-1]
 
     def task(self, goal: str = "Do the task.", **fields: Any) -> AgentTask[Any]:
+        """Return a task in the workspace. An unclaimed field ends the case with its refusal."""
         if self.capabilities.supports("working_directory"):
             fields.setdefault("working_directory", self.workspace)
         task = AgentTask(goal, **fields)
@@ -134,6 +153,7 @@ class Rig:
 
     @property
     def request(self) -> ModelRequest:
+        """The model's latest request."""
         return self.model.requests[-1]
 
     @property
@@ -146,16 +166,30 @@ class Rig:
         return any(text in json.dumps(r.body) + r.user_text for r in self.model.requests)
 
     def transcript(self) -> str:
+        """Return the latest tool results, for the report of a failed case."""
         results = self.request.tool_results if self.model.requests else ()
         lines = [f"The last script got {len(self.model.requests)} requests."]
         lines += [f"Tool result {n}: {text[:600]!r}" for n, text in enumerate(results, 1)]
         return "\n".join(lines)
 
     async def aclose(self) -> None:
+        """Close every runtime."""
         for runtime in self._runtimes:
             await runtime.aclose()
 
+    def needs_subagents(self) -> None:
+        """End the case here if the runtime claims none, with `check_there_are_no_subagents`."""
+        if not self.capabilities.subagents:
+            raise NoSubagents
+
+    async def check_there_are_no_subagents(self) -> None:
+        """Check that the model is offered no tool to delegate with."""
+        await self.done()
+        kinds = self.capabilities.tools
+        assert not [name for name in self.request.tools if kinds.get(name) == ToolKind.SUBAGENT]
+
     async def check_nothing_is_left(self) -> None:
+        """Check that the case has left no process and no temp file."""
         await settle(lambda: not self.processes.all() and not names(self.temp))
         assert self.processes.describe() == []
         assert names(self.temp) == set()

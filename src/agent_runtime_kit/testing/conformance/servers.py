@@ -213,8 +213,7 @@ class Servers(Cases):
 
     async def test_a_subagent_calls_a_servers_tool(self, rig: Rig) -> None:
         needs_kits_client(rig)
-        if not rig.capabilities.subagents:
-            pytest.skip("This runtime has no subagents.")
+        rig.needs_subagents()
         delegate = Subagent("Do your part.", [CallTool("odd/folder")])
         result = await rig.done(delegate, mcp_servers=[odd_server(rig)])
         theirs = [(a.tool_name, a.kind, a.status) for a in result.tool_calls if a.agent_id]

@@ -125,8 +125,9 @@ class View(Cases):
         assert not rig.model_saw(secret)
         copy = (project / "copy").read_text()
         assert sorted(copy.split()) == sorted(["needle"] * 3 + list(shown.values()))
-        for word, result in zip(shown.values(), rig.request.tool_results, strict=False):
-            assert word in result
+        refuses = self.differs(rig, "file tools refuse env files")
+        for name, result in zip(shown, rig.request.tool_results, strict=False):
+            assert (shown[name] in result) == (name == ".env.example" or not refuses)
         assert [file.read_text() for file in hidden] == [f"needle {secret}\n"] * 3
 
     async def test_tokens_in_gits_config_are_not_visible(self, rig: Rig) -> None:

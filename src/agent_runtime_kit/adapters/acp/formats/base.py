@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from agent_runtime_kit import ToolImage
@@ -102,6 +102,11 @@ class Exchange(ABC):
         url = shape.url.rstrip("/") + path
         return HttpRequest(method="POST", url=url, headers=headers, body=encode(body))
 
+    def keep_alive(self) -> HttpResponse:
+        """Return the start of a reply, which adds nothing to it. SSE comments break Gemini CLI."""
+        response = self._respond(self._empty_event())
+        return response if self.streams else replace(response, body=b" ")
+
     def _respond(self, event: Json, end: bytes = b"") -> HttpResponse:
         if not self.streams:
             return HttpResponse(200, [(b"content-type", b"application/json")], encode(event))
@@ -111,6 +116,9 @@ class Exchange(ABC):
     @abstractmethod
     def cut(self, pattern: str) -> None:
         """Take what matches out of the system prompt and the user's messages."""
+
+    @abstractmethod
+    def _empty_event(self) -> Json: ...
 
     @staticmethod
     @abstractmethod

@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions."""
 
+import hashlib
 import json
 import secrets
 import time
@@ -169,12 +170,7 @@ class ChatExchange(Exchange):
                 {"index": at, **_call(call.call_id, call.name, encode(call.arguments).decode())}
                 for at, call in enumerate(calls)
             ]
-        head = {
-            "id": f"chatcmpl-{secrets.token_hex(12)}",
-            "object": "chat.completion.chunk" if self.streams else "chat.completion",
-            "created": int(time.time()),
-            "model": self._body.get("model"),
-        }
+        head = self._head()
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
         ending = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
         if not self.streams:
@@ -184,6 +180,18 @@ class ChatExchange(Exchange):
         last = encode(head | {"choices": [ending | {"delta": {}}], "usage": usage})
         first = head | {"choices": [{"index": 0, "delta": message, "finish_reason": None}]}
         return self._respond(first, b"data: " + last + b"\n\ndata: [DONE]\n\n")
+
+    def _empty_event(self) -> Json:
+        return self._head() | {"choices": [{"index": 0, "delta": {}, "finish_reason": None}]}
+
+    def _head(self) -> Json:
+        """All events of one reply have one id, those that keep it alive too."""
+        return {
+            "id": f"chatcmpl-{hashlib.sha256(self._request.body).hexdigest()[:24]}",
+            "object": "chat.completion.chunk" if self.streams else "chat.completion",
+            "created": int(time.time()),
+            "model": self._body.get("model"),
+        }
 
 
 def _parts(message: Json) -> list[Json]:

@@ -146,6 +146,9 @@ class GeminiExchange(Exchange):
         usage = {"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2}
         return self._respond({"candidates": [candidate], "usageMetadata": usage})
 
+    def _empty_event(self) -> Json:
+        return {}
+
 
 def _images(images: Iterable[Image | ToolImage]) -> list[Json]:
     return [{"inlineData": {"mimeType": i.media_type, "data": in_base64(i)}} for i in images]

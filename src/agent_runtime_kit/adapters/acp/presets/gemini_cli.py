@@ -34,6 +34,30 @@ _SETTINGS = {
 }
 # Without it, a subagent's calls are denied.
 _POLICY = '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 900\n'
+# Node loads this first. It mends two faults that Gemini CLI 0.72 has over ACP.
+_WORKAROUNDS = """
+// Whatever the policy says, a subagent asks before git, rm, a redirection or the edit of a build
+// file, and waits for ever, since the question is never sent. The call has passed the kit's gate.
+const { prototype } = require("node:events"), { emit } = prototype;
+prototype.emit = function (type, ...rest) {
+  for (const { status, correlationId } of type === "tool-calls-update" ? rest[0].toolCalls : []) {
+    const yes = { correlationId, confirmed: true, outcome: "proceed_once" };
+    const answer = () => this.emit("tool-confirmation-response", yes);
+    if (status === "awaiting_approval") setImmediate(answer);
+  }
+  return emit.call(this, type, ...rest);
+};
+// It sends up to 16 MB of a command's output to the model, or gives up since that does not fit.
+const limit = "MAX_CHILD_PROCESS_BUFFER_SIZE = 16 * 1024 * 1024";
+require("node:module").registerHooks?.({
+  load(url, context, next) {
+    const loaded = next(url, context), { source } = loaded;
+    const at = Buffer.isBuffer(source) ? source.indexOf(limit) : -1;
+    if (at >= 0) source.write(limit.replace("16 * 1024", "64").padEnd(limit.length), at);
+    return loaded;
+  },
+});
+"""
 _ARGUMENTS = ("--acp", "--model", "${model}", "--policy", "${home}/policy.toml")
 _SEARCH = AgentTool(ToolKind.READ, paths=("dir_path",), defaults={"dir_path": "."})
 _EDIT = AgentTool(ToolKind.EDIT, paths=("file_path",))
@@ -55,10 +79,15 @@ PRESET = Preset(
         "GEMINI_API_KEY": "${key}",
         "GEMINI_CLI_NO_RELAUNCH": "1",
         "NO_GCE_CHECK": "true",
+        "NODE_OPTIONS": '--require "${home}/workarounds.cjs"',
         "NODE_COMPILE_CACHE": "${cache}",
     },
     runs_bash=True,
-    files={".gemini/settings.json": _SETTINGS, "policy.toml": _POLICY},
+    files={
+        ".gemini/settings.json": _SETTINGS,
+        "policy.toml": _POLICY,
+        "workarounds.cjs": _WORKAROUNDS,
+    },
     tools={
         "run_shell_command": AgentTool(
             ToolKind.SHELL,
@@ -88,5 +117,7 @@ PRESET = Preset(
     limitations=(
         "Over ACP it runs the calls of one reply one at a time, so subagents take turns.",
         "Its file tools refuse .env files, .git and node_modules. Its shell can read them.",
+        "The model gets the last 64 KB of a command's output. On Node before 22.15 it gets all, "
+        "and more than about 4 MB ends the run.",
     ),
 )

@@ -54,6 +54,8 @@ PRESET = Preset(
         **_FOLDERS,
         "OPENCODE_TEST_HOME": "${home}",
         "OPENCODE_PURE": "1",
+        # The kit stores the session. On disk, a command that fills the temp folder would end it.
+        "OPENCODE_DB": ":memory:",
         # Reading its built-in list of all providers' models takes half of its start.
         "OPENCODE_MODELS_PATH": "${home}/models.json",
         # Bun would optimize code that runs only at the start.
