@@ -1,7 +1,8 @@
 """What the conformance runs of the ACP agents share.
 
 Each task starts its agent anew, which takes seconds, so a sample of the cases runs by default.
-`ACP_CASES` chooses `sample`, `core` or `all`. If it is set, a missing agent fails its tests.
+`ACP_CASES` chooses `sample`, `core`, `all`, or `ci`: all on Gemini CLI and OpenCode, and the core
+on the others. If it is set, a missing agent fails its tests.
 """
 
 import asyncio
@@ -37,8 +38,9 @@ def is_chosen(item: pytest.Function) -> bool:
     package, _, topic = item.function.__module__.rpartition(".")
     in_sample = item.name in _SAMPLE or package != "agent_runtime_kit.testing.conformance"
     choices = {"sample": in_sample, "core": in_sample or topic in _CORE, "all": True}
+    choices["ci"] = choices["all" if item.cls.whole_in_ci else "core"]
     if (choice := os.environ.get("ACP_CASES") or "sample") not in choices:
-        raise pytest.UsageError(f"ACP_CASES is {choice!r}. Use sample, core or all.")
+        raise pytest.UsageError(f"ACP_CASES is {choice!r}. Use sample, core, ci or all.")
     return choices[choice]
 
 
@@ -49,6 +51,8 @@ def require(kind: str) -> None:
 
 
 class AcpAgent(built_in.BuiltIn):
+    whole_in_ci = False
+
     @pytest.fixture(autouse=True)
     def installed(self):
         require(self.kind)

@@ -1,10 +1,11 @@
 """The conformance suite on OpenCode, and what only OpenCode does."""
 
 import json
+from typing import ClassVar
 
 from agent_runtime_kit import PermissionProfile
 from agent_runtime_kit.testing import CallTool, Read, Search, Shell
-from agent_runtime_kit.testing.conformance.props import make_repo, put
+from agent_runtime_kit.testing.conformance.props import git, make_repo, put
 from agent_runtime_kit.testing.conformance.rig import marker, names, statuses
 from tests.testing.conformance import acp_agent
 
@@ -12,6 +13,8 @@ from tests.testing.conformance import acp_agent
 class TestOpenCode(acp_agent.AcpAgent):
     kind = "opencode"
     model_name = "o4-mini"
+    whole_in_ci = True
+    differences: ClassVar = {"floods take memory": "holds a flood in memory"}
 
     async def test_the_workspaces_settings_plugins_and_instructions_stay_inert(self, rig):
         root, word, shown = rig.workspace, marker(), marker()
@@ -33,6 +36,17 @@ class TestOpenCode(acp_agent.AcpAgent):
         assert shown in rig.tool_output
         assert not rig.model_saw(word)
         assert {name for name in names(root) if name.startswith(("ran", "worked"))} == {"worked"}
+
+    async def test_a_tracked_folder_of_its_settings_is_not_committed_as_deleted(self, rig):
+        put(rig.workspace / ".opencode/agent/mine.md", word := marker())
+        make_repo(rig.workspace)
+        commit = "git -c user.name=Agent -c user.email=agent@example.invalid commit -qam Work"
+        look = "git status --short > /tmp/status; cat .opencode/agent/*; mv /tmp/status status"
+        await rig.done(Shell(f"{look}; git add -A && {commit}"))
+        assert not rig.model_saw(word)
+        assert (rig.workspace / "status").read_text() == ""
+        assert git(rig.workspace, "show", "--name-status", "--format=").split() == ["A", "status"]
+        assert git(rig.workspace, "status", "--short") == ""
 
     async def test_a_patch_is_judged_by_the_files_that_it_names(self, rig):
         def patch(name):

@@ -82,12 +82,16 @@ class Client:
     def alive(self) -> bool:
         return self._lines.problem is None
 
-    async def start(self, workspace: str) -> None:
+    async def start(self, workspace: str, *, rehearse: bool) -> None:
         # With no file system or terminal on offer, all of the agent's work stays in the sandbox.
         hello = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}}
         if await self._ask("initialize", hello, "protocolVersion") != PROTOCOL_VERSION:
             raise VendorError(ErrorKind.UNKNOWN, f"it does not speak ACP {PROTOCOL_VERSION}")
         session = {"cwd": workspace, "mcpServers": []}
+        if rehearse:
+            self._session_id = await self._ask("session/new", session, "sessionId")
+            with suppress(VendorError):
+                await self.prompt("Hello.")
         self._session_id = await self._ask("session/new", session, "sessionId")
 
     async def prompt(self, text: str) -> None:

@@ -87,6 +87,9 @@ class Preset:
     """Arguments with which the program fills `${cache}` and exits with 0. It runs once for each
     installation: offline, in an empty folder and with no input. Tasks get that cache read-only. If
     it cannot be filled, each gets an empty one of its own."""
+    rehearses: bool = False
+    """Its first prompt is slow, so it gets one while it starts, in a session that is then dropped.
+    The gateway turns that call down with HTTP 402, on which the agent has to give up at once."""
     wire: WireFormat
     """Gemini or Chat Completions."""
     accounts: tuple[Account, ...]

@@ -49,7 +49,7 @@ class AcpProcess:
             client, errors = await stack.enter_async_context(_started(place, sandbox, mediator))
             try:
                 async with asyncio.timeout(START_TIMEOUT):
-                    await client.start(str(plan.job.workspace))
+                    await client.start(str(plan.job.workspace), rehearse=plan.preset.rehearses)
             except (VendorError, TimeoutError) as error:
                 problem = str(error) or f"it gave no answer for {START_TIMEOUT:g} seconds"
                 raise AgentRuntimeUnavailableError(

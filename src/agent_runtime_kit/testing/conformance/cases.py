@@ -17,7 +17,7 @@ from .rig import NoSubagents, Rig, Unclaimed
 
 _CASE_TIMEOUT = 150
 
-Difference = Literal["subagents take turns", "file tools refuse env files"]
+Difference = Literal["subagents take turns", "file tools refuse env files", "floods take memory"]
 
 
 class Cases:

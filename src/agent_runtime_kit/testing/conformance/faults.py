@@ -97,6 +97,7 @@ class Faults(Cases):
     async def test_a_timeout_while_retrying_keeps_the_cause(self, rig: Rig) -> None:
         async with rig.runtime(retry_delay=25) as runtime:
             for timeout in (1.5, 5, 15):
+                await runtime.warm(rig.task())
                 result = await rig.run(Fail("rate_limit"), on=runtime, timeout=timeout)
                 if rig.sink.of(Retrying):
                     break

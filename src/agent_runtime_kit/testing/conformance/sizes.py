@@ -41,7 +41,8 @@ class Sizes(Cases):
             await rig.done(on=runtime)
 
     async def test_a_command_that_prints_1_gb_needs_little_memory(self, rig: Rig) -> None:
-        flood = "yes 'A line of a very long log.' | head -c 1000000000; touch flooded"
+        size = 50_000_000 if self.differs(rig, "floods take memory") else 1_000_000_000
+        flood = f"yes 'A line of a very long log.' | head -c {size}; touch flooded"
         wait = "until [ -e flooded ]; do sleep 0.1; done"
         async with rig.runtime() as runtime:
             await runtime.warm(rig.task())

@@ -120,6 +120,8 @@ class Stopping(Cases):
                 if way != "timeout":
                     await _stop(way, runtime, task, point.reached)
                     break
+                if at != "starting":
+                    await runtime.warm(task)
                 if await _time_out(runtime, replace(task, timeout=timeout), point):
                     break
             requests = len(rig.model.requests)

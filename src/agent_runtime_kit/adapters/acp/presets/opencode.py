@@ -45,6 +45,7 @@ _EDIT = AgentTool(ToolKind.EDIT, paths=("filePath",))
 PRESET = Preset(
     kind="opencode",
     command=("opencode", "acp"),
+    rehearses=True,
     wire=WireFormat.CHAT_COMPLETIONS,
     accounts=(OPENAI, Account(key_variable="OPENCODE_API_KEY", url="https://opencode.ai/zen/v1")),
     release=Release(
@@ -90,8 +91,8 @@ PRESET = Preset(
     bookkeeping=("todowrite",),
     compact_at=160_000,
     limitations=(
-        "A `.opencode` folder is hidden, since OpenCode would run its plugins. If git tracks it, "
-        "`git status` shows its files as deleted.",
+        "A `.opencode` folder is hidden, since OpenCode would run its plugins.",
         "Its language servers and formatters are off.",
+        "It saves a command's whole output in a temp file, and holds a flood in memory meanwhile.",
     ),
 )
