@@ -47,7 +47,7 @@ def _folder(plan: AcpPlan) -> Path:
     preset, program = plan.preset, plan.login.program
     assert program
     place = _digest(program.files, preset.warm_up, preset.environment, preset.files)
-    release = _digest([file.stat().st_ctime_ns for file in program.files])
+    release = _digest(program.version, [file.stat().st_mtime_ns for file in program.files])
     return plan.login.startup_caches / f"{preset.kind}-{place}" / release
 
 
