@@ -1,5 +1,6 @@
 """Who can use the gateway, and what reaches the endpoint."""
 
+import asyncio
 import gzip
 import json
 import logging
@@ -7,9 +8,16 @@ import logging
 import pytest
 
 from agent_runtime_kit import AgentTask
-from agent_runtime_kit.adapter import AdapterRuntime, Network, direct_to_gateway, in_thread
+from agent_runtime_kit._gateway import server
+from agent_runtime_kit.adapter import (
+    AdapterRuntime,
+    HttpResponse,
+    Network,
+    direct_to_gateway,
+    in_thread,
+)
 from agent_runtime_kit.testing import Fail, Raw, Reply
-from tests.gateway.agent import KEY, request
+from tests.gateway.agent import KEY, Api, request
 
 pytestmark = pytest.mark.anyio
 
@@ -105,3 +113,33 @@ def test_no_proxy_takes_domains_ports_and_ranges(no_proxy, url, direct):
 
 def test_a_binary_keeps_its_own_exceptions_from_the_proxy():
     assert set(direct_to_gateway({"NO_PROXY": "a.test"}).values()) == {"a.test,127.0.0.1"}
+
+
+@pytest.mark.parametrize("step", [Reply("Late."), Fail("unknown", "Two\nlines.")])
+async def test_a_held_reply_is_kept_alive_and_then_follows(agent, model, monkeypatch, step):
+    filler, fills = b"data: {}\n\n", asyncio.Semaphore(0)
+
+    def keep_alive(self, request):
+        fills.release()
+        return HttpResponse(200, [(b"content-type", b"text/event-stream")], filler)
+
+    async def hold(request):
+        for _ in range(3):
+            await fills.acquire()
+        return unchanged
+
+    async def unchanged(reply, response):
+        return response
+
+    async def work():
+        received.append(await agent.call())
+
+    monkeypatch.setattr(server, "KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr(Api, "keep_alive", keep_alive)
+    agent.hooks, received = {"intercept": hold}, []
+    model.play([step])
+    result = await agent.run(work)
+    assert (agent.statuses, result.is_success) == ([200], isinstance(step, Reply))
+    assert received[0].startswith(filler * 3)
+    last = json.loads(received[0].split(b"data: ")[-1])
+    assert last["type"] == ("message_stop" if result.is_success else "error")

@@ -66,5 +66,13 @@ class Endpoint:
         """Change a request before each attempt, such as by signing it. May raise `VendorError`."""
         return request
 
+    def keep_alive(self, request: HttpRequest) -> HttpResponse | None:
+        """For a vendor that gives up on a silent call: the start of a reply that says nothing.
+
+        While the gateway holds the real reply, it sends this one's body every few seconds. The
+        real body follows under this status and these headers, even if it is an error.
+        """
+        return None
+
     def rejected(self) -> None:
         """The endpoint has turned the credential down, so forget a cached one."""

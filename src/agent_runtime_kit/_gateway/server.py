@@ -4,7 +4,7 @@ import asyncio
 import re
 import secrets
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +19,7 @@ from .relay import MAX_REPLY_BYTES, NOT_NOW, Relay, refusal
 from .wires import wire_for
 
 MAX_REQUEST_BYTES = 256 << 20
+KEEP_ALIVE_SECONDS = 20.0
 _SIDE_REQUEST_SECONDS = 60
 _NOT_FOUND = refusal(404, "The gateway does not forward this path.")
 
@@ -40,6 +41,36 @@ async def serve(
         tasks.cancel()
 
 
+class _Reply:
+    """A response that may have to begin before its content is known."""
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._filler: HttpResponse | None = None
+
+    async def fill(self, filler: HttpResponse) -> None:
+        if self._filler is None:
+            self._filler = filler
+            await self._start(filler)
+        await self._send({"type": "http.response.body", "body": filler.body, "more_body": True})
+
+    async def end_with(self, response: HttpResponse) -> None:
+        body = response.body
+        if self._filler is None:
+            await self._start(response, (b"content-length", b"%d" % len(body)))
+        elif _is_stream(self._filler) and not _is_stream(response):  # An error, as an event.
+            body = b"data: " + b" ".join(body.splitlines()) + b"\n\n"
+        await self._send({"type": "http.response.body", "body": body})
+
+    async def _start(self, response: HttpResponse, *more: tuple[bytes, bytes]) -> None:
+        head = {"status": response.status, "headers": [*response.headers, *more]}
+        await self._send({"type": "http.response.start", **head})
+
+
+def _is_stream(response: HttpResponse) -> bool:
+    return dict(response.headers).get(b"content-type", b"").startswith(b"text/event-stream")
+
+
 @dataclass(frozen=True)
 class _App:
     secret: str
@@ -48,12 +79,10 @@ class _App:
     tasks: TaskOwner
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        response = await self._answer(scope, receive)
-        headers = [*response.headers, (b"content-length", b"%d" % len(response.body))]
-        await send({"type": "http.response.start", "status": response.status, "headers": headers})
-        await send({"type": "http.response.body", "body": response.body})
+        reply = _Reply(send)
+        await reply.end_with(await self._answer(scope, receive, reply))
 
-    async def _answer(self, scope: Message, receive: Receive) -> HttpResponse:
+    async def _answer(self, scope: Message, receive: Receive, reply: _Reply) -> HttpResponse:
         secret, slash, rest = scope["raw_path"][1:].partition(b"/")
         if not secrets.compare_digest(secret, self.secret.encode()):
             return _NOT_FOUND
@@ -82,10 +111,17 @@ class _App:
         if (relay := self.current_relay()) is None:
             return NOT_NOW
         call = relay.start(request, partial(upstream.send, self.endpoint.network))
-        return await self._while_awaited(call, receive)
+        return await self._while_awaited(call, receive, partial(self._keep_alive, request, reply))
+
+    async def _keep_alive(self, request: HttpRequest, reply: _Reply) -> None:
+        if filler := self.endpoint.keep_alive(request):
+            await reply.fill(filler)
 
     async def _while_awaited(
-        self, work: asyncio.Task[HttpResponse | None], receive: Receive
+        self,
+        work: asyncio.Task[HttpResponse | None],
+        receive: Receive,
+        meanwhile: Callable[[], Awaitable[None]] | None = None,
     ) -> HttpResponse:
         """If the vendor hangs up, so do we, and the model stops writing."""
 
@@ -94,7 +130,12 @@ class _App:
 
         both: list[asyncio.Task[Any]] = [work, self.tasks.start(hung_up())]
         try:
-            await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+            while not any(task.done() for task in both):
+                done, _ = await asyncio.wait(
+                    both, timeout=KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED
+                )
+                if meanwhile and not done:
+                    await meanwhile()
         finally:
             for task in both:
                 task.cancel()
