@@ -35,7 +35,7 @@ class RuntimeRegistry:
         """Add a factory that takes keyword options. A name that is taken needs `replace=True`."""
         name = runtime_kind_value(kind)
         if name in self._factories and not replace:
-            raise ValueError(f"{name!r} is registered already. Pass replace=True to replace it.")
+            raise ValueError(f"{name!r} is already registered. Pass replace=True to replace it.")
         self._factories[name] = factory
 
     def unregister(self, kind: str) -> None:

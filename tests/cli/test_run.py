@@ -166,13 +166,13 @@ def test_a_runtime_with_only_the_protocol_runs(cli, fake):
         (["fake,", "Go"], "a blank name"),
         (["fake:a", "Go", "-m", "b"], "Drop --model"),
         (["fake,codex", "Go", "-m", "b"], "claude:MODEL,codex:MODEL"),
-        (["fake,fake", "Go", "--resume", "s"], "a session lives in one runtime"),
+        (["fake,fake", "Go", "--resume", "s"], "a session belongs to one runtime"),
         (["fake,fake", "Go", "--data-dir", "d"], "for one runtime"),
-        (["fake", "Go", "--allow-command", "git *"], "--allow-command holds"),
+        (["fake", "Go", "--allow-command", "git *"], "--allow-command has"),
         (["fake", " "], "goal: It is blank"),
         (["fake", "-"], "goal: It is blank"),
         (["fake"], "GOAL"),
-        (["fake", "Go", "-C", "missing"], "(--directory): 'missing' is no usable folder"),
+        (["fake", "Go", "-C", "missing"], "(--directory): 'missing' is not a usable folder"),
         (["fake", "Go", "--mode", "yolo"], "cautious"),
         (["fake", "Go", "--mode", "cautious"], "no terminal"),
         (["fake", "Go", "--mode", "strict", "--network"], "offline"),
@@ -202,7 +202,7 @@ def test_a_runtime_may_name_its_model(cli):
 
 def test_the_fake_refuses_a_data_dir(cli):
     outcome = cli("run", "fake", "Go", "--data-dir", "sessions")
-    assert outcome.code == 2 and "Drop --data-dir" in outcome.err
+    assert outcome.code == 2 and "Remove --data-dir" in outcome.err
 
 
 def test_marks_still_differ_in_ascii(user):

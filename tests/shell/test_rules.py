@@ -127,4 +127,4 @@ def test_typed_text_is_judged_with_what_went_before():
 def test_an_entry_that_cannot_mean_what_it_says_is_refused(entry):
     task = AgentTask("g", permissions=PermissionProfile(disallowed_commands=[entry]))
     [refusal] = FakeAgentRuntime().validate(task)
-    assert f"disallowed_commands holds {entry!r}" in str(refusal)
+    assert f"disallowed_commands contains {entry!r}" in str(refusal)

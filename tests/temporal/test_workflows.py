@@ -101,7 +101,7 @@ async def test_the_worker_binds_tools_sinks_and_named_servers(serve, execute, re
     ("call", "error", "words"),
     [
         (Call(task=AgentTask("Go", working_directory="..")), "UnsupportedTaskInput", "ceiling"),
-        (Call(task=AgentTask("Go", working_directory="no")), "UnsupportedTaskInput", "Create it"),
+        (Call(task=AgentTask("Go", working_directory="no")), "UnsupportedTaskInput", "create it"),
         (Call(task=AgentTask("Go", session_id="a-persons")), "UnsupportedTaskInput", "session_id"),
         (Call(task=AgentTask("Go"), servers=["notes"]), "UnsupportedTaskInput", "no server"),
         (Call(task=AgentTask("Go"), runtime="codex"), "RuntimeNotRegistered", "Use one of: fake"),

@@ -168,7 +168,7 @@ class Aftermath(AsyncExitStack):
         except Exception as error:
             logger.debug("A checkpoint was not taken.", exc_info=True)
             way_out = "drop isolated" if self._isolates else "set checkpoint=False"
-            advice = f"Make room for it, name another folder in {VARIABLE}, or {way_out}."
+            advice = f"Free some disk space, name another folder in {VARIABLE}, or {way_out}."
             message = f"The workspace's state could not be saved, so no tool has run: {error}."
             return failure(ErrorKind.UNKNOWN, f"{message} {advice}" if self._stores else message)
 

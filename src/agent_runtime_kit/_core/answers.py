@@ -57,7 +57,10 @@ async def _call_verifier(verify: Verifier, run: RunState, answer: Ending) -> str
     try:
         verdict = await run.caller.call(partial(verify, run.ledger.result(answer)))
         if not isinstance(verdict, str | None):
-            raise TypeError(f"it returned {verdict!r}; return None to accept, or text")
+            raise TypeError(
+                f"it returned {verdict!r}; return None to accept the answer, or a string that "
+                "says what is wrong"
+            )
     except Exception as error:
         broken = f"verify raised {type(error).__name__}: {error}"
         run.ledger.add_check(None, False, broken)

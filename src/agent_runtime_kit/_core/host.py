@@ -173,7 +173,10 @@ class RunHost:
         if not ended.is_error:
             self._close(opened, ToolStatus.OK, output)
             if ungated and self._gate.must_be_asked(call):
-                message = f"The vendor ran {call.tool_name} without passing the permission gate."
+                message = (
+                    f"The agent ran {call.tool_name} without passing the kit's permission check, "
+                    "so the run was stopped. Install a supported version of the agent."
+                )
                 stop.request(failure(ErrorKind.UNKNOWN, message))
         elif stop.ending:
             self._close(opened, ToolStatus.INTERRUPTED, output)

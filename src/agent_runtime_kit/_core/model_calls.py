@@ -21,8 +21,8 @@ from .stopping import Ended
 
 _BYPASSED = failure(
     ErrorKind.UNKNOWN,
-    "The vendor acted on a reply that did not pass the kit's gateway. Look for a setting of the "
-    "vendor's that overrides its endpoint, and install a supported version of its SDK.",
+    "The agent acted on a reply that did not pass the kit's gateway. Check whether one of its "
+    "settings overrides the endpoint, and install a supported version of its SDK.",
 )
 
 

@@ -79,7 +79,8 @@ def _refuse_own_shell(profile: AdapterProfile, job: Job) -> None:
 async def warm(resources: Resources, task: AgentTask[Any]) -> None:
     if not resources.keeps_processes():
         raise AgentRuntimeError(
-            "warm() needs a runtime that keeps processes. Use `async with`, or reuse_process=True."
+            "warm() needs a runtime that reuses processes. Use `async with`, or pass "
+            "reuse_process=True."
         )
     stop, pool = Stop(), resources.pool
     # `Ended` means that the runtime was closed meanwhile, and needs no process any more.

@@ -211,7 +211,9 @@ class Relay:
             ):
                 return await self._receive(incoming, self._wire(request), asked, main)
         except TimeoutError:
-            message = f"A model call had not ended after {MAX_CALL_SECONDS} seconds."
+            message = (
+                f"A model call had not ended after {MAX_CALL_SECONDS} seconds. Check the endpoint."
+            )
             raise VendorError(ErrorKind.UNKNOWN, f"{message} Check the endpoint.") from None
         except VendorError as error:
             if error.kind not in TRANSIENT or isinstance(error, Unreachable):

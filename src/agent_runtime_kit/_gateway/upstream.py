@@ -137,12 +137,13 @@ def _explained(error: Exception, url: str) -> VendorError:
     if isinstance(cause, ssl.SSLCertVerificationError):
         return Unreachable(
             ErrorKind.CONNECTION,
-            f"The certificate of {host} is not trusted ({cause.verify_message}). "
-            "If you trust its CA, name that in SSL_CERT_FILE.",
+            f"The certificate of {host} is not trusted ({cause.verify_message}). If you trust its "
+            "CA, set SSL_CERT_FILE to the CA's certificate file.",
         )
     if isinstance(error, httpx2.LocalProtocolError):  # Its text quotes the header, key and all.
         return Unreachable(
-            ErrorKind.CONNECTION, "A header is not valid. Check the login's headers."
+            ErrorKind.CONNECTION,
+            "A request header is not valid. Check the key and any custom headers.",
         )
     failed = f"{host} could not be reached ({str(error) or type(error).__name__})."
     final = isinstance(error, httpx2.InvalidURL | httpx2.UnsupportedProtocol)

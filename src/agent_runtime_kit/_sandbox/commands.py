@@ -49,7 +49,7 @@ async def exit_code(door: socket.socket) -> int:
     with suppress(OSError, struct.error):
         (code,) = _NUMBER.unpack(await asyncio.get_running_loop().sock_recv(door, _NUMBER.size))
         return int(code)
-    raise SandboxError("it ended while a command ran.")
+    raise SandboxError("it exited while a command was running. Start the task again.")
 
 
 def as_file(text: str) -> IO[bytes]:

@@ -23,9 +23,9 @@ from .sandbox import Sandbox, listen_at
 from .scratch import Scratch, private_folder
 
 WAYS_OUT = (
-    "Install bubblewrap and allow user namespaces; or deny the shell with "
-    "disallowed_tools=['shell'], and set no verify_command; or, if a container is your boundary, "
-    "state filesystem='full-access' with network=True."
+    "Install bubblewrap and allow user namespaces. Or deny the shell with "
+    "disallowed_tools=['shell'], and set no verify_command. Or, if a container already isolates "
+    "the agent, set filesystem='full-access' with network=True."
 )
 _PATIENCE = 20.0
 # It tries the host's socket, and then leaves a file if its own works.

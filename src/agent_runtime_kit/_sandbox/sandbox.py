@@ -268,7 +268,10 @@ class Sandbox:
 
     def _lay_out(self, backend: Backend, scratch: Scratch) -> None:
         if self.boundary.isolated and not backend.has_namespaces:
-            raise SandboxError("this system cannot show a copy at the workspace's path.")
+            raise SandboxError(
+                "this system cannot mount an isolated copy at the workspace's path. Use a git "
+                "worktree instead."
+            )
         git = self._git = GitSync(
             self.boundary, scratch, self.git, has_mounts=backend.has_namespaces
         )
@@ -299,7 +302,7 @@ class Sandbox:
     async def _serving(self, door: Door, listener: socket.socket | None) -> AsyncIterator[None]:
         async def watch() -> None:
             await door.ended()
-            raise SandboxError("it has died, so no further command can run.")
+            raise SandboxError("it has died, so no further command can run. Start the task again.")
 
         tasks = TaskOwner(self._fail)
         tasks.start(watch())

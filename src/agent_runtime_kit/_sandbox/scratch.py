@@ -108,7 +108,9 @@ def _make_folder() -> Path:
             root.mkdir(mode=0o700, exist_ok=True)
             status = root.lstat()
             if status.st_uid != os.getuid() or not stat.S_ISDIR(status.st_mode):
-                raise PermissionError(f"{root} is not this user's folder. Remove it or set TMPDIR.")
+                raise PermissionError(
+                    f"{root} is not a folder that this user owns. Remove it, or set TMPDIR."
+                )
             return Path(tempfile.mkdtemp(prefix="", dir=root))
         except (FileNotFoundError, FileExistsError):
             # Another program has just removed the empty root.

@@ -89,8 +89,9 @@ def leading_words(field: str, entry: str) -> Rule:
     if not words or not words[0] or re.search(r"[*;&|<>()`$\n]|^\s*\w+=", unquoted):
         raise FieldError(
             "permissions",
-            f"{field} holds {entry!r}, but an entry is the first words of one command, such as "
-            "'git diff'. It covers further arguments, and has no wildcard, operator or variable.",
+            f"{field} contains {entry!r}, but an entry must be the first words of one command, "
+            "such as 'git diff'. Leave out wildcards, operators and variables: an entry already "
+            "matches any further arguments.",
         )
     return words
 

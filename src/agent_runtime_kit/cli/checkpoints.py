@@ -88,8 +88,11 @@ def _report(checkpoint: Checkpoint, restored: Restored, verb: str, did: str) -> 
     else:
         console.print(Text(f"Run {run} has nothing left to {verb} in {where}"), soft_wrap=True)
     if restored.replaced:
-        kept = f"  What was there is kept in {printable(str(restored.replaced))}"
+        kept = f"  What was replaced is saved in {printable(str(restored.replaced))}"
         console.print(Text(kept, "dim"), soft_wrap=True)
     if restored.not_restored:
-        left = f"the checkpoint could not hold {wording.listed(restored.not_restored)}."
+        left = (
+            "not restored, because the checkpoint does not include them: "
+            f"{wording.listed(restored.not_restored)}."
+        )
         say(open_console(stderr=True), "warning", left)

@@ -39,15 +39,16 @@ _WAYS_OUT = {
     "allowed_hosts": "--allow-host",
     "disallowed_tools=['shell']": "--deny shell",
     "set no verify_command": "drop --verify",
-    "state filesystem='full-access' with network=True": "pass --filesystem full-access --network",
+    "set filesystem='full-access' with network=True": "pass --filesystem full-access --network",
+    "set filesystem='full-access'": "pass --filesystem full-access",
     "set project_instructions=False": "pass --no-project-instructions",
     "pass another data_dir": "pass --data-dir",
-    "disallowed_commands holds": "--deny-command holds",
-    "allowed_commands holds": "--allow-command holds",
-    "writable_paths holds": "--writable names",
-    "Give the runtime prices, or budget in tokens": "Use --budget-tokens, or another --model",
+    "disallowed_commands contains": "--deny-command has",
+    "allowed_commands contains": "--allow-command has",
+    "writable_paths contains": "--writable names",
+    "Pass prices to the runtime, or use budget_tokens": "Use --budget-tokens, or another --model",
     "Name one, or give the runtime default_model": "Name one, as in RUNTIME:MODEL",
-    "Give each one its default_model": "Name each one's, as in claude:MODEL,codex:MODEL",
+    "Give each one its default_model": "Name a model for each, as in claude:MODEL,codex:MODEL",
     "that the result's metadata['runtime'] names": "that finished that run",
     "overwrite them with force": "overwrite them with --force",
     "Set isolated=True": "Pass --isolated",
@@ -78,7 +79,7 @@ def report(error: Exception) -> Exit:
         case AgentRuntimeError():
             message = str(error)
         case ValidationError() if "no field 'data_dir'" in str(error):
-            message = "this runtime keeps no sessions on disk. Drop --data-dir."
+            message = "this runtime does not store sessions on disk. Remove --data-dir."
         case ValidationError():
             message = "\n".join(
                 "".join(f"{_named(part)}: " for part in problem["loc"][:1])
@@ -87,7 +88,7 @@ def report(error: Exception) -> Exit:
             )
         case RuntimeError() if "home directory" in str(error):
             message, code = (
-                "the home folder is not known. Set HOME, or drop the ~.",
+                "the home folder is not known. Set HOME, or write the path without ~.",
                 Exit.UNAVAILABLE,
             )
         case OSError(filename=None):

@@ -132,10 +132,10 @@ class _Command:
 def _checkpoint_hints(task: AgentTask[Any], result: AgentResult[Any]) -> Iterator[str]:
     name = result.checkpoint_id
     if name and not task.isolated:
-        yield f"take it back with agent-runtime undo {name}"
+        yield f"revert it with agent-runtime undo {name}"
     elif name and result.artifacts:
         yield f"see the changes with agent-runtime diff {name}"
-        yield f"bring them over with agent-runtime apply {name}"
+        yield f"apply them with agent-runtime apply {name}"
 
 
 def _session_hints(result: AgentResult[Any]) -> Iterator[str]:

@@ -128,7 +128,7 @@ async def test_a_command_reaches_no_other_path_of_the_api(model, workspace):
     assert not model.other_requests
 
 
-@pytest.mark.parametrize(("habit", "said"), [("eager", "permission gate"), ("deaf", "gateway")])
+@pytest.mark.parametrize(("habit", "said"), [("eager", "permission check"), ("deaf", "gateway")])
 async def test_an_agent_that_goes_round_the_kit_fails_the_run(model, workspace, habit, said):
     task = AgentTask("Go.", working_directory=workspace, approve=lambda call: True)
     result = await small(model, habit).run(task)

@@ -103,7 +103,7 @@ async def test_an_image_without_usage_ends_a_run_that_has_a_budget(codex, chatgp
     codex.model.serve("/images/", Raw({**IMAGE, "usage": None}))
     result = await codex.run(draw(), on=chatgpt, budget_usd=5)
     assert (result.finish_reason, len(codex.model.requests)) == ("budget_exceeded", 1)
-    assert "without its usage" in result.error
+    assert "reported no usage" in result.error
 
 
 @MODELS

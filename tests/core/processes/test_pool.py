@@ -202,7 +202,7 @@ async def test_the_timeout_covers_the_start(adapter):
 
 async def test_a_tool_that_ran_without_approval_fails_the_run(adapter):
     result = await AdapterRuntime(adapter).run(AgentTask("sneak", approve=lambda call: True))
-    assert "without passing the permission gate" in result.error
+    assert "without passing the kit's permission check" in result.error
 
 
 @pytest.fixture

@@ -169,7 +169,7 @@ def stream():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda: 1, "'<lambda>' cannot name a tool"),
+        (lambda: 1, "'<lambda>' is not a valid name"),
         (many, r"many takes \*names"),
         (opaque, "opaque has no JSON Schema for peer "),
         (unresolved, "annotation on database"),

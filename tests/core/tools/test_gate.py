@@ -112,7 +112,7 @@ def test_a_tool_that_runs_while_approval_is_pending_fails_the_run():
         await asyncio.Event().wait()
 
     result = AdapterRuntime(Scripted(work)).run_sync(AgentTask("g", approve=approve))
-    assert "without passing the permission gate" in result.error
+    assert "without passing the kit's permission check" in result.error
 
 
 def test_a_silent_model_stalls_although_a_dev_server_is_running():
@@ -145,13 +145,13 @@ def test_a_command_that_runs_unasked_fails_a_run_with_rules():
     runtime = AdapterRuntime(Scripted(work))
     assert runtime.run_sync(AgentTask("g")).is_success
     result = runtime.run_sync(AgentTask("g", permissions=RULED))
-    assert "without passing the permission gate" in result.error
+    assert "without passing the kit's permission check" in result.error
 
 
 def test_rules_are_refused_by_an_adapter_that_does_not_promise_to_ask():
     adapter = Scripted(None)
     adapter.profile = replace(adapter.profile, fields=ADAPTER_FIELDS - {"approve"})
-    with pytest.raises(UnsupportedTaskInputError, match="does not ask before it runs a command"):
+    with pytest.raises(UnsupportedTaskInputError, match="cannot check a command before it runs"):
         AdapterRuntime(adapter).run_sync(AgentTask("g", permissions=RULED))
 
 

@@ -28,7 +28,7 @@ def test_entries_get_one_spelling():
     [
         *((url, "one host") for url in ("https://a.test", "a.test/x", "u@a.test", "10.0.0.0/8")),
         *((wild, "network=True") for wild in ("*", "*:443", "a.*.test", "*a.test", "*.*.test")),
-        *((wild, "List each") for wild in ("*.10.0.0.1", "*.localhost:8000")),
+        *((wild, "one by one") for wild in ("*.10.0.0.1", "*.localhost:8000")),
         *((bad, "example.com") for bad in ("", "*.", ".a.test", "a..test", "a.test,b.test", "a b")),
         *((bad, "example.com") for bad in ("a.test\n", "a.test:", "a.test:x", "::1", "[a.test]")),
         *((number, "example.com") for number in ("2130706433", "0x7f.1", "127.1", "010.0.0.1")),

@@ -107,9 +107,9 @@ def test_a_file_that_is_named_like_a_pattern_does_not_turn_it_off():
         (["*/../x"], "back up"),
         (["secrets\\key"], "separated by /"),
         (["key "], "space"),
-        (["!key"], "exceptions"),
-        (["secrets", "*.pem", "!secrets/key"], "stays hidden"),
-        (["/secrets"], "Drop the first /"),
+        (["!key"], "needs a pattern before it"),
+        (["secrets", "*.pem", "!secrets/key"], "cannot reveal"),
+        (["/secrets"], "remove the leading /"),
         (["."], "the workspace"),
     ],
 )
@@ -126,5 +126,5 @@ def test_matches_up_to_the_limit_are_hidden_and_more_are_refused():
     drawn = boundary(hidden_paths=["*.pem"])
     assert shell("cat */key.pem 2>&-; echo done", drawn, timeout=120).output == "done\n"
     write("last.pem")
-    with pytest.raises(FieldError, match="Hide the folders"):
+    with pytest.raises(FieldError, match="Hide whole folders"):
         boundary(hidden_paths=["*.pem"])

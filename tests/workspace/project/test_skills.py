@@ -78,7 +78,7 @@ def test_a_tasks_skills_need_no_project_instructions(repo, told):
         ("team/broken", {}, "does not end"),
         ("team/link", {}, "hidden"),
         ("team/a", {"hidden_paths": ["../team"]}, "hidden"),
-        ("team/a", {"allowed_tools": ["edit"]}, "no way to read"),
+        ("team/a", {"allowed_tools": ["edit"]}, "no tool that can read"),
     ],
 )
 def test_a_tasks_skill_that_cannot_be_used_is_refused(repo, told, entry, profile, cause):

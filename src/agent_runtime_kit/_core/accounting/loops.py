@@ -35,10 +35,17 @@ class LoopGuard:
         self._streaks[call.agent_id] = latest, count
         if count < self._limit:
             return None
-        repeated = f"{call.tool_name} was called {count} times running with the same result."
+        repeated = (
+            f"{call.tool_name} was called {count} times in a row with the same result. Reword the "
+            "goal, or raise max_repeats."
+        )
         return failure(ErrorKind.LOOP, repeated)
 
     def _too_silent(self, count: int) -> Ending | None:
         if count < self._limit:
             return None
-        return failure(ErrorKind.LOOP, f"The model gave {self._limit} empty replies.")
+        return failure(
+            ErrorKind.LOOP,
+            f"The model gave {self._limit} empty replies in a row. Reword the goal, or raise "
+            "max_repeats.",
+        )

@@ -53,9 +53,12 @@ class Meter:
         elif (shared := task.shared_budget) is not None and shared.is_spent:
             spent = f"{shared} is spent: ${shared.spent_usd:g} and {shared.spent_tokens} tokens."
         elif self._unmetered:
-            spent = f"The budget cannot be kept, because {self._unmetered}."
+            spent = f"The run was stopped, since its budget cannot be enforced: {self._unmetered}."
         elif task.max_turns is not None and self._ledger.rounds >= task.max_turns:
-            made = f"max_turns is {task.max_turns}, and the run made {self._ledger.rounds} calls."
+            made = (
+                f"max_turns is {task.max_turns}, and the run made {self._ledger.rounds} model "
+                "calls."
+            )
             return Ending(FinishReason.MAX_TURNS, None, made)
         else:
             return None
@@ -104,7 +107,7 @@ class Meter:
         if usage.total_tokens is None and (
             task.budget_usd or task.budget_tokens or task.shared_budget
         ):
-            self._unmetered = "a model call came without its usage"
+            self._unmetered = "the API reported no usage for a model call"
         elif usage.cost_usd is None and self._needs_prices:
             self._unmetered = f"no price is known for model {model!r}"
         self._reached = self.limit_reached()

@@ -84,7 +84,8 @@ class Admission:
         return UnsupportedTaskInputError(
             self._profile.kind,
             "budget_usd" if task.budget_usd else "shared_budget",
-            f"no price is known for model {model!r}. Give the runtime prices, or budget in tokens.",
+            f"no price is known for model {model!r}. Pass prices to the runtime, or use "
+            "budget_tokens.",
         )
 
     def redactor(self, task: AgentTask[Any]) -> Redactor:

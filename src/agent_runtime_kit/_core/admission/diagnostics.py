@@ -51,7 +51,7 @@ def make_data_dir(kind: str, login: Login) -> None:
     except OSError as error:
         raise AgentRuntimeUnavailableError(
             kind,
-            f"sessions cannot be kept in {str(login.data_dir)!r} ({error}). "
+            f"sessions cannot be stored in {str(login.data_dir)!r} ({error}). "
             "Make it writable, make room on its disk, or pass another data_dir.",
         ) from error
 

@@ -125,17 +125,20 @@ def _unkept(task: AgentTask[Any], plan: Plan, profile: AdapterProfile) -> FieldE
     """Return a refusal that depends on the tools that the model gets."""
     lists, own = plan.job.lists, task.permissions
     if lists.commands and not _asks_before_commands(plan, profile):
-        problem = "this runtime does not ask before it runs a command"
+        problem = "this runtime cannot check a command before it runs"
         if own.allowed_commands or own.disallowed_commands:
             return FieldError("permissions", f"{problem}. Remove the command rules.")
         way_out = "Use another runtime, or set project_instructions=False."
         return FieldError(
-            "project_instructions", f"{problem}, and the project denies some. {way_out}"
+            "project_instructions",
+            f"{problem}, and the project's settings deny some commands. {way_out}",
         )
     tools = {**profile.tools, **{tool.name: tool.kind for tool in KIT_TOOLS}}
     readers = [(n, kind) for n, kind in tools.items() if kind in (ToolKind.READ, ToolKind.SHELL)]
     if task.skills and not any(lists.permits(*reader) for reader in readers):
-        return FieldError("skills", "the tool lists leave no way to read one. Allow 'read'.")
+        return FieldError(
+            "skills", "the tool lists allow no tool that can read a skill. Allow 'read'."
+        )
     return None
 
 
@@ -150,19 +153,24 @@ def _conflicts(task: AgentTask[Any], profile: AdapterProfile) -> Iterator[FieldE
     task_type: Any = type(task)
     for name, default in _unclaimed(task_type, profile.fields):
         if getattr(task, name) != default:
-            yield FieldError(name, "this runtime does not support it. Remove it, or use another.")
+            yield FieldError(
+                name, "this runtime does not support it. Remove it, or use another runtime."
+            )
     effort, efforts = task.reasoning_effort, profile.reasoning_efforts
     if effort and efforts and effort not in efforts:
         yield FieldError(
-            "reasoning_effort", f"{effort!r} is no level here. Use {', '.join(efforts)}."
+            "reasoning_effort",
+            f"{effort!r} is not a level of this runtime. Use one of: {', '.join(efforts)}.",
         )
     mode = task.permissions.mode
     if mode is PermissionMode.STRICT and task.permissions.network:
         yield FieldError(
-            "permissions", "strict mode is offline. Drop network, or use default mode."
+            "permissions", "strict mode is offline. Turn the network off, or use default mode."
         )
     if mode is PermissionMode.CAUTIOUS and task.approve is None:
-        yield FieldError("approve", "cautious mode asks before every call. Give the task approve.")
+        yield FieldError(
+            "approve", "cautious mode asks before every call. Give the task an approve callback."
+        )
 
 
 @cache
@@ -180,7 +188,10 @@ def _functions(task: AgentTask[Any], profile: AdapterProfile) -> dict[str, Funct
     for tool in map(FunctionTool.of, task.tools):
         name = tool.spec.name
         if name in {*functions, *profile.tools, *ToolKind, *(kit.name for kit in KIT_TOOLS)}:
-            raise FieldError("tools", f"another tool or a kind is called {name!r}. Rename yours.")
+            raise FieldError(
+                "tools",
+                f"another tool or kind of tool is already called {name!r}. Rename your function.",
+            )
         functions[name] = tool
     return functions
 

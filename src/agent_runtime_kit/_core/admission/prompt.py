@@ -20,7 +20,8 @@ def check_text(field: str, text: str, limit: int) -> int:
         ) from None
     if size > limit:
         raise FieldError(
-            field, f"it is over {limit:,} bytes. Put the text in a file and name that."
+            field,
+            f"it is over {limit:,} bytes. Put the text in a file, and tell the agent to read it.",
         )
     return size
 
@@ -28,20 +29,22 @@ def check_text(field: str, text: str, limit: int) -> int:
 def first_prompt(task: AgentTask[Any]) -> Prompt:
     check_text("goal", task.goal, MAX_GOAL_BYTES)
     if len(task.images) > MAX_IMAGES:
-        raise FieldError("images", f"there are more than {MAX_IMAGES}. Send fewer.")
+        raise FieldError("images", f"there are more than {MAX_IMAGES} images. Send fewer.")
     return Prompt(task.goal, tuple(map(_image, task.images)))
 
 
 def _image(path: Path) -> Image:
     if not path.is_file():
-        raise FieldError("images", f"{str(path.absolute())!r} is no file. Check the path.")
+        raise FieldError("images", f"{str(path.absolute())!r} is not a file. Check the path.")
     try:
         if path.stat().st_size > MAX_IMAGE_BYTES:
             problem = f"{str(path)!r} is over {MAX_IMAGE_BYTES:,} bytes. Scale it down."
             raise FieldError("images", problem)
         data = path.read_bytes()
     except OSError as error:
-        raise FieldError("images", f"{str(path)!r} cannot be read ({error.strerror}).") from error
+        raise FieldError(
+            "images", f"{str(path)!r} cannot be read ({error.strerror}). Check its permissions."
+        ) from error
     if media_type := image_type(data):
         return Image(media_type, data)
-    raise FieldError("images", f"{str(path)!r} is no PNG, JPEG or WebP image. Convert it.")
+    raise FieldError("images", f"{str(path)!r} is not a PNG, JPEG or WebP image. Convert it.")

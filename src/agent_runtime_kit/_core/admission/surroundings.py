@@ -99,7 +99,8 @@ def _workspace(task: AgentTask[Any]) -> Path:
     except (OSError, ValueError, RuntimeError) as error:
         given = str(task.working_directory or ".")
         raise FieldError(
-            "working_directory", f"{given!r} is no usable folder ({error}). Create it first."
+            "working_directory",
+            f"{given!r} is not a usable folder ({error}). Check the path, or create it.",
         ) from None
     return folder
 

@@ -22,13 +22,13 @@ KIND = "fallback"
 _KEPT_BY_THE_CHAIN = ("goal", "task_id", "metadata", "event_sink", "checkpoint")
 
 _OWN_SESSION = (
-    "a session lives in one runtime, and the others could not take it over. Resume it on the "
+    "a session belongs to one runtime, so the others could not continue it. Resume it on the "
     "runtime that the result's metadata['runtime'] names."
 )
 _OWN_MODEL = "the runtimes do not have the same models. Give each one its default_model."
 _OWN_WORKSPACE = (
-    "one of the runtimes is not built on an adapter, so its changes cannot be joined with the "
-    "others'. Remove the field, or that runtime."
+    "one of the runtimes is not built on an adapter, so its changes cannot be combined with those "
+    "of the others. Remove this field, or that runtime."
 )
 
 
@@ -136,7 +136,7 @@ def _unsupported(
     able = runtime.capabilities
     for name in _fields_in_use(task):
         if not able.supports(name) and name not in _KEPT_BY_THE_CHAIN:
-            reason = "this runtime does not support it. Remove it, or use another."
+            reason = "this runtime does not support it. Remove it, or use another runtime."
             yield UnsupportedTaskInputError(runtime.kind, name, reason)
 
 

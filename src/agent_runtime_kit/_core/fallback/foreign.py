@@ -67,7 +67,7 @@ class ForeignExecution:
             return await self._runtime.run(task)
 
     async def steer(self, text: str) -> None:
-        reason = "this runtime takes no text mid-run."
+        reason = "this runtime cannot be steered. Wait for its result, then send another task."
         raise UnsupportedTaskInputError(self._runtime.kind, "steer", reason)
 
     async def cancel(self) -> None:

@@ -53,8 +53,8 @@ class Lease:
         if self.context.state is not ContextState.OPEN:
             raise self.context.error or VendorError(
                 ErrorKind.PROCESS,
-                f"The vendor's process did not start within {patience:g} seconds. "
-                "Run `agent-runtime doctor`.",
+                f"The agent's process did not start within {patience:g} seconds. Run "
+                "`agent-runtime doctor`.",
             )
 
     def end_with(self, outcome: Outcome) -> None:

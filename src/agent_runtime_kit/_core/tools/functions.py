@@ -66,11 +66,11 @@ class FunctionTool:
         if not _NAME.fullmatch(name):
             raise FieldError(
                 "tools",
-                f"{name!r} cannot name a tool. Use a function whose name is at most 54 ASCII "
-                "letters, digits and underscores, or set its __name__.",
+                f"{name!r} is not a valid name for a tool. Use a function whose name is at most "
+                "54 ASCII letters, digits and underscores, or set its __name__.",
             )
         if inspect.isgeneratorfunction(code) or inspect.isasyncgenfunction(code):
-            raise _refusal(name, "is a generator. Return the whole result")
+            raise _refusal(name, "is a generator. Return the whole result instead")
         # What a partial fixes is the caller's choice, which the model must not override.
         fixed = {k for one in layers if isinstance(one, functools.partial) for k in one.keywords}
         parameters = _parameters(name, function, fixed)

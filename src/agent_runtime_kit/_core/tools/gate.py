@@ -71,7 +71,9 @@ class Gate:
         try:
             verdict = await self._caller.call(partial(self._approve, call))
         except Exception:
-            logger.exception("approve failed, so the call of %s is denied.", call.tool_name)
+            logger.exception(
+                "approve raised an exception, so the call of %s is denied.", call.tool_name
+            )
             verdict = False
         if verdict is True:
             return None
@@ -91,13 +93,15 @@ class Gate:
         for path in call.paths:
             access = boundary.access(path)
             if self._is_ruled_out(call, boundary, path):
-                return f"Denied: a rule of the project closes {path} to this tool."
+                return f"Denied: a rule of the project does not let this tool use {path}."
             if access is Access.NONE:
                 return f"Denied: {path} is hidden from this task."
             if call.kind is ToolKind.EDIT and access is not Access.WRITE:
                 return f"Denied: {path} is outside what this task may change."
             if call.kind is ToolKind.READ and (boundary.workspace / path).resolve() == ROOT:
-                return "Denied: / holds other processes' memory. Name a folder below it."
+                return (
+                    "Denied: / includes other processes' memory in /proc. Name a folder below it."
+                )
         return None
 
     def _is_ruled_out(self, call: ToolCall, boundary: Boundary, path: Path) -> bool:

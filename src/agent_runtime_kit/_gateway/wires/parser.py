@@ -144,7 +144,9 @@ class Parser(ABC):
 
     def _judge(self, ending: Ending | None) -> VendorError | None:
         if not self._ended:
-            return VendorError(ErrorKind.CONNECTION, "The model's reply broke off before its end.")
+            return VendorError(
+                ErrorKind.CONNECTION, "The model's reply broke off before it was complete."
+            )
         if self._finish_reason is None:
             return VendorError(ErrorKind.CONNECTION, "The model's reply has no finish reason.")
         reason = shortened(repr(self._finish_reason))

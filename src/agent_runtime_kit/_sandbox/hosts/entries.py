@@ -41,26 +41,30 @@ class Entry:
     def parse(cls, text: str) -> Self:
         """Read an entry. The `ValueError` says what is wrong with it, and the way out."""
         if "/" in text or "@" in text:
-            raise ValueError("it is a URL or a range. Give one host, such as example.com:8443")
+            raise ValueError(
+                "it is a URL or an address range. Give one host, such as example.com:8443"
+            )
         if "*" in (rest := text.removeprefix("*.")):
             raise ValueError(
-                "a wildcard can only lead a name, as in *.example.com. "
-                "For every host, use network=True"
+                "a wildcard can only be at the start of a name, as in *.example.com. For every "
+                "host, use network=True"
             )
         host, port = split_authority(rest)
         if rest != text:
             if is_address(host) or host.rpartition(".")[2] == "localhost":
-                raise ValueError("a wildcard cannot stand for addresses or localhost. List each")
+                raise ValueError(
+                    "a wildcard cannot match addresses or localhost. List them one by one"
+                )
             return cls(f"*.{host}", port)
         if host in _LOOPBACK:
             if port is None:
-                raise ValueError(f"this computer's ports are opened one by one. Write {host}:5432")
+                raise ValueError(f"a local host needs a port. Add one, as in {host}:5432")
             if port < _FIRST_UNPRIVILEGED_PORT:
                 raise ValueError(
                     "nothing in the sandbox can listen below port 1024. Serve it on a higher port"
                 )
         elif _means_this_computer(host):
-            raise ValueError("it means this computer. Write localhost with a port")
+            raise ValueError("it refers to this computer. Write localhost with a port")
         return cls(host, port)
 
     def __str__(self) -> str:
@@ -97,13 +101,15 @@ def checked_hosts(profile: PermissionProfile) -> tuple[str, ...]:
         return ()
     entries = parse_entries(profile.allowed_hosts)
     if profile.network:
-        problem = "network=True reaches every host, so allowed_hosts would limit nothing. Drop one."
+        problem = (
+            "network=True reaches every host, so allowed_hosts would limit nothing. Remove one."
+        )
     elif profile.mode is PermissionMode.STRICT:
-        problem = "strict mode is offline. Drop allowed_hosts, or use default mode."
+        problem = "strict mode is offline. Remove allowed_hosts, or use default mode."
     elif sys.platform != "linux":
         problem = "allowed_hosts needs Linux. Use network=True, or run in a Linux container."
     elif sum(bool(entry.loopback) for entry in entries) > _MAX_LOCAL_PORTS:
-        problem = f"allowed_hosts holds over {_MAX_LOCAL_PORTS} ports of localhost. List fewer."
+        problem = f"allowed_hosts has more than {_MAX_LOCAL_PORTS} ports of localhost. List fewer."
     else:
         return tuple(map(str, entries))
     raise FieldError("permissions", problem)
@@ -115,7 +121,7 @@ def parse_entries(texts: Iterable[str]) -> list[Entry]:
         try:
             entries.append(Entry.parse(text))
         except ValueError as problem:
-            reason = f"allowed_hosts holds {text!r}, but {problem}."
+            reason = f"allowed_hosts contains {text!r}, but {problem}."
             raise FieldError("permissions", reason) from None
     return list(dict.fromkeys(entries))
 
@@ -125,7 +131,9 @@ def split_authority(text: str) -> tuple[str, int | None]:
     if not text.isascii():
         raise ValueError("it is not ASCII. Write the name in its xn-- form")
     if not (found := _AUTHORITY.fullmatch(text.lower())):
-        raise ValueError("it is no host with a port. Write example.com:8443 or [2001:db8::1]:8443")
+        raise ValueError(
+            "it is not a valid host and port. Use the form example.com:8443 or [2001:db8::1]:8443"
+        )
     host = found["host"].removesuffix(".")
     port = int(found["port"]) if found["port"] else None
     if port is not None and not 0 < port < 65536:
@@ -137,7 +145,7 @@ def split_authority(text: str) -> tuple[str, int | None]:
         elif _ENDS_IN_NUMBER.fullmatch(host) or not _NAME.fullmatch(host):
             host = str(IPv4Address(host))
     except ValueError:
-        raise ValueError("it is no host name or address. Write one such as example.com") from None
+        raise ValueError("it is not a host name or address. Use the form example.com") from None
     return host, port
 
 

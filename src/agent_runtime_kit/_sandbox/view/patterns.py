@@ -18,12 +18,12 @@ MAX_MOUNTS = 500
 _SEARCH_SECONDS = 20
 _WILDCARD = re.compile(r"[*?[]")
 _MISTAKES = (
-    (r"\$[{(A-Za-z_]|%[A-Za-z_]+%", "variables are not expanded. Write the path out, or use ~"),
-    (r"\{[^}]*,[^}]*\}", "braces are not expanded. Give each path as an entry"),
+    (r"\$[{(A-Za-z_]|%[A-Za-z_]+%", "variables are not expanded. Write the full path, or use ~"),
+    (r"\{[^}]*,[^}]*\}", "braces are not expanded. List each path separately"),
     (r"(?<!\\)\[[^\]/]*(/|$)", r"a [ is not closed. Write \[ for the character itself"),
     (r"[*?[].*/\.\.(/|$)", "a pattern cannot go back up with '..'. Remove it"),
     (r"\\(?![*?[\]\\ !#])", "folders are separated by /. Replace the backslash"),
-    (r"^\s|\s$|\n", "it starts or ends with a space, or spans lines. Remove that"),
+    (r"^\s|\s$|\n", "it starts or ends with a space, or has a line break. Remove it"),
 )
 
 
@@ -41,7 +41,9 @@ class HiddenPaths:
         for entry in entries:
             self._add(str(entry))
         if workspace in self.plain or "/" in self.plain:
-            raise FieldError("permissions", "hidden_paths holds the workspace or /. Name less.")
+            raise FieldError(
+                "permissions", "hidden_paths contains the workspace or /. Hide only paths below it."
+            )
 
     def matches(self, rules: Mapping[str, Access]) -> set[str]:
         """Return what the patterns match among the files that these rules show."""
@@ -53,15 +55,15 @@ class HiddenPaths:
             if len(mounts) > MAX_MOUNTS:
                 raise FieldError(
                     "permissions",
-                    f"hidden_paths matches too many paths, such as {path}: with the folders above "
-                    f"them, more than {MAX_MOUNTS}. "
-                    "Hide the folders that hold them, or narrow the pattern.",
+                    f"hidden_paths matches too many paths, such as {path}: more than "
+                    f"{MAX_MOUNTS}, counting their parent folders. Hide whole folders instead, or "
+                    "narrow the pattern.",
                 )
         return found - {self._workspace, "/"}
 
     def _add(self, entry: str) -> None:
         if "\0" in entry:
-            raise _refusal(entry, "no path has a NUL in it. Remove it")
+            raise _refusal(entry, "a path cannot contain a NUL character. Remove it")
         path = os.path.join(self._workspace, os.path.expanduser(entry))
         if not os.path.lexists(path):
             self._add_checked(entry, path)
@@ -76,21 +78,24 @@ class HiddenPaths:
     def _add_checked(self, entry: str, path: str) -> None:
         text = entry.removeprefix("!")
         if os.path.expanduser(text).startswith("~") and "/" in text:
-            raise _refusal(entry, "there is no such user. Write the path out")
+            raise _refusal(entry, "there is no such user. Write the full path")
         for mistake, problem in _MISTAKES:
             if re.search(mistake, text):
                 raise _refusal(entry, problem)
         if is_pattern(entry):
             self._add_pattern(entry)
         elif entry.startswith("/") and os.path.lexists(self._workspace + entry):
-            raise _refusal(entry, f"that is not the workspace's {entry[1:]}. Drop the first /")
+            raise _refusal(
+                entry,
+                f"that is an absolute path. For the workspace's {entry[1:]}, remove the leading /",
+            )
         else:
             self.plain.add(os.path.realpath(path))
 
     def _add_pattern(self, entry: str) -> None:
         sign, text = ("!", entry[1:]) if entry.startswith("!") else ("", entry)
         if sign and not self.patterns:
-            raise _refusal(entry, "only a pattern before it can have exceptions. Add one")
+            raise _refusal(entry, "an exception needs a pattern before it. Add one")
         steps = text.split("/") if "/" in text else ["**", text]
         fixed = next((n for n, step in enumerate(steps) if re.search(r"[*?[\\]", step)), -1)
         start, rest = "/".join([*steps[:fixed], ""]), steps[fixed:]
@@ -102,7 +107,11 @@ class HiddenPaths:
             line = "/".join([escaped, *rest])
             named = (first_match((line,), path, 0) for path in self.plain)
             if sign and (any(named) or within(nearest(self.plain, base) or "/", self._workspace)):
-                raise _refusal(entry, "a path that is named outright stays hidden. Remove one")
+                raise _refusal(
+                    entry,
+                    "an exception cannot reveal a path that another entry names exactly. Remove "
+                    "one of the two",
+                )
             self.patterns.append(sign + line)
             if not sign:
                 depth = float("inf") if "**" in rest else len(rest)
@@ -142,4 +151,4 @@ class HiddenPaths:
 
 
 def _refusal(entry: str, problem: str) -> FieldError:
-    return FieldError("permissions", f"hidden_paths holds {entry!r}, but {problem}.")
+    return FieldError("permissions", f"hidden_paths contains {entry!r}, but {problem}.")

@@ -17,8 +17,8 @@ def check_workspace(workspace: str, home: str) -> None:
     if any(within(folder, workspace) for folder in (home, *_accounts_home())):
         raise FieldError(
             "working_directory",
-            f"{workspace} is your home folder or holds it, so the agent would get all of your "
-            "files. Name a project's folder, or state filesystem='full-access'.",
+            f"{workspace} is your home folder or contains it, so the agent would get all of your "
+            "files. Name a project's folder, or set filesystem='full-access'.",
         )
 
 
@@ -49,13 +49,13 @@ def named_path(disk: Disk, field: str, given: Path, workspace: str, links: dict[
     if not within(path, workspace) and any(within(link, workspace) for link in passed):
         raise path_refusal(field, given, "it is a link that leaves the workspace. Name its target")
     if path != "/" and within(path, "/proc"):
-        raise path_refusal(field, given, "it shows other processes. Remove it")
+        raise path_refusal(field, given, "it would expose other processes. Remove it")
     links |= passed
     return path
 
 
 def path_refusal(field: str, given: Path, problem: str) -> FieldError:
-    return FieldError("permissions", f"{field} holds {str(given)!r}, but {problem}.")
+    return FieldError("permissions", f"{field} contains {str(given)!r}, but {problem}.")
 
 
 def _lacks(path: str, needed: int) -> bool:

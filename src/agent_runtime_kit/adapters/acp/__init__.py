@@ -51,9 +51,11 @@ class AcpAgentRuntime(AdapterRuntime):
         elif isinstance(preset, str):
             preset = named_preset(preset)
         if preset.wire not in FORMATS:
-            raise ValueError(f"wire is {preset.wire}. Use {' or '.join(FORMATS)}.")
+            raise ValueError(
+                f"wire is {preset.wire}, which is not supported. Use {' or '.join(FORMATS)}."
+            )
         if base_url is not None and urlsplit(base_url).scheme not in ("http", "https"):
-            raise ValueError("base_url is no URL. Begin it with http:// or https://.")
+            raise ValueError("base_url is not an HTTP URL. Start it with http:// or https://.")
         given = VendorOptions.of(api_key, data_dir, env)
         self._acp = AcpAdapter(preset, given, base_url)
         super().__init__(self._acp, **options)

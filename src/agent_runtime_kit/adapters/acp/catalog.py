@@ -26,7 +26,9 @@ def preset_for_command(
     files: Mapping[str, Template] | None,
 ) -> Preset:
     if isinstance(command, str) or not command:
-        raise ValueError("command is a program and its arguments, such as ['my-agent', '--acp'].")
+        raise ValueError(
+            "command must be a list of a program and its arguments, such as ['my-agent', '--acp']."
+        )
     wire = WireFormat(wire or WireFormat.CHAT_COMPLETIONS)
     account = gemini_cli.ACCOUNT if wire is WireFormat.GEMINI else replace(OPENAI, model=None)
     usual = {account.key_variable: "${key}", str(account.url_variable): "${url}"}

@@ -101,7 +101,7 @@ class Confinement:
         if not job.project_instructions and (
             file := next(self._visible(preset.instructions), None)
         ):
-            problem = f"the agent reads {file} by itself. Put that in hidden_paths."
+            problem = f"the agent reads {file} by itself. Add that file to hidden_paths."
             raise UnsupportedTaskInputError(preset.kind, "project_instructions", problem)
 
     def _visible(self, names: tuple[str, ...]) -> Iterator[Path]:

@@ -28,12 +28,20 @@ def make_plan(job: Job, preset: Preset) -> AcpPlan:
     assert isinstance(job.login, AcpLogin)
     model = job.model or job.login.model or ""
     if not model and job.login.source and not job.login.obstacle:
-        raise refusal("model", "there is no default. Name one, or give the runtime default_model.")
+        raise refusal(
+            "model",
+            "this runtime has no default model. Name one, or give the runtime default_model.",
+        )
     if model and not _MODEL.fullmatch(model):
-        raise refusal("model", f"{model!r} is no model's name. Use letters, digits and .:/@+-_")
+        raise refusal(
+            "model", f"{model!r} is not a valid model name. Use letters, digits and .:/@+-_"
+        )
     for function in job.functions:
         if function.name in (ANSWER_TOOL, *preset.bookkeeping):
-            raise refusal("tools", f"the agent has a tool named {function.name!r}. Rename yours.")
+            raise refusal(
+                "tools",
+                f"the agent already has a tool named {function.name!r}. Rename your function.",
+            )
     if preset.tools is None:
         lists = job.lists
         kinds = {*(lists.allowed or ()), *lists.denied}.intersection(ToolKind)

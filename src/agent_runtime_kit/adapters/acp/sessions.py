@@ -49,7 +49,10 @@ class SessionFile:
         try:
             await in_thread(self._append_latest)
         except OSError as error:
-            problem = f"The session cannot be saved ({error}). Make room, or pass another data_dir."
+            problem = (
+                f"The session cannot be saved ({error}). Free some disk space, or pass another "
+                "data_dir."
+            )
             raise VendorError(ErrorKind.UNKNOWN, problem) from None
 
     def _append_latest(self) -> None:
@@ -78,7 +81,7 @@ class SessionFile:
             raise VendorError(
                 ErrorKind.SESSION_NOT_FOUND,
                 f"There is no session {session_id!r} of this agent in {folder}. Use the data_dir "
-                "that it was made in.",
+                "in which it was created.",
             )
         self._saved = list(self.messages) if in_place else []
         self.messages += last["if_last"]

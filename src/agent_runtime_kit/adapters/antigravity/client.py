@@ -24,13 +24,16 @@ async def start_client(options: antigravity.AgentConfig, *, resumes: bool) -> As
         try:
             await agent.__aenter__()
         except Exception as error:
-            problem = f"The harness did not start. {error}"
+            problem = f"Antigravity's harness did not start. {error}"
             if resumes:  # The fault may be the session's.
                 raise HarnessGone(problem) from error
             raise AgentRuntimeUnavailableError(KIND, problem) from error
         try:
             if not processes:
-                raise HarnessGone("The harness cannot be found. Install a supported SDK version.")
+                raise HarnessGone(
+                    "Antigravity's harness process was not found. Install a supported version of "
+                    "google-antigravity."
+                )
             yield agent.conversation.connection, processes[0]
         finally:
             # A harness that has failed says so once more here.

@@ -67,7 +67,9 @@ async def confine(job: Job, scratch: Scratch, session: SessionFiles) -> AsyncIte
     program, home = Path(given.get(_HARNESS) or bundled).resolve(), scratch.path / "home"
     if not os.access(program, os.X_OK):
         raise AgentRuntimeUnavailableError(
-            KIND, f"{program} is no program. Reinstall google-antigravity, or correct {_HARNESS}."
+            KIND,
+            f"{program} is not an executable program. Reinstall google-antigravity, or "
+            f"correct {_HARNESS}.",
         )
     workarounds.block_unpacking(home)
     variables = {

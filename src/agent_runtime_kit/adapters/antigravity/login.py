@@ -44,7 +44,7 @@ class LoginOptions:
 
     def __post_init__(self) -> None:
         if (self.project or self.location) and self.vertex is False:
-            raise ValueError("project and location belong to Vertex AI. Remove vertex=False.")
+            raise ValueError("project and location apply only to Vertex AI. Remove vertex=False.")
         if (self.project or self.location) and self.given.api_key:
             raise ValueError("Vertex AI takes an api_key, or a project and a location, not both.")
 

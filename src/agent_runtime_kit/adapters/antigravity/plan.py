@@ -35,7 +35,9 @@ def make_plan(job: Job) -> AntigravityPlan:
     for function in job.functions:
         if function.name in _RESERVED or any(function.name == t.name for t in kit_tools):
             raise UnsupportedTaskInputError(
-                KIND, "tools", f"the agent has a tool named {function.name!r}. Rename yours."
+                KIND,
+                "tools",
+                f"the agent already has a tool named {function.name!r}. Rename your function.",
             )
     offered = [name for name, kind in OFFERED_TOOLS.items() if job.lists.permits(name, kind)]
     if not job.runs_commands:  # With no sandbox, these would show hidden files.

@@ -52,7 +52,7 @@ async def session_files(job: Job) -> AsyncIterator[SessionFiles]:
             marks.mkdir(mode=0o700, parents=True, exist_ok=True)
             _remove_abandoned(marks, sessions)
             if not (lock := await FileLock.take(mark, patience=_PATIENCE, create=True)):
-                raise TimeoutError("its mark stays locked")
+                raise TimeoutError("its lock file is still in use")
             stack.enter_context(lock)
             stack.callback(_remove_if_unused, mark, sessions)
             session.folder.mkdir(mode=0o700, parents=True)
@@ -63,7 +63,7 @@ async def session_files(job: Job) -> AsyncIterator[SessionFiles]:
                 _make_resumable(session.database)
         except (OSError, sqlite3.Error) as error:
             raise AgentRuntimeUnavailableError(
-                KIND, f"no session can be made in {sessions}: {error}. Pass another data_dir."
+                KIND, f"a session cannot be created in {sessions}: {error}. Pass another data_dir."
             ) from error
         yield session
 
@@ -74,7 +74,8 @@ def _find(sessions: Path, session_id: str) -> SessionFiles:
             return SessionFiles(database.parent, database.stem)
     raise VendorError(
         ErrorKind.SESSION_NOT_FOUND,
-        f"There is no session {session_id!r} in {sessions}. Use the data_dir that it was made in.",
+        f"There is no session {session_id!r} in {sessions}. Use the data_dir in which it was "
+        "created.",
     )
 
 

@@ -44,7 +44,7 @@ class Turn:
                 unusable = self._gate.end_reply(None, {}) or bool(reply and reply.empty)
                 raise gave_up(error, after_bad_reply=unusable) from error
             except (types.AntigravityConnectionError, ConnectionClosed) as error:
-                raise HarnessGone(f"The harness has ended. {error}") from error
+                raise HarnessGone(f"Antigravity's harness has exited. {error}") from error
             finally:
                 self._ended.set()
         return Answer(self._gate.submitted or self._text())
@@ -106,4 +106,4 @@ class Turn:
                 elif step.source not in (types.StepSource.USER, types.StepSource.MODEL):
                     self._host.report(Notice(step.type.value.lower(), {"text": step.content}))
         if not self._connection.is_idle:
-            raise HarnessGone("The harness closed its connection.")
+            raise HarnessGone("Antigravity's harness closed its connection.")

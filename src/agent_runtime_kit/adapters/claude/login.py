@@ -96,7 +96,8 @@ def find_login(options: VendorOptions) -> ClaudeLogin:
         routing["CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"] = "1"
         if not (endpoint.key or (endpoint.signer and not uses_helper)):
             raise LoginProblem(
-                f"{_MANAGED} sets {fixed}, so this login cannot be metered. Use a key."
+                f"{_MANAGED} sets {fixed}, so this login's model calls would bypass the kit's "
+                "gateway. Use an API key."
             )
     headers = variables.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
     return ClaudeLogin(

@@ -26,8 +26,8 @@ def make_plan(job: Job) -> ClaudePlan:
         raise UnsupportedTaskInputError(
             KIND,
             "output_schema",
-            f"the schema takes {size:,} bytes, and Claude's binary takes {MAX_SCHEMA_BYTES:,}. "
-            "Shorten its descriptions or enums.",
+            f"the schema is {size:,} bytes, and Claude's binary accepts at most "
+            f"{MAX_SCHEMA_BYTES:,}. Shorten its descriptions or enums.",
         )
     permits = job.lists.permits
     withheld = {name for name, kind in TOOLS.items() if not permits(name, kind)}

@@ -66,7 +66,7 @@ async def check_effort(server: AppServer, model: str, effort: str) -> None:
     for known in (await server.ask("model/list", includeHidden=True))["data"]:
         levels = [option["reasoningEffort"] for option in known["supportedReasoningEfforts"]]
         if known["model"] == model and effort not in levels:
-            problem = f"{model} has no {effort!r}. Use {', '.join(levels)}."
+            problem = f"{model} has no level {effort!r}. Use {', '.join(levels)}."
             raise UnsupportedTaskInputError(KIND, "reasoning_effort", problem)
 
 
@@ -74,6 +74,6 @@ def refuse(field: str, found: str) -> NoReturn:
     raise UnsupportedTaskInputError(
         KIND,
         field,
-        f"Codex reports {found}, which is not what was asked. Check Codex's managed "
+        f"Codex reports {found}, which is not what the kit asked for. Check Codex's managed "
         "requirements, and install a supported version of openai-codex.",
     )

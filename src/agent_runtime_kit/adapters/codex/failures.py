@@ -14,7 +14,7 @@ from .profile import KIND
 
 NO_EXECUTOR = (
     "Codex's executor in the sandbox did not start, was killed, or sent too much at once, so no "
-    "command or edit can run. `agent-runtime sandbox -- true` tests the sandbox."
+    "command or edit can run. Test the sandbox with `agent-runtime sandbox -- true`."
 )
 NO_HOOK = (
     "Codex could not run the hook that checks a tool call, and blocked the call: {}. "
@@ -64,6 +64,8 @@ def while_opening(session_id: str | None = None) -> Iterator[None]:
             message = f"Codex has no session {session_id!r}. Check the id and data_dir."
             raise VendorError(error.kind, message) from error
         if error.kind is ErrorKind.UNKNOWN:
-            message = f"Codex opened no thread: {error}. Check its config.toml and data_dir."
+            message = (
+                f"Codex could not start a session: {error}. Check its config.toml and data_dir."
+            )
             raise AgentRuntimeUnavailableError(KIND, message) from error
         raise

@@ -174,7 +174,10 @@ class Turn:
         if not self._link.alive:
             self._main.conclude(VendorError(ErrorKind.PROCESS, NO_EXECUTOR))
         if reply and agent.calls.reply_is_over(reply) >= limit:
-            message = f"The model ran one script {limit} times, and it called no tool."
+            message = (
+                f"The model ran one script {limit} times in a row, and it called no tool. Reword "
+                "the goal, or raise max_repeats."
+            )
             self._main.conclude(VendorError(ErrorKind.LOOP, message))
 
     def _hook_changed(self, thread_id: str, run: v2.HookRunSummary) -> None:
