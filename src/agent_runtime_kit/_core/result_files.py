@@ -61,7 +61,7 @@ class ResultFiles:
     def read(self, path: str, offset: int, find: str) -> str:
         file = self.folder / Path(path).name
         if file.suffix != ".txt" or not file.is_file():
-            raise LookupError(f"{path} is no long result of this task. Call its tool again.")
+            raise LookupError(f"{path} is not a long result of this task. Call its tool again.")
         with (
             file.open("rb") as stream,
             mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data,

@@ -20,8 +20,8 @@ _LOCKED_DOWN = ("--cap-drop", "ALL", "--die-with-parent")
 _SHORTCOMINGS = {
     Overlays.ON_DISK: (),
     Overlays.IN_MEMORY: (
-        "The temp folder's file system cannot hold overlays, so a task's downloads to package "
-        "stores take memory. Point TMPDIR at a local disk.",
+        "The temp folder's file system does not support overlay mounts, so a task's downloads to "
+        "package stores take memory. Point TMPDIR at a local disk.",
     ),
     Overlays.NONE: (
         "Overlays need Linux 5.11 and bubblewrap 0.11. Without them toolchains are read-only and "

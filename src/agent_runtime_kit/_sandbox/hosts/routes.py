@@ -86,7 +86,7 @@ class Router:
             reason = f"The host's own proxy cannot be reached: {_describe(error)}"
             raise Refusal(HTTPStatus.BAD_GATEWAY, reason) from None
         except ValueError:
-            reason = "The host's own proxy setting is no http:// or https:// address"
+            reason = "The host's own proxy setting is not an http:// or https:// address"
             raise Refusal(HTTPStatus.BAD_GATEWAY, reason) from None
         if proxy.username is None:
             return Route(stream, through_proxy=True)

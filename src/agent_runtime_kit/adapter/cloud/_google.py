@@ -160,7 +160,7 @@ def _load(info: dict[str, Any]) -> Any:
         case {"type": "external_account"}:
             kind = identity_pool.Credentials
         case _:
-            raise _Fault("it is no known type of credentials file")
+            raise _Fault("it is not a known type of credentials file")
     return kind.from_info(info, scopes=_SCOPES)
 
 

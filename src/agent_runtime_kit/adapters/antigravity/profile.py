@@ -52,13 +52,17 @@ PROFILE = AdapterProfile(
     max_tool_result=24_000,  # As JSON it may be twice as long, and the harness cuts at 49 KB.
     blocks_loop=True,
     limitations=(
-        "run_workflow is off, since its scripts run inside the harness, beyond sandbox and gate.",
-        "schedule is off, since a timer's silence cannot be told from a stall.",
-        "The one subagent is self, on the task's model. Others escape the hooks or the sandbox.",
+        "run_workflow is off, since its scripts would run outside the sandbox and the permission "
+        "checks.",
+        "schedule is off, since waiting for a timer cannot be told from a stall.",
+        "The only type of subagent is self, which uses the task's model. Others would bypass the "
+        "permission checks or the sandbox.",
         "list_dir, find_by_name and grep_search are on, so that reading needs no shell.",
         "run_command has IsDaemon, and the prompt explains pauses, so that a server can stay up.",
-        "A compact_at below about 34,000 counts as that, since the longest tool result must fit.",
-        "A file that is not UTF-8 is edited with the shell, since the edit tool would recode it.",
+        "A compact_at below about 34,000 is raised to that, since the longest tool result must "
+        "fit.",
+        "A file that is not UTF-8 is edited with the shell, since the edit tool would change its "
+        "encoding.",
         "Function and MCP tools run one at a time for each agent, as on the bare SDK.",
         "A typed answer ends background commands at once, before any verify_command.",
         "An integer of 2**53 or more is accepted only as a string, which the model is told.",

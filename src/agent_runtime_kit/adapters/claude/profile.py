@@ -45,13 +45,15 @@ PROFILE = AdapterProfile(
         "Glob and Grep are added, so that a task with no shell can search.",
         "TaskCreate, TaskGet, TaskList and TaskUpdate are there for every model, because the kit "
         "names its tools. The bare SDK leaves them out for the newest models.",
-        "No EnterWorktree, ExitWorktree or subagent isolation: the binary itself would run git "
-        "outside the sandbox, or the agent in the cloud. Use isolated=True.",
-        "No Workflow: the model's script would run in the binary, which has the login and network.",
-        "No CronCreate, CronDelete, CronList, ScheduleWakeup, ListAgents or memory: they reach "
-        "beyond the task. SendMessage reaches only its own subagents.",
-        "No Skill, bundled skills or ReportFindings: the kit gives every vendor the same skills.",
-        "No git status or commit guide in the prompt, which would triple a short task's overhead.",
+        "There is no EnterWorktree, ExitWorktree or subagent isolation: the binary itself would "
+        "run git outside the sandbox, or the agent in the cloud. Use isolated=True.",
+        "There is no Workflow tool: the model's script would run in the binary, which has the "
+        "login and network.",
+        "There is no CronCreate, CronDelete, CronList, ScheduleWakeup, ListAgents or memory: they "
+        "reach beyond the task. SendMessage reaches only its own subagents.",
+        "The Skill tool, bundled skills and ReportFindings are off: the kit gives every vendor "
+        "the same skills.",
+        "The prompt has no git status or commit guide, which would triple a short task's overhead.",
         "The model is not told to add Claude's attribution to commits.",
     ),
 )
