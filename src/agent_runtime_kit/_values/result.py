@@ -121,7 +121,7 @@ class ToolCallAudit:
     status: ToolStatus = ToolStatus.OK
     """Whether the call ran, failed, was denied or was cut short."""
     result_preview: str = ""
-    """Up to 2,000 characters of what the tool returned, or the reason for a denial."""
+    """What the tool returned, cut to about 2,000 characters, or the reason for a denial."""
     duration_ms: float | None = None
     """Milliseconds from the request to the end, with any wait for `approve`."""
     agent_id: str | None = None
