@@ -31,6 +31,7 @@ _NPM_OPTIONS = ("--offline", "--no-audit", "--no-fund", "--no-update-notifier")
 class Packages(Cases):
     @pytest.fixture
     def stores_in_home(self, monkeypatch: pytest.MonkeyPatch) -> None:
+        """Unset the variables that move package stores out of the home folder."""
         for name in _MOVED_BY:
             monkeypatch.delenv(name, raising=False)
 
