@@ -20,6 +20,10 @@ class AgentRuntimeKind(StrEnum):
     """The `qwen` program, through the Agent Client Protocol."""
     KIMI_CODE = "kimi-code"
     """The `kimi` program, through the Agent Client Protocol."""
+    COPILOT_CLI = "copilot-cli"
+    """GitHub's `copilot` program, through the Agent Client Protocol."""
+    MISTRAL_VIBE = "mistral-vibe"
+    """Mistral's `vibe-acp` program, through the Agent Client Protocol."""
     FAKE = "fake"
     """`FakeAgentRuntime`, for tests. It starts no process and calls no model."""
 

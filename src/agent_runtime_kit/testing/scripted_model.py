@@ -43,9 +43,14 @@ _WIRE_OF_KIND: dict[str, str] = {
     AgentRuntimeKind.OPENCODE: "chat",
     AgentRuntimeKind.QWEN_CODE: "chat",
     AgentRuntimeKind.KIMI_CODE: "chat",
+    AgentRuntimeKind.COPILOT_CLI: "chat",
+    AgentRuntimeKind.MISTRAL_VIBE: "chat",
 }
 # With `api_key`, these are priced as at their maker's API, which has no model of OpenAI's.
-_MODEL_OF_KIND: dict[str, str] = {AgentRuntimeKind.KIMI_CODE: "kimi-k3"}
+_MODEL_OF_KIND: dict[str, str] = {
+    AgentRuntimeKind.KIMI_CODE: "kimi-k3",
+    AgentRuntimeKind.MISTRAL_VIBE: "mistral-medium-latest",
+}
 _WIRE_OF_PATH = {
     r"/messages$": "anthropic",
     r"/models/(?!count-tokens:).+:(streamR|r)awPredict$": "anthropic",  # Vertex AI

@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -119,6 +120,20 @@ async def test_a_commands_own_call_is_metered_offline_and_shown_no_key(model, wo
     }
     assert "x-echo" not in own.headers
     assert "The key [key] is wrong." in model.requests[2].tool_results[0]
+
+
+async def test_a_python_tool_starts_by_a_link_into_its_own_environment(model, workspace, tmp_path):
+    own, links = tmp_path / "tools/small", tmp_path / "links"
+    venv.create(own, symlinks=True)
+    (script := own / "bin/small").write_text(f"#!{own}/bin/python\n{SMALL_AGENT}")
+    script.chmod(0o755)
+    links.mkdir()
+    (links / "small").symlink_to(script)
+    model.play([Reply("Here.")])
+    runtime = AcpAgentRuntime(
+        command=["small"], base_url=f"{model.url}/v1", default_model="m", env={"PATH": str(links)}
+    )
+    assert (await runtime.run(AgentTask("Go.", working_directory=workspace))).output == "Here."
 
 
 async def test_a_command_reaches_no_other_path_of_the_api(model, workspace):

@@ -54,3 +54,11 @@ def test_a_cut_spares_what_the_model_has_said(kind):
         [b"rule", b"one", b"two<x>"],
         [b"one", b"two<x>", b"rule"],
     )
+
+
+@pytest.mark.parametrize(("model", "kept"), [("gpt-5.5", False), ("o3", False), ("gpt-4.1", True)])
+def test_a_reasoning_model_of_openais_gets_no_temperature(model, kept):
+    body = json.dumps({"messages": [], "temperature": 0.2}).encode()
+    exchange = ChatExchange(HttpRequest(method="POST", url="", headers={}, body=body))
+    sent = json.loads(exchange.for_model([], Shape(url="", key="dummy", model=model)).body)
+    assert ("temperature" in sent) is kept

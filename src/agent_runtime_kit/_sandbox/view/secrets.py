@@ -19,7 +19,7 @@ _IN_HOME = (
     *(".python_history", ".node_repl_history", ".psql_history", ".mysql_history"),
     *(".sqlite_history", ".rediscli_history", ".viminfo", ".lesshst", ".Xauthority"),
     *(".claude", ".claude.json", ".codex", ".gemini", ".qwen", ".kimi-code"),
-    *(".mozilla", ".thunderbird", ".pki"),
+    *(".copilot", ".vibe", ".mozilla", ".thunderbird", ".pki"),
     *(".cache/huggingface/token", ".cache/huggingface/stored_tokens"),
     *(f".local/share/{name}" for name in ("keyrings", "python_keyring", "uv/credentials")),
     *(f".local/share/{name}" for name in ("fish/fish_history", "atuin", "gem/credentials")),

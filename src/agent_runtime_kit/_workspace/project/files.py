@@ -22,7 +22,7 @@ _UNUSED = {
     "a project's hooks, commands and agents are not loaded": (
         *(".claude/agents", ".claude/commands", ".claude/hooks", ".claude/output-styles"),
         *(".agents/rules", ".agents/workflows", ".agents/hooks.json", ".codex", ".gemini"),
-        *(".agents/agents", ".qwen", ".kimi-code"),
+        *(".agents/agents", ".qwen", ".kimi-code", ".github/hooks", ".github/agents", ".vibe"),
     ),
     "only the task's mcp_servers are started": (".mcp.json",),
     "it is not read. Import it from AGENTS.md with @": (

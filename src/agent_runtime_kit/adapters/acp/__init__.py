@@ -19,9 +19,9 @@ from agent_runtime_kit.adapter import (
 from .adapter import AcpAdapter
 from .catalog import named_preset, preset_for_command
 from .formats import FORMATS
-from .preset import Account, AgentTool, Preset, Release, Template
+from .preset import Account, AgentTool, Preset, Release, Script, Template
 
-__all__ = ["Account", "AcpAgentRuntime", "AgentTool", "Preset", "Release"]
+__all__ = ["Account", "AcpAgentRuntime", "AgentTool", "Preset", "Release", "Script"]
 
 
 class AcpAgentRuntime(AdapterRuntime):

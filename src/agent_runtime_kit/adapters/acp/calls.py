@@ -74,6 +74,11 @@ class Calls:
         return [c.permitted for c in self.all if c.permitted and c.for_agent and not c.result]
 
     @property
+    def folders_needed(self) -> list[Path]:
+        calls = (call for call in self.running if self._tool(call.tool_name).needs_folder)
+        return [(self._plan.job.workspace / path).parent for call in calls for path in call.paths]
+
+    @property
     def results(self) -> list[tuple[ToolUse, Result]]:
         return [(call.use, call.result or _INTERRUPTED) for call in self.all]
 
@@ -137,6 +142,9 @@ class Calls:
             call.permitted, call.for_kit = described, spec
         else:
             pinned = _pin(tool, arguments, plan.job.workspace)
+            if script := tool.script:
+                code = script.code.replace("${arguments}", json.dumps(pinned))
+                name, pinned = script.tool, {script.argument: code}
             call.permitted, call.for_agent = described, AgentCall(call.ticket, name, pinned)
 
     def _problem(self, call: ToolCall, given: object, is_offered: bool) -> str | None:

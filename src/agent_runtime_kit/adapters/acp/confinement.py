@@ -81,7 +81,8 @@ class Confinement:
         workspace, script = self.plan.job.workspace, self.folder / "variables"
         folders = map(Path, own.get("PATH", inherited["PATH"]).split(os.pathsep))
         trusted = [str(f) for f in folders if f.is_absolute() and not f.is_relative_to(workspace)]
-        added = {"PATH": os.pathsep.join(trusted) or os.defpath, "BASH_ENV": str(script)}
+        added = {"PATH": os.pathsep.join([*self._shims(), *(trusted or [os.defpath])])}
+        added |= dict.fromkeys(("BASH_ENV", "TASK_VARIABLES"), str(script))
         lines = [
             f"export {name}={shlex.quote(inherited[name])}"
             if name in inherited
@@ -91,6 +92,15 @@ class Confinement:
         ]
         script.write_text("\n".join(lines), encoding="utf-8", errors="surrogateescape")
         return added
+
+    def _shims(self) -> list[str]:
+        """Write them, and return what leads to them on `PATH`."""
+        shims, folder = self.plan.preset.shims, self.folder / "shims"
+        for name, text in shims.items():
+            folder.mkdir(exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
+            (folder / name).chmod(0o755)
+        return [str(folder)] if shims else []
 
     def _refuse_conflicts(self) -> None:
         preset, job = self.plan.preset, self.plan.job

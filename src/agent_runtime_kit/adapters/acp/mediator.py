@@ -6,6 +6,7 @@ here, with only the calls that it may run.
 """
 
 import secrets
+import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -20,6 +21,7 @@ from agent_runtime_kit.adapter import (
     ModelReply,
     Prompt,
     Rewrite,
+    Sandbox,
     ToolEnded,
     ToolSpec,
     ToolStarted,
@@ -51,8 +53,9 @@ class Mediator:
         self._prompt: Prompt | None = None
         self._steering: list[str] = []
 
-    def aim(self, dummy_key: str, system: str) -> None:
+    def aim(self, dummy_key: str, system: str, sandbox: Sandbox) -> None:
         plan, job = self._plan, self._plan.job
+        self._sandbox = sandbox
         self._plain = Shape(url=plan.login.endpoint.url, key=dummy_key, model=plan.model)
         self._system = "\n\n".join(filter(None, (system, job.surroundings, job.system)))
 
@@ -97,6 +100,8 @@ class Mediator:
             exchange = self._format(request)
             for pattern in self._plan.preset.unsaid:
                 exchange.cut(pattern)
+            if self._plan.preset.unprompted:
+                exchange.retell(self._is_unprompted)
             # Writing it shows whether it is well formed, before any of it joins a history.
             shape = replace(self._plain, may_browse=self._is_browsing())
             plain = exchange.for_model(exchange.messages, shape)
@@ -150,6 +155,9 @@ class Mediator:
             self._histories.append(history)
         return history, results
 
+    def _is_unprompted(self, call_id: str, name: str) -> bool:
+        return name in self._plan.preset.unprompted and not TICKET.search(call_id)
+
     def _running(self) -> list[ToolCall]:
         return [call for h in self._histories if h.calls for call in h.calls.running]
 
@@ -171,6 +179,12 @@ class Mediator:
         if job.schema is not None and history is self._main:
             tools.append(ToolSpec(ANSWER_TOOL, "Give the final answer.", job.schema))
             system = f"{system}\n\n{_ANSWERING}"
+        tools += [
+            ToolSpec(name, script.description, script.parameters)
+            for name, tool in (preset.tools or {}).items()
+            if (script := tool.script) and history is self._main
+            if job.lists.permits(name, tool.kind) and all(name != own.name for own in tools)
+        ]
         kinds = {name: tool.kind for name, tool in (preset.tools or {}).items()}
         offered = [
             name
@@ -228,7 +242,10 @@ class Mediator:
         calls = history.calls = Calls(self._plan, host, uses)
         if is_main:
             await self._save()
-        await calls.begin(shape.agent_tools, history.agent_id)
+        offered = [*shape.agent_tools, *(tool.name for tool in shape.kit_tools)]
+        await calls.begin(offered, history.agent_id)
+        if folders := calls.folders_needed:  # If this fails, the agent's tool tells the model.
+            await self._sandbox.run(f"command -p mkdir -p {shlex.join(map(str, folders))}")
         self._delegated += sum(call.kind is ToolKind.SUBAGENT for call in calls.running)
         return self._asking_for(calls.for_agent, exchange, history)
 

@@ -17,6 +17,26 @@ The gateway adds what follows `${url}` to the endpoint's base URL, so write no `
 """
 
 
+@dataclass(frozen=True, kw_only=True)
+class Script:
+    """Makes a tool of something that the agent offers only inside a tool that runs code.
+
+    The model gives arguments, which pass the gate, and writes none of the code. Only the main
+    agent is offered it.
+    """
+
+    description: str
+    """What the model is told of the tool."""
+    parameters: Mapping[str, Any]
+    """The JSON Schema of its arguments."""
+    tool: str
+    """The agent's tool that runs code."""
+    argument: str
+    """The argument of that tool which holds the code."""
+    code: str
+    """In it, `${arguments}` stands for the call's arguments as JSON."""
+
+
 @dataclass(frozen=True)
 class AgentTool:
     """One of the agent's own tools, by the arguments that the gate has to see."""
@@ -45,6 +65,10 @@ class AgentTool:
     `project_instructions=False` they are cut out."""
     exit_code: tuple[str, ...] = ()
     """The keys that lead to a command's exit code in the `rawOutput` of the agent's update."""
+    needs_folder: bool = False
+    """It fails if its file's folder is missing, so the kit makes that first, in the sandbox."""
+    script: Script | None = None
+    """How the agent runs it, if it has no tool of this name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,9 +127,13 @@ class Preset:
     """Without `runs_bash` its commands inherit these, so move its files by another than `HOME`."""
     runs_bash: bool = False
     """Its commands run in a bash that reads `BASH_ENV`. They then get the task's variables in place
-    of the agent's, and the agent itself takes no program from the workspace's `.venv`."""
+    of the agent's, and the agent itself takes no program from the workspace's `.venv`. If it
+    drops `BASH_ENV`, have a `command_prefix` read the same file, which is `$TASK_VARIABLES`."""
     files: Mapping[str, Template] = field(default_factory=dict)
     """Written below `${home}` before each start."""
+    shims: Mapping[str, str] = field(default_factory=dict)
+    """Scripts that the agent finds first on `PATH`, by name. They need `runs_bash`. Its commands
+    do not get them, and cannot change them."""
     masks: tuple[str, ...] = ()
     """Paths from which the agent would load plugins or hooks. They are hidden in the workspace and
     in the folders above it."""
@@ -119,6 +147,9 @@ class Preset:
     """Tools that the model never gets, such as one that runs other tools or asks the user."""
     bookkeeping: tuple[str, ...] = ()
     """Tools that touch nothing, such as a to-do list. They pass no gate and get no audit."""
+    unprompted: tuple[str, ...] = ()
+    """Tools that the agent calls by itself, in a reply that it makes up, to bring news such as a
+    background command's output. The model gets the result as a user message."""
     system: str = ""
     """A template that is added to the agent's system prompt."""
     unsaid: tuple[str, ...] = ()

@@ -44,8 +44,8 @@ class AcpProcess:
             route = stack.enter_context(Route(plan.login.endpoint, intercept=mediator.intercept))
             cache = await startup_cache(plan, self._scratch)
             place = Confinement(plan, route, self._scratch.child("agent-").path, cache)
-            mediator.aim(route.key, place.values.filled(plan.preset.system))
             sandbox = await stack.enter_async_context(await in_thread(place.sandbox, self._scratch))
+            mediator.aim(route.key, place.values.filled(plan.preset.system), sandbox)
             client, errors = await stack.enter_async_context(_started(place, sandbox, mediator))
             try:
                 async with asyncio.timeout(START_TIMEOUT):

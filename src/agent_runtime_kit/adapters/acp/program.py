@@ -27,7 +27,11 @@ class Program:
     @property
     def installations(self) -> list[Path]:
         """What has to be visible for it to run."""
-        return [_installation(file) for file in (*self.files, *self.helpers)]
+        files = (*self.files, *self.helpers)
+        # A virtual environment's Python is a link into another installation.
+        pythons = (file.with_name("python") for file in files)
+        bases = [python.resolve() for python in pythons if python.is_symlink()]
+        return [_installation(file) for file in (*files, *filter(_is_python, bases))]
 
 
 def find_program(preset: Preset, path: str | None) -> Program | Obstacle:
@@ -58,7 +62,9 @@ def _which(name: str, path: str | None) -> Path | None:
         return None
     # A virtual environment's Python, and a version manager's shim, go by the name of their link.
     file = Path(found).absolute()
-    return file.resolve() if "node_modules" in file.resolve().parts else file
+    target = file.resolve()
+    is_a_tools = _is_environment(target.parent.parent) and not _is_python(target)
+    return target if is_a_tools or "node_modules" in target.parts else file
 
 
 def _interpreter(file: Path) -> str | None:
@@ -73,8 +79,17 @@ def _installation(file: Path) -> Path:
     if packages:
         return packages[-1]
     prefix = file.parent.parent
-    is_own = any((prefix / sign).exists() for sign in ("pyvenv.cfg", "conda-meta"))
-    return prefix.resolve() if is_own else file.resolve()
+    return prefix.resolve() if _is_environment(prefix) else file.resolve()
+
+
+def _is_environment(prefix: Path) -> bool:
+    """uv's and pyenv's builds of Python are told by their names."""
+    is_build = re.match(r"(cpython-)?3\.\d+", prefix.name) and (prefix / "bin/python3").exists()
+    return bool(is_build) or any((prefix / s).exists() for s in ("pyvenv.cfg", "conda-meta"))
+
+
+def _is_python(file: Path) -> bool:
+    return bool(re.fullmatch(r"python[\d.]*", file.name))
 
 
 def _version(file: Path, package: str) -> str | None:

@@ -49,7 +49,7 @@ class Project(Cases):
         agents = [r for r in (*requests, *rig.model.requests) if r.purpose != "compaction"]
         assert {(r.user_text.count(rule), r.user_text.count(skill)) for r in agents} == {(1, 1)}
         # In Chat Completions, the first prompt follows in the same text.
-        assert len({request.user_texts[0].partition("\n\nDo ")[0] for request in agents}) == 1
+        assert len({request.user_texts[0].partition("</skills>")[0] for request in agents}) == 1
 
     async def test_a_skill_is_read_and_its_script_runs_confined(self, rig: Rig) -> None:
         given, own, body, unrelated = (marker() for _ in range(4))

@@ -54,5 +54,6 @@ class Sizes(Cases):
         assert peak - before < 600_000_000
         assert len(rig.tool_output) < 1_000_000
         assert re.search(
-            r"(?i)\b(cut|truncated|omitted|left out|exceeded|only the first)\b", rig.tool_output
+            r"(?i)\b(cut|truncated|omitted|left out|exceeded|too large|only the first)\b",
+            rig.tool_output,
         )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -99,7 +100,31 @@ _KIMI_CODE = Agent(
     search=lambda text, path: ("Grep", {"pattern": text, "path": path, "output_mode": "content"}),
     delegate=lambda prompt: ("Agent", {"description": "A job", "prompt": prompt}),
 )
-_AGENTS = (_GEMINI_CLI, _OPENCODE, _QWEN_CODE, _KIMI_CODE)
+_COPILOT_CLI = Agent(
+    signature=r"^x-interaction-type: conversation-|^You are GitHub Copilot",
+    subagent=r"^x-interaction-type: conversation-subagent",
+    shell=lambda command: ("bash", {"command": command, "description": "A command"}),
+    read=lambda path: ("view", {"path": path}),
+    write=lambda path, content: ("create", {"path": path, "file_text": content}),
+    edit=lambda path, old, new: ("edit", {"path": path, "old_str": old, "new_str": new}),
+    search=lambda text, path: ("grep", {"pattern": text, "paths": path, "output_mode": "content"}),
+    delegate=lambda prompt: (
+        "task",
+        {"agent_type": "general-purpose", "name": "job", "description": "A job", "prompt": prompt},
+    ),
+)
+_MISTRAL_VIBE = Agent(
+    signature=r"^You are Mistral Vibe",
+    # Only the main agent is told of subagents.
+    subagent=r"(?s)\A(?!.*^## Agents$)",
+    shell=_OPENCODE.shell,
+    read=lambda path: ("read_file", {"path": path}),
+    write=lambda path, content: ("write_file", {"path": path, "content": content}),
+    edit=_QWEN_CODE.edit,
+    search=lambda text, path: ("bash", {"command": shlex.join(["grep", "-rnE", "--", text, path])}),
+    delegate=lambda prompt: ("task", {"prompt": prompt}),
+)
+_AGENTS = (_GEMINI_CLI, _OPENCODE, _QWEN_CODE, _KIMI_CODE, _COPILOT_CLI, _MISTRAL_VIBE)
 
 
 def runtime_options(base_url: str, home: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import base64
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -119,6 +119,27 @@ class Exchange(ABC):
 
     @abstractmethod
     def _empty_event(self) -> Json: ...
+
+    def retell(self, is_unprompted: Callable[[str, str], bool]) -> None:
+        """Drop each reply that the agent has made up, and turn its results into user messages."""
+        told: list[Json] = []
+        made_up = False
+        for message in self.messages:
+            if message.get("role") in _MODEL_ROLES:
+                calls = self.calls_in(message)
+                if made_up := bool(calls) and all(is_unprompted(*call) for call in calls):
+                    continue
+            if made_up:
+                results, others = self.split([message])
+                told += [*(self.user_message(Prompt(r.text)) for r in results.values()), *others]
+            else:
+                told.append(message)
+        self.messages = told
+
+    @staticmethod
+    @abstractmethod
+    def calls_in(message: Json) -> list[tuple[str, str]]:
+        """Return the id and the tool's name of each call."""
 
     @staticmethod
     @abstractmethod

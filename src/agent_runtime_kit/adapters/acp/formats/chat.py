@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,9 +26,12 @@ from .base import (
     parts_without,
 )
 
+_SAMPLING_KEYS = ("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty")
+# OpenAI's reasoning models reject those, and agents send them to a model they do not know.
+_FIXED_SAMPLING = re.compile(r"o\d|gpt-[5-9]")
 # Each provider has keys of its own that turn on a web search, so only known ones pass.
 _OFFLINE_KEYS = (
-    *("temperature", "top_p", "top_k", "presence_penalty", "frequency_penalty", "seed", "stop"),
+    *(*_SAMPLING_KEYS, "seed", "stop"),
     *("max_tokens", "max_completion_tokens", "response_format", "verbosity", "prompt_cache_key"),
     *("reasoning", "reasoning_effort", "thinking", "enable_thinking", "store"),
     *("tool_choice", "parallel_tool_calls"),
@@ -44,15 +48,21 @@ class ChatExchange(Exchange):
             at for at, m in enumerate([*messages, {}]) if m.get("role") not in _SYSTEM_ROLES
         )
         self._system, self.messages = messages[:start], messages[start:]
+        self._tools = list(map(_as_function, self._body.get("tools") or ()))
         self.functions = {
             str(tool["function"]["name"]): {"type": "function", "function": tool["function"]}
-            for tool in self._body.get("tools") or ()
+            for tool in self._tools
             if tool.get("type") == "function"
         }
 
     def cut(self, pattern: str) -> None:
         self._system = list(_without(self._system, pattern))
         self.messages = list(_without(self.messages, pattern))
+
+    @staticmethod
+    def calls_in(message: Json) -> list[tuple[str, str]]:
+        calls = message.get("tool_calls") or ()
+        return [(str(call.get("id")), call.get("function", {}).get("name")) for call in calls]
 
     @staticmethod
     def text_of(message: Json) -> str:
@@ -146,7 +156,7 @@ class ChatExchange(Exchange):
             for t in shape.kit_tools
         ]
         if shape.may_browse:
-            body["tools"] += [t for t in given.get("tools") or () if t.get("type") != "function"]
+            body["tools"] += [t for t in self._tools if t.get("type") != "function"]
         if not body["tools"]:
             body = only(body, body.keys() - {"tools", "tool_choice", "parallel_tool_calls"})
         elif not shape.may_call_tools:
@@ -155,6 +165,8 @@ class ChatExchange(Exchange):
         body.pop("n", None)
         if urlsplit(shape.url).hostname == "api.openai.com" and "max_tokens" in body:
             body["max_completion_tokens"] = body.pop("max_tokens")  # Reasoning models need this.
+        if _FIXED_SAMPLING.match(shape.model):
+            body = only(body, body.keys() - _SAMPLING_KEYS)
         body |= {"model": shape.model, "stream": self.streams}
         if self.streams:
             body["stream_options"] = {"include_usage": True}
@@ -192,6 +204,20 @@ class ChatExchange(Exchange):
             "created": int(time.time()),
             "model": self._body.get("model"),
         }
+
+
+def _as_function(tool: Json) -> Json:
+    """A custom tool takes free text. Few APIs serve those, and the gate knows only functions."""
+    if tool.get("type") != "custom":
+        return tool
+    custom = tool["custom"]
+    grammar = custom.get("format", {}).get("grammar", {}).get("definition")
+    description = custom.get("description", "")
+    if grammar:  # Its own description tells the model not to write JSON.
+        description = f"`input` is text in this grammar:\n{grammar}"
+    text = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+    function = {"name": custom["name"], "description": description, "parameters": text}
+    return {"type": "function", "function": function}
 
 
 def _parts(message: Json) -> list[Json]:

@@ -44,6 +44,11 @@ class GeminiExchange(Exchange):
                 message["parts"] = parts_without(message["parts"], pattern)
 
     @staticmethod
+    def calls_in(message: Json) -> list[tuple[str, str]]:
+        calls = (part["functionCall"] for part in message["parts"] if "functionCall" in part)
+        return [(str(call.get("id")), call.get("name")) for call in calls]
+
+    @staticmethod
     def text_of(message: Json) -> str:
         return "".join(str(part.get("text", "")) for part in message["parts"])
 
