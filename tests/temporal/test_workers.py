@@ -172,6 +172,34 @@ async def test_a_worker_without_the_killed_ones_sessions_starts_from_the_checkpo
     assert "unsaved work" in seen and "half" not in seen
 
 
+async def test_a_frozen_workers_agent_stops_writing_and_a_retry_resumes_its_session(
+    spawn, start, client, model, repos, processes
+):
+    def script(request):
+        if not is_retry(request):
+            return Shell("while sleep 0.05; do echo old >>log; done")
+        has_written = any("wrote-new" in result for result in request.tool_results)
+        return Reply("Done.") if has_written else Shell("echo new >>log; sleep 0.3; echo wrote-new")
+
+    async def session():
+        return next((beat["session_id"] for beat in await last_heartbeats(client, handle)), None)
+
+    model.play(script)
+    call, log = job(repos, 1, attempts=5, heartbeat=HEARTBEAT), repos / "repo-1/log"
+    frozen = await spawn("--runtime", call.runtime, "--max-tasks", "1")
+    handle = await start(One, call)
+    await until(log.exists)
+    first_session = await until(session)
+    frozen.send_signal(signal.SIGSTOP)
+    await spawn("--runtime", call.runtime)
+    await until(lambda: "new" in log.read_text())
+    frozen.send_signal(signal.SIGCONT)  # Its last poll may hold the workflow's next step.
+    result = await handle.result()
+    await stop(frozen)
+    assert (result.unwrap(), result.session_id) == ("Done.", first_session)
+    assert log.read_text().endswith("old\nnew\n")
+
+
 async def test_cancelling_a_workflow_ends_every_vendors_commands(
     spawn, start, model, repos, processes
 ):

@@ -2,11 +2,13 @@
 
 import asyncio
 import dataclasses
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError
+from temporalio.service import RPCError, RPCStatusCode
 
 from .._concurrency.tasks import TaskOwner
 from .._core.aftermath import release_checkpoint, sharing_checkpoint
@@ -16,11 +18,19 @@ from .._values.events import AgentEvent, SessionOpened, UsageUpdated
 from .._values.result import AgentResult, ErrorKind, FinishReason
 from .._values.task import AgentTask
 from .checkpoints import AttemptCheckpoints
+from .freeze_guard import FROZEN, FreezeGuard
 from .messages import Progress
 from .sessions import SessionRecord
 
 # A cancellation arrives as the answer to a heartbeat, so this bounds how long one takes.
 PULSE = timedelta(seconds=2)
+THROTTLE = PULSE / 2
+"""The longest that a worker holds a heartbeat back."""
+# What a call ends with when no server, or only a proxy, answers it.
+_NO_ANSWER = (
+    *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED),
+    *(RPCStatusCode.CANCELLED, RPCStatusCode.UNKNOWN),
+)
 _AGAIN = (
     "An earlier attempt at this task was cut short, and may have done part of it. "
     "Check the state of the workspace, then finish the task.\n\n"
@@ -38,6 +48,11 @@ class Attempt:
         self._info = activity.info()
         self._checkpoints = AttemptCheckpoints(self._info)
         self._earlier = self._progress = Progress.of(self._info.heartbeat_details)
+        timeout = self._info.heartbeat_timeout
+        self._interval = (min(PULSE, timeout / 3) if timeout else PULSE).total_seconds()
+        # Temporal counts from the last heartbeat that it got, and the guard must act before it.
+        patience = timeout and max(timeout - THROTTLE, timeout * 2 / 3)
+        self._guard = FreezeGuard(patience.total_seconds() if patience else None)
 
     async def run(self, prepared: AbstractAsyncContextManager[AgentTask[Any]]) -> AgentResult[Any]:
         """Run the task that `prepared` gives. Heartbeats go out while it waits, too."""
@@ -45,9 +60,14 @@ class Attempt:
         pulse.start(self._pulse())
         try:
             async with prepared as task:
-                result = await self._go_on(task)
+                with self._guard.watching():
+                    result = await self._go_on(task)
                 if self._info.attempt > 1:
                     result = await self._with_earlier_checkpoints(result)
+            if self._guard.tripped and result.error_kind is ErrorKind.PROCESS:
+                result = dataclasses.replace(result, error=FROZEN)
+            with suppress(asyncio.CancelledError):  # The task has ended, so its result counts.
+                await self._until_server_answers()
         except asyncio.CancelledError:
             cause = activity.cancellation_details()
             if not (cause and cause.worker_shutdown):
@@ -130,10 +150,23 @@ class Attempt:
         return dataclasses.replace(result, usage=now.usage, rounds=now.rounds)
 
     async def _pulse(self) -> None:
-        timeout = self._info.heartbeat_timeout
         while True:
             self._beat()
-            await asyncio.sleep((min(PULSE, timeout / 3) if timeout else PULSE).total_seconds())
+            await asyncio.sleep(self._interval)
+
+    async def _until_server_answers(self) -> None:
+        """Temporal's worker drops a result that it cannot deliver within about ten seconds."""
+        handle = activity.client().get_async_activity_handle(task_token=self._info.task_token)
+        with suppress(AsyncActivityCancelledError):
+            while True:
+                try:
+                    await handle.heartbeat(dataclasses.asdict(self._progress), rpc_timeout=PULSE)
+                    return
+                except RPCError as error:
+                    if error.status not in _NO_ANSWER:
+                        return
+                await asyncio.sleep(self._interval / 4)
 
     def _beat(self) -> None:
+        self._guard.feed()
         activity.heartbeat(dataclasses.asdict(self._progress))

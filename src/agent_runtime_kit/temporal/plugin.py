@@ -21,7 +21,7 @@ from .._values.kinds import runtime_kind_value
 from .._values.task import TASK_ID_SOURCES
 from ..adapter import cache_folder
 from .activity import AgentActivity, Binder
-from .attempt import PULSE
+from .attempt import THROTTLE
 from .ceiling import Ceiling
 from .messages import MAX_PAYLOAD_BYTES
 from .portable import check_payload
@@ -72,8 +72,8 @@ class AgentPlugin(SimplePlugin):
         if self._runtimes:
             # Temporal holds heartbeats back for most of their timeout. A lost worker's retry would
             # miss the usage of that time, and a cancellation would wait as long.
-            given = config.get("max_heartbeat_throttle_interval", PULSE)
-            config["max_heartbeat_throttle_interval"] = min(given, PULSE / 2)
+            given = config.get("max_heartbeat_throttle_interval", THROTTLE)
+            config["max_heartbeat_throttle_interval"] = min(given, THROTTLE)
         return super().configure_worker(config)
 
     @asynccontextmanager

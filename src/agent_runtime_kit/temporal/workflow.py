@@ -119,7 +119,10 @@ def _result_of(error: exceptions.ActivityError) -> AgentResult[Any]:
     if isinstance(cause, exceptions.TimeoutError):
         progress = Progress.of(cause.last_heartbeat_details)
         if cause.type is exceptions.TimeoutType.HEARTBEAT:
-            lost = "The worker was lost: its heartbeats stopped. The workspace may hold its edits."
+            lost = (
+                "The worker was lost: Temporal got no heartbeat within heartbeat_timeout. The "
+                "workspace may hold its edits. Check the worker's log, or give a retry_policy."
+            )
             return progress.ending(FinishReason.FAILED, lost, lost=True)
         return progress.ending(FinishReason.TIMED_OUT, f"Temporal ended the task: {cause.message}.")
     raise error
