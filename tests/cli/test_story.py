@@ -1,14 +1,39 @@
 """Subagents, compaction, checks and a change of runtime, live and in a journal's report."""
 
+import asyncio
 import re
+import sys
+from datetime import timedelta
 
 import pytest
 
-from agent_runtime_kit import FakeAgentRuntime
+from agent_runtime_kit import (
+    FakeAgentRuntime,
+    JournalSink,
+    PermissionProfile,
+    TaskCompleted,
+    TaskStarted,
+)
 from agent_runtime_kit._values.events import Verified
 from agent_runtime_kit._values.result import AgentResult
 from agent_runtime_kit.cli import wording
-from agent_runtime_kit.testing import Fail, FullWindow, Reply, Shell, Subagent, override_runtime
+from agent_runtime_kit.testing import (
+    Fail,
+    FullWindow,
+    Reply,
+    ScriptedModel,
+    Shell,
+    Subagent,
+    override_runtime,
+)
+
+MANY_TESTS = """
+import pytest
+
+@pytest.mark.parametrize("number", range(100))
+def test_small(number):
+    assert number < 99
+"""
 
 
 @pytest.fixture(params=["live", "journal"])
@@ -61,6 +86,36 @@ def test_a_failed_check_shows_the_end_of_its_output():
     shown = wording.check_line(check).plain.splitlines()
     assert (shown[0], shown[-1]) == ("check verify (failed)", r"FAILED \x1b[2Jlast")
     assert len(shown) < 10
+
+
+def test_a_failed_command_shows_its_failure_however_long_its_output(cli, tmp_path, vendor):
+    (tmp_path / "test_many.py").write_text(MANY_TESTS)
+    command = f"{sys.executable} -m pytest -v -p no:cacheprovider --disable-plugin-autoload"
+    script = [Shell(command), Reply("It fails.")]
+    with ScriptedModel(script) as model, override_runtime(vendor, model.runtime(vendor)):
+        live = cli("run", vendor, "Go", "--progress", "--journal", "runs.jsonl").err
+    for shown in (live, cli("log", "show", "runs.jsonl").out):
+        assert "FAILED test_many.py::test_small[99]" in shown and "session starts" not in shown
+
+
+@pytest.mark.parametrize("duration", [2.0, 7.5])
+def test_a_runs_total_is_where_its_timeline_ends(cli, duration):
+    """A run starts its process before its first event, and that event may precede a queue."""
+    sink, origin = JournalSink("runs.jsonl"), {"task_id": "t", "runtime_kind": "fake"}
+    start = TaskStarted(**origin, seq=0, goal="Go", permissions=PermissionProfile())
+    ended = start.timestamp + timedelta(seconds=7)
+    end = TaskCompleted(**origin, seq=1, timestamp=ended, result=AgentResult(duration=duration))
+    for event in (start, end):
+        asyncio.run(sink.emit(event))
+    shown = cli("log", "show", "runs.jsonl").out
+    assert f"{duration}s ✓ done · {duration}s" in shown
+    assert ("waited 5.0s in the queue" in shown) == (duration == 2.0)
+
+
+def test_a_journal_without_events_does_not_verify(cli, tmp_path):
+    (tmp_path / "runs.jsonl").write_text('{"version":1,"prev":"000')
+    outcome = cli("log", "verify", "runs.jsonl")
+    assert (outcome.code, outcome.out) == (1, "") and "no event" in outcome.err
 
 
 def test_the_summary_names_the_project_files_that_were_ignored(lines, tmp_path):
