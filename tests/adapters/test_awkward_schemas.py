@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from agent_runtime_kit import AgentTask
 from agent_runtime_kit.testing import CallTool, Reply, ScriptedModel
+from tests.schema.test_strict_limits import nested
 
 pytestmark = pytest.mark.parametrize("vendor", ["claude", "codex", "antigravity"])
 BIG = 2**63 + 12345
@@ -55,7 +56,9 @@ MODERN = {
         "next": {"$ref": "#"},
     },
 }
+DEEP, DEEP_VALUE = nested(13, {"enum": ['13"', *map(str, range(1200))]}, '13"')
 ANSWERS = {
+    "deep": ({"output_schema": DEEP}, DEEP_VALUE),
     "model": ({"output_type": Tree}, TREE),
     "null": ({"output_type": list[int] | None}, None),
     "schema": ({"output_schema": MODERN}, {"point": [1, True], "next": {"owner": None}}),
