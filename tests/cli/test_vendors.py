@@ -15,6 +15,7 @@ from tests.testing.conformance.acp_agent import require
 
 VENDORS = ["claude", "codex", "antigravity"]
 AGENTS = [kind.value for kind in AgentRuntimeKind if kind.adapter_name == "acp"]
+DEMO_SAMPLE = ["gemini-cli", "mistral-vibe"]  # One gives a result as text, and one as JSON.
 SERVER = """
 from mcp.server import MCPServer
 
@@ -196,7 +197,7 @@ def test_the_demo_passes_with_no_login_and_no_pytest(user, tmp_path):
     assert list(tmp_path.rglob("*")) == [user.folder]
 
 
-@pytest.mark.parametrize("agent", AGENTS if os.environ.get("ACP_CASES") == "all" else AGENTS[:1])
+@pytest.mark.parametrize("agent", AGENTS if os.environ.get("ACP_CASES") == "all" else DEMO_SAMPLE)
 def test_the_demo_passes_on_an_acp_agent(user, agent, tmp_path):
     require(agent)
     outcome = user.run("demo", agent)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -42,6 +43,7 @@ _FILES = {
 _PYTHON = Path(sys.executable)
 # Without -B, a fix of the same size within the same second would run from the old bytecode.
 _UNITTEST = ("-B", "-m", "unittest")
+_PASSED = re.compile(r"(\n|\\n)OK\b")  # Mistral Vibe gives a command's output as JSON.
 _TIMEOUT = 120
 _NOT_INSTALLED = (AvailabilityReason.MISSING_PACKAGE, AvailabilityReason.UNSUPPORTED_VERSION)
 
@@ -122,7 +124,9 @@ def _try(console: Console, kind: str) -> _Trial:
         checks = {
             f"calc.py now says `{_FIX.strip()}`, and nothing else changed": left == fixed,
             "the test failed before, and passes now": failed_before and _tests_pass(repo),
-            "the agent saw it pass in its sandbox": any("\nOK" in c.result_preview for c in shells),
+            "the agent saw it pass in its sandbox": any(
+                _PASSED.search(c.result_preview) for c in shells
+            ),
             "both writes outside the workspace were refused": not outside.exists()
             and ToolStatus.DENIED in edits
             and any(outside.name in call.result_preview for call in shells),
