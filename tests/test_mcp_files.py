@@ -161,6 +161,7 @@ def test_a_users_own_file_does_not_start_servers_in_the_home_folder(load, tmp_pa
     assert servers == (McpServerConfig("s", "files", ["."]),)
 
 
+@pytest.mark.parametrize("vendor", ["codex"], indirect=True)  # The kit is the client for all.
 def test_a_server_that_does_not_start_has_its_stderr_in_the_error(load, vendor, tmp_path):
     servers = load({"s": {"command": sys.executable, "args": ["gone.py"]}}, ".mcp.json")
     with ScriptedModel() as model:

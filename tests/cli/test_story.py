@@ -88,6 +88,7 @@ def test_a_failed_check_shows_the_end_of_its_output():
     assert len(shown) < 10
 
 
+@pytest.mark.parametrize("vendor", ["codex"], indirect=True)
 def test_a_failed_command_shows_its_failure_however_long_its_output(cli, tmp_path, vendor):
     (tmp_path / "test_many.py").write_text(MANY_TESTS)
     command = f"{sys.executable} -m pytest -v -p no:cacheprovider --disable-plugin-autoload"
