@@ -1,6 +1,7 @@
 """The conformance suite on Qwen Code, and what only Qwen Code does."""
 
 import json
+from typing import ClassVar
 
 from agent_runtime_kit.testing import CallTool, Read, Search, Shell
 from agent_runtime_kit.testing.conformance.props import make_repo, put
@@ -11,6 +12,7 @@ from tests.testing.conformance import acp_agent
 class TestQwenCode(acp_agent.AcpAgent):
     kind = "qwen-code"
     model_name = "qwen3-coder-flash"
+    differences: ClassVar = {"floods take memory": "a flood takes"}
 
     async def test_the_workspaces_settings_hooks_and_instructions_stay_inert(self, rig):
         root, word, shown = rig.workspace, marker(), marker()

@@ -88,8 +88,7 @@ PRESET = Preset(
     ),
     compact_at=160_000,
     limitations=(
-        "The folders `.kimi-code` and `.agents/agents` are hidden, since Kimi Code would load "
-        "them. If git tracks them, `git status` shows their files as deleted.",
+        "The folders `.kimi-code` and `.agents/agents` are hidden, since it would load them.",
         "Its subagents run in the foreground.",
     ),
 )

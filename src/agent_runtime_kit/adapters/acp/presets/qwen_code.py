@@ -113,8 +113,8 @@ PRESET = Preset(
     ),
     compact_at=160_000,
     limitations=(
-        "A `.qwen` folder is hidden, since Qwen Code would rewrite its settings. If git tracks it, "
-        "`git status` shows its files as deleted.",
+        "A `.qwen` folder is hidden, since Qwen Code would rewrite its settings.",
+        "It holds up to 64 MB of a command's output, and a flood takes about 700 MB of memory.",
         "Its subagents run in the foreground, and none is a fork of the conversation.",
     ),
 )
