@@ -1,152 +1,156 @@
-"""Ours against the baseline and the floor, interleaved in one run.
+"""Ours against the baseline, the bare SDK and an earlier commit, which take turns in one run.
 
-python benchmarks/compare.py --baseline PATH/TO/ITS/python [--only overhead cold ...] [VENDOR ...]
+python benchmarks/compare.py [VENDOR ...] [--baseline PYTHON] [--against COMMIT] [--only ROW ...]
+
+After each other figure comes how many times better ours is. Below 1, ours is worse.
 """
 
 import argparse
-import json
-import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack, closing
-from importlib import import_module
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from agent_runtime_kit.testing import CallTool, Reply, ScriptedModel, Shell
+import psutil
+from arena import KEYS, MODEL_SECONDS, Arena
+from tokens import priced_tokens
 
-MODEL_SECONDS = 0.3
-SHELL_STEPS = 8
-KEYS = {"claude": "ANTHROPIC_API_KEY", "codex": "OPENAI_API_KEY", "antigravity": "GEMINI_API_KEY"}
-
-
-class Contestant:
-    def __init__(self, who, vendor, arena):
-        python = arena.baseline if who.startswith("baseline") else sys.executable
-        options = arena.models[who].options(vendor)
-        self.process = subprocess.Popen(
-            [python, Path(__file__).with_name("contestant.py"), who, vendor, json.dumps(options)],
-            env={"PATH": os.environ["PATH"], KEYS[vendor]: options["api_key"], **options["env"]},
-            cwd=arena.workspace,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-
-    def order(self, goal="Say ok.", tasks=1, at_once=1, watch=False):
-        order = {"goal": goal, "tasks": tasks, "at_once": at_once, "watch": watch}
-        print(json.dumps(order), file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
-
-    def close(self):
-        self.process.communicate()
+THREE = ["ours", "floor", "baseline"]
+# The baseline's reuse mode crashes on the other two vendors.
+REUSE = {"codex": ["baseline-reuse"]}
 
 
-class Arena:
-    """One vendor's contestants. Each has its own model and home, so none warms another's."""
-
-    def __init__(self, vendor, baseline, rounds, stack):
-        self.vendor, self.baseline, self.rounds = vendor, baseline, rounds
-        self.workspace = stack.enter_context(tempfile.TemporaryDirectory())
-        subprocess.run(["git", "init", "-q", self.workspace], check=True)
-        self.models = defaultdict(lambda: stack.enter_context(ScriptedModel(self.script)))
-        # The baseline's reuse mode crashes on the other two vendors.
-        self.all = ["ours", "floor", "baseline", *["baseline-reuse"] * (vendor == "codex")]
-
-    def script(self, request):
-        if "Use the shell" not in request.user_text:
-            return Reply("ok", delay=MODEL_SECONDS)
-        if ": none" in request.user_text or len(request.tool_results) == SHELL_STEPS:
-            return Reply("ok")
-        if "your own" in request.user_text:
-            return CallTool(*import_module(f"floors.{self.vendor}").OWN_SHELL)
-        return Shell("true")
-
-    def interleaved(self, measure, entrants, *, fresh):
-        """Return each entrant's median. A fresh entrant is a new process in each round."""
-        samples = defaultdict(list)
-        with ExitStack() as stack:
-            kept = {} if fresh else {who: self.enter(who, stack) for who in entrants}
-            for _ in range(self.rounds):
-                for who in entrants:
-                    with ExitStack() as round_:
-                        samples[who] += measure(kept.get(who) or self.enter(who, round_), who)
-                    time.sleep(0.5)  # Whatever it does in the background is not the next one's.
-        return {who: median(values) for who, values in samples.items()}
-
-    def enter(self, who, stack):
-        return stack.enter_context(closing(Contestant(who, self.vendor, self)))
+def _overheads(times):
+    return [(seconds - MODEL_SECONDS) * 1000 for seconds in times]
 
 
-def overhead(arena):
-    """ms over the model's time, per task, back to back from the third on"""
+def _one_task(contestant):
+    contestant.order()  # The baseline's Codex processes fail if they make a new home at once.
 
-    def measure(contestant, _):
-        return [(t - MODEL_SECONDS) * 1000 for t in contestant.order(tasks=8)["times"][2:]]
 
-    return arena.interleaved(measure, arena.all, fresh=False)
+def warm(arena):
+    """ms over the model's time for one reply, back to back in one workspace"""
+    further = REUSE | {"antigravity": ["floor-ahead"]}
+    return arena.interleaved(
+        lambda contestant: _overheads(contestant.order(tasks=5)["times"][1:]),
+        THREE + further.get(arena.vendor, []),
+        warm_up=lambda contestant: contestant.order(tasks=2),
+    )
+
+
+def workspace(arena):
+    """ms over the model's time for one reply, back to back, each in a new repository"""
+    return arena.interleaved(
+        lambda contestant: _overheads(contestant.order(tasks=4, moving=True)["times"][1:]),
+        THREE,
+        warm_up=_one_task,
+    )
+
+
+def shell(arena):
+    """ms over the model's time for a task of ten shell steps; the floor has its own sandbox"""
+    return arena.interleaved(
+        lambda contestant: _overheads(contestant.order("Take 10 steps.")["times"]),
+        ["ours", "floor" if arena.vendor == "codex" else "floor-shell", "earlier"],
+        warm_up=lambda contestant: contestant.order("Take 1 steps.", tasks=2),
+    )
+
+
+def repositories(arena):
+    """tasks a second: 32 tasks in 32 repositories, 8 at a time"""
+    return arena.interleaved(
+        lambda contestant: [32 / contestant.order(tasks=32, at_once=8, moving=True)["wall"]],
+        THREE,
+        warm_up=_one_task,
+    )
+
+
+def throughput(arena):
+    """tasks a second: 32 tasks in one workspace, 8 at a time"""
+    return arena.interleaved(
+        lambda contestant: [32 / contestant.order(tasks=32, at_once=8)["wall"]],
+        THREE + REUSE.get(arena.vendor, []),
+        warm_up=_one_task,
+    )
 
 
 def cold(arena):
     """ms over the model's time, for a program that imports, runs one task and exits"""
 
-    def measure(contestant, _):
+    def measure(contestant):
         began = time.perf_counter()
         contestant.order()
-        contestant.process.stdin.close()
-        contestant.process.wait()
-        contestant.process.stdin = None
-        return [(time.perf_counter() - began - MODEL_SECONDS) * 1000]
+        contestant.close()
+        return _overheads([time.perf_counter() - began])
 
-    return arena.interleaved(measure, arena.all[:3], fresh=True)
+    return arena.interleaved(measure, THREE)
 
 
-def throughput(arena):
-    """tasks a second: 32 tasks, 8 at a time"""
+def tokens(arena, goal="Take 49 steps."):
+    """thousands of input tokens over 50 model calls, priced with caching"""
 
-    def measure(contestant, _):
-        contestant.order()  # The baseline's Codex processes fail if they make a new home at once.
-        return [32 / contestant.order(tasks=32, at_once=8)["wall"]]
+    def measure(contestant):
+        contestant.order(goal)
+        return [priced_tokens(arena.vendor, contestant.model.requests) / 1000]
 
-    return arena.interleaved(measure, arena.all, fresh=False)
+    return arena.interleaved(measure, ["ours", "stock"], rounds=1)
 
 
-def shell(arena):
-    """ms per step that runs `true`; the floor uses the vendor's own sandboxed shell"""
+def logs(arena):
+    """the same as tokens, where every fifth command prints 220 KB"""
+    return tokens(arena, "Take 49 steps, with logs.")
 
-    def measure(contestant, who):
-        goal = "Use the shell" + (", your own" if who == "floor-shell" else "")
-        seconds = []
-        for ending in (": none", ": none", ": some"):  # The first warms it up.
-            time.sleep(0.5)
-            seconds.append(contestant.order(goal + ending)["wall"])
-        return [(seconds[2] - seconds[1]) / SHELL_STEPS * 1000]
 
-    own = "floor" if arena.vendor == "codex" else "floor-shell"
-    return arena.interleaved(measure, ["ours", own], fresh=False)
+def memory(arena):
+    """MB of proportional set size, while four tasks in four repositories wait for the model"""
+    found = {}
+
+    def measure(contestant):
+        python = psutil.Process(contestant.process.pid)
+        arena.go_on.clear()
+        with ThreadPoolExecutor(1) as thread:
+            running = thread.submit(contestant.order, "Wait.", 4, at_once=4, moving=True)
+            while len(contestant.model.requests) < 4 and not running.done():
+                time.sleep(0.05)
+            time.sleep(1)  # Until the checkpoints are taken.
+            sizes = [(p.name(), p.memory_full_info().pss) for p in python.children(recursive=True)]
+            found[contestant.who] = python.memory_full_info().pss / 2**20, sizes
+            arena.go_on.set()
+            running.result()
+        return [0]
+
+    arena.interleaved(measure, ["ours", "floor"], rounds=1)
+    (python, sizes), (floors_python, floors) = found["ours"], found["floor"]
+    kits = [size for name, size in sizes if name.startswith(("python", "bwrap", "sh"))]
+    return {
+        "per task": sum(size for _, size in sizes) / 4 / 2**20,
+        "of which the kit's": sum(kits) / 4 / 2**20,
+        "floor per task": sum(size for _, size in floors) / 4 / 2**20,
+        "once, in Python, above the floor": python - floors_python,
+    }
 
 
 def stall(arena):
     """ms, the longest stall of the caller's loop over a program's first three tasks"""
+    return arena.interleaved(
+        lambda contestant: [contestant.order(tasks=3, watch=True)["stall"] * 1000],
+        ["ours", "baseline"],
+    )
 
-    def measure(contestant, _):
-        return [contestant.order(tasks=3, watch=True)["stall"] * 1000]
 
-    return arena.interleaved(measure, ["ours", "baseline"], fresh=True)
-
-
-def imports(baseline, rounds):
+def imports(args):
     commands = {
-        "import, ours": [sys.executable, "-c", "import agent_runtime_kit"],
-        "import, baseline": [baseline, "-c", "import agent_runtime_kit"],
+        "import": [sys.executable, "-c", "import agent_runtime_kit"],
+        "import AgentTask": [sys.executable, "-c", "from agent_runtime_kit import AgentTask"],
         "agent-runtime --help": [Path(sys.executable).with_name("agent-runtime"), "--help"],
-        "import AgentTask, ours": [sys.executable, "-c", "from agent_runtime_kit import AgentTask"],
     }
+    if args.baseline:
+        commands["the baseline's import"] = [args.baseline, "-c", "import agent_runtime_kit"]
     samples = defaultdict(list)
-    for _ in range(rounds * 3):
+    for _ in range(args.rounds * 3):
         for name, command in commands.items():
             began = time.perf_counter()
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
@@ -154,31 +158,36 @@ def imports(baseline, rounds):
     return {name: median(values) for name, values in samples.items()}
 
 
-def show(label, figures):
-    print(
-        f"  {label:12}",
-        ", ".join(f"{who} {value:.1f}" for who, value in figures.items()),
-        flush=True,
-    )
+def show(label, figures, *, more_is_better=False):
+    def told(who, value):
+        if who == "ours" or "ours" not in figures:
+            return f"{who} {value:.1f}"
+        ratio = figures["ours"] / value if more_is_better else value / figures["ours"]
+        return f"{who} {value:.1f} ({ratio:.2f}x)"
+
+    print(f"  {label:12}", ", ".join(told(*figure) for figure in figures.items()), flush=True)
 
 
 def main():
-    contests = {f.__name__: f for f in (overhead, cold, throughput, shell, stall)}
+    rows = (warm, workspace, shell, repositories, throughput, cold, tokens, logs, memory, stall)
+    contests = {row.__name__: row for row in rows}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("vendors", nargs="*", default=list(KEYS))
-    parser.add_argument("--baseline", required=True, help="the Python of the baseline's venv")
+    parser.add_argument("--baseline", help="the Python of the baseline's venv")
+    parser.add_argument("--against", help="an earlier commit of ours, for the row shell")
     parser.add_argument("--only", nargs="+", choices=[*contests, "imports"])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     for name in args.only or [*contests, "imports"]:
         if name == "imports":
             print("imports: ms for the whole process")
-            show("", imports(args.baseline, args.rounds))
+            show("", imports(args))
             continue
         print(f"{name}: {contests[name].__doc__}")
         for vendor in args.vendors:
-            with ExitStack() as stack:
-                show(vendor, contests[name](Arena(vendor, args.baseline, args.rounds, stack)))
+            with Arena(vendor, args) as arena:
+                figures = contests[name](arena)
+            show(vendor, figures, more_is_better=name in ("repositories", "throughput"))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""One contestant of `compare`, in a process of its own: ours, the baseline or the floor.
+"""One contestant of `arena`, in a process of its own: a version of ours, the baseline or a floor.
 
 The baseline has our import name, so the same code drives both, each under its own interpreter.
 Each line of standard input is an order, and each line of standard output its timings.
@@ -6,6 +6,7 @@ Each line of standard input is an order, and each line of standard output its ti
 
 import asyncio
 import json
+import logging
 import sys
 import time
 from contextlib import asynccontextmanager
@@ -13,22 +14,30 @@ from importlib import import_module
 from pathlib import Path
 
 who, vendor, options = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
-workspace = Path.cwd()
+logging.basicConfig(level=logging.ERROR)  # The baseline's Antigravity warns in each task.
+KEYWORDS = {
+    **dict.fromkeys(("ours", "earlier"), options),
+    "baseline": {},
+    "baseline-reuse": {"reuse_process": True},
+    "floor": {},
+    "floor-shell": {"own_shell": True},
+    "floor-ahead": {"ahead": True},
+    "stock": {"vendor": vendor},
+}[who]
 
-if who.startswith("floor"):
-    floor = import_module(f"floors.{vendor}").floor
+if who == "stock" or who.startswith("floor"):
+    floor = import_module(f"floors.{'stock' if who == 'stock' else vendor}").floor
 else:
     from agent_runtime_kit import AgentTask, adapters
 
-    Runtime = getattr(adapters, f"{vendor.capitalize()}AgentRuntime")
+    floor, Runtime = None, getattr(adapters, f"{vendor.capitalize()}AgentRuntime")
 
 
 @asynccontextmanager
 async def runtime():
-    keywords = {"ours": options, "baseline": {}, "baseline-reuse": {"reuse_process": True}}[who]
-    async with Runtime(**keywords) as agent:
+    async with Runtime(**KEYWORDS) as agent:
 
-        async def run(goal):
+        async def run(goal, workspace):
             # The baseline marks good Antigravity runs as failed, so only the output is judged.
             return (await agent.run(AgentTask(goal=goal, working_directory=workspace))).output
 
@@ -42,13 +51,13 @@ async def watch_loop(stalls):
         stalls.append(time.perf_counter() - began - 0.001)
 
 
-async def carry_out(run, goal, tasks, at_once, watch):
-    times, stalls, queue = [], [0.0], iter(range(tasks))
+async def carry_out(run, goal, workspaces, at_once, watch):
+    times, stalls, queue = [], [0.0], map(Path, workspaces)
 
     async def lane():
-        for _ in queue:
+        for workspace in queue:
             began = time.perf_counter()
-            if (answer := await run(goal)) != "ok":
+            if (answer := await run(goal, workspace)) != "ok":
                 raise RuntimeError(f"The answer was {answer!r}.")
             times.append(time.perf_counter() - began)
 
@@ -62,9 +71,7 @@ async def carry_out(run, goal, tasks, at_once, watch):
 
 
 async def main():
-    extra = {"own_shell": True} if who == "floor-shell" else {}
-    agent = floor(options, workspace, **extra) if who.startswith("floor") else runtime()
-    async with agent as run:
+    async with floor(options, **KEYWORDS) if floor else runtime() as run:
         while order := await asyncio.to_thread(sys.stdin.readline):
             print(json.dumps(await carry_out(run, **json.loads(order))), flush=True)
 

@@ -1,25 +1,28 @@
-"""What each feature and interface adds to a warm task, and the memory of a warm process.
+"""What a task with each feature adds to the model's time, through each interface.
 
-python benchmarks/features.py [VENDOR ...]
+python benchmarks/features.py [VENDOR ...] [--only FEATURE ...] [--through WAY ...] [--files N]
 """
 
+import argparse
 import asyncio
-import dataclasses
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
-import psutil
-from compare import KEYS, MODEL_SECONDS
+from arena import KEYS, MODEL_SECONDS, environment, make_repository
 
-from agent_runtime_kit import AgentTask, McpServerConfig
-from agent_runtime_kit.testing import CallTool, Reply, ScriptedModel, Shell
+from agent_runtime_kit import AgentTask, McpServerConfig, PermissionProfile
+from agent_runtime_kit.testing import CallTool, Reply, ScriptedModel, Shell, Subagent
 
-TASKS = 7  # The first two are not counted.
+WAYS = ("async", "sync", "stream", "cli")
+PROOF = "it-worked"  # Each tool's result must bring this to the model.
 # It starts at once, so that the figure is ours and the vendor's, not the server's.
 MCP_SERVER = """
 import json, sys
@@ -28,108 +31,124 @@ for line in sys.stdin:
         hello = {"protocolVersion": call.get("params", {}).get("protocolVersion"),
                  "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}}
         tools = {"tools": [{"name": "t", "description": "t", "inputSchema": {"type": "object"}}]}
-        result = {"initialize": hello, "tools/list": tools}.get(call["method"])
+        said = {"content": [{"type": "text", "text": "it-worked"}]}
+        result = {"initialize": hello, "tools/list": tools, "tools/call": said}.get(call["method"])
         body = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
         print(json.dumps({"jsonrpc": "2.0", "id": call["id"], **body}), flush=True)
 """
 
 
-def add(a: int, b: int) -> int:
-    """Add two numbers."""
-    return a + b
+@dataclass(frozen=True)
+class Feature:
+    step: object = field(default_factory=Reply)
+    fields: dict = field(default_factory=dict)
+    flags: tuple | None = ()
+    """None if it is not timed on the command line."""
 
 
-def script(request):
-    if "Wait." in request.user_text:
-        return Reply("ok", delay=3)
-    if not request.tool_results and "Use the shell" in request.user_text:
-        return Shell("true")
-    if not request.tool_results and "Use a function" in request.user_text:
-        return CallTool("add", {"a": 1, "b": 2})
-    return Reply([1] if request.schema else "ok", delay=MODEL_SECONDS)
+def work() -> str:
+    """Do some work."""
+    return PROOF
 
 
-async def measure(model, vendor, folder, *, how="run", goal="Say ok.", **fields):
-    task, times = AgentTask(goal, working_directory=folder, **fields), []
+def command(line):
+    return Shell(f"{line} && printf 'it-%s' worked")
+
+
+def features(port, mcp_file):
+    host, server = f"127.0.0.1:{port}", McpServerConfig("s", sys.executable, ["-Sc", MCP_SERVER])
+    return {
+        "reply": Feature(),
+        "shell": Feature(command("true")),
+        "subagent": Feature(Subagent("Do your part.", [command("true"), Reply()])),
+        "hosts": Feature(
+            command(f": <>/dev/tcp/127.0.0.1/{port}"),
+            {"permissions": PermissionProfile(allowed_hosts=[host])},
+            ("--allow-host", host),
+        ),
+        "git": Feature(command("date +%N >>notes && git add -A && git commit -qm Note")),
+        "isolated": Feature(command("date >>notes"), {"isolated": True}, ("--isolated",)),
+        "undo": Feature(command("date >>notes")),
+        "mcp": Feature(CallTool("s/t"), {"mcp_servers": [server]}, ("--mcp-config", mcp_file)),
+        "function": Feature(CallTool("work"), {"tools": [work]}, None),
+        "approve": Feature(command("true"), {"approve": lambda call: True}, None),
+        "budgets": Feature(fields={"budget_usd": 1}, flags=("--budget-usd", "1")),
+        "typed": Feature(Reply([1]), {"output_type": list[int]}, None),
+        "long-goal": Feature(fields={"goal": "Say ok. " * 25_000}, flags=None),
+        "resume": Feature(flags=None),
+    }
+
+
+async def in_program(runtime, task, way):
+    if way == "sync":
+        return await asyncio.to_thread(runtime.run_sync, task)
+    if way == "async":
+        return await runtime.run(task)
+    async with runtime.stream(task) as run:
+        async for _ in run:
+            pass
+    return run.result
+
+
+def on_command_line(model, vendor, folder, *words):
+    program = Path(sys.executable).with_name("agent-runtime")
+    env = environment(model, vendor)
+    subprocess.run([program, *words], env=env, cwd=folder, check=True, capture_output=True)
+
+
+async def measure(model, vendor, folder, name, feature, ways, rounds):
+    """Return the median ms of each way. Two tasks come first, so that the runtime is warm."""
+    task = AgentTask(**{"goal": "Go.", "working_directory": folder, **feature.fields})
+    ways = [way for way in ways if way != "cli" or feature.flags is not None]
+    times = defaultdict(list)
+    warming = [None, None] if set(ways) - {"cli"} else []
     async with model.runtime(vendor) as runtime:
-        for _ in range(TASKS):
-            if how.startswith("new workspace"):
-                task = dataclasses.replace(task, working_directory=tempfile.mkdtemp(dir=folder))
-            if how.endswith("warm"):
-                await runtime.warm(task)
+        for way in (*warming, *sorted(ways * rounds, key="cli".__eq__)):
+            model.play([replace(feature.step, delay=MODEL_SECONDS)])
             began = time.perf_counter()
-            if how == "stream":
-                async with runtime.stream(task) as run:
-                    async for _ in run:
-                        pass
-                result = run.result
-            elif how == "run_sync":
-                result = await asyncio.to_thread(runtime.run_sync, task)
+            if way == "cli":
+                on_command_line(model, vendor, folder, "run", vendor, "Go.", *feature.flags)
+                if name == "undo":
+                    on_command_line(model, vendor, folder, "undo")
             else:
-                result = await runtime.run(task)
-            times.append(time.perf_counter() - began)
-            result.raise_for_failure()
-            if how == "resume":
-                task = dataclasses.replace(task, session_id=result.session_id)
-    return (median(times[2:]) - MODEL_SECONDS) * 1000
+                result = await in_program(runtime, task, way or "async")
+                result.raise_for_failure()
+                if name == "undo":
+                    result.undo()
+                if name == "resume":
+                    task = replace(task, session_id=result.session_id)
+            times[way].append((time.perf_counter() - began - MODEL_SECONDS) * 1000)
+            said = str([request.tool_results for request in model.requests])
+            if not isinstance(feature.step, Reply) and PROOF not in said:
+                raise RuntimeError(f"{name} did not work on {vendor}: {said}")
+    return {way: median(times[way]) for way in ways}
 
 
-def command_line(model, vendor, folder):
-    options, times = model.options(vendor), []
-    env = {"PATH": os.environ["PATH"], KEYS[vendor]: options["api_key"], **options["env"]}
-    command = [Path(sys.executable).with_name("agent-runtime"), "run", vendor, "Say ok."]
-    for _ in range(3):
-        began = time.perf_counter()
-        subprocess.run(command, env=env, cwd=folder, check=True, capture_output=True)
-        times.append(time.perf_counter() - began)
-    return (median(times) - MODEL_SECONDS) * 1000
-
-
-async def megabytes(model, vendor, folder):
-    """The proportional set size of each of four processes in a task, which share their program."""
-    # No two are alike, so the pool starts no spare.
-    tasks = [AgentTask("Wait.", working_directory=folder, system=f"{n}") for n in range(4)]
-    async with model.runtime(vendor) as runtime:
-        asked = len(model.requests)
-        running = asyncio.gather(*map(runtime.run, tasks))
-        while len(model.requests) < asked + len(tasks):
-            await asyncio.sleep(0.05)
-        children = psutil.Process().children(recursive=True)
-        total = sum(child.memory_full_info().pss for child in children)
-        await running
-    return total / 4 / 2**20
-
-
-CASES = {
-    "one reply": {},
-    "stream": {"how": "stream"},
-    "run_sync": {"how": "run_sync"},
-    "budgets": {"budget_usd": 1, "max_turns": 9},
-    "structured output": {"output_type": list[int]},
-    "200 KB goal": {"goal": "Say ok. " * 25_000},
-    "new workspace": {"how": "new workspace"},
-    "new workspace, after warm": {"how": "new workspace, warm"},
-    "resume": {"how": "resume"},
-    "MCP server": {"mcp_servers": [McpServerConfig("s", sys.executable, ["-Sc", MCP_SERVER])]},
-    "one function call": {"goal": "Use a function.", "tools": [add]},
-    "one shell call": {"goal": "Use the shell."},
-    "one shell call, approve": {"goal": "Use the shell.", "approve": lambda call: True},
-    "one shell call, budgets": {"goal": "Use the shell.", "budget_usd": 1},
-}
-
-
-async def main(vendors):
-    print(f"| ms over the model's time | {' | '.join(vendors)} |\n|---|{'--:|' * len(vendors)}")
-    with ScriptedModel(script) as model, tempfile.TemporaryDirectory() as folder:
-
-        def show(name, figures):
-            print(f"| {name} | {' | '.join(f'{figure:.0f}' for figure in figures)} |", flush=True)
-
-        for name, case in CASES.items():
-            show(name, [await measure(model, vendor, folder, **case) for vendor in vendors])
-        show("`agent-runtime run`", [command_line(model, vendor, folder) for vendor in vendors])
-        show("MB per warm process", [await megabytes(model, vendor, folder) for vendor in vendors])
+async def main(args, temp):
+    os.environ["AGENT_RUNTIME_CHECKPOINTS"] = str(temp / "checkpoints")
+    make_repository(folder := temp / "repository", args.files)
+    server = {"command": sys.executable, "args": ["-Sc", MCP_SERVER]}
+    (mcp_file := temp / "mcp.json").write_text(json.dumps({"mcpServers": {"s": server}}))
+    print(f"| ms: {' / '.join(args.through)} | {' | '.join(args.vendors)} |")
+    print(f"|---|{'--:|' * len(args.vendors)}")
+    with ScriptedModel() as model:
+        known = features(model.url.rpartition(":")[2], mcp_file)
+        for name in args.only or known:
+            cells = []
+            for vendor in args.vendors:
+                found = await measure(
+                    model, vendor, folder, name, known[name], args.through, args.rounds
+                )
+                cells.append(" / ".join(f"{figure:.0f}" for figure in found.values()))
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1:] or list(KEYS)))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("vendors", nargs="*", default=list(KEYS))
+    parser.add_argument("--only", nargs="+", choices=features(1, None))
+    parser.add_argument("--through", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--files", type=int, default=20, help="in the repository")
+    parser.add_argument("--rounds", type=int, default=3)
+    with tempfile.TemporaryDirectory() as name:
+        asyncio.run(main(parser.parse_args(), Path(name)))

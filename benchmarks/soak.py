@@ -1,11 +1,12 @@
 """Many tasks at once, one in five hit by a fault. Nothing may be lost, mixed up or left behind.
 
-python benchmarks/soak.py [--tasks 500] [--at-once 8] [--seed 1] [VENDOR ...]
+python benchmarks/soak.py [--tasks 500] [--at-once 8] [--seed 1] [--share 0.2] [VENDOR ...]
 """
 
 import argparse
 import asyncio
 import gc
+import os
 import random
 import re
 import sys
@@ -13,26 +14,33 @@ import tempfile
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
 
 import psutil
 
 from agent_runtime_kit import AgentTask, Usage
-from agent_runtime_kit.testing import Cut, Fail, Hang, Reply, ScriptedModel, Shell
+from agent_runtime_kit.testing import Cut, Fail, Hang, Poll, Reply, ScriptedModel, Shell, Subagent
 
 # Each fault, and how its task must end.
 OUTCOMES = {
     None: ("done", None),
     "passing 500": ("done", None),
     "passing cut": ("done", None),
+    "passing outage": ("done", None),
+    "background command": ("done", None),
+    "subagent": ("done", None),
+    "lasting outage": ("failed", "connection"),
     "lasting 429": ("failed", "rate_limit"),
     "bad key": ("failed", "authentication"),
     "hung model": ("timed_out", "connection"),
     "cancel in model": ("interrupted", None),
     "cancel in tool": ("interrupted", None),
+    "cancel in subagent": ("interrupted", None),
     "cancel at start": ("interrupted", None),
 }
 CHECKPOINTS = 5
+OUTAGE = {2: Fail("connection"), 3: Fail("server", status=503), 4: Fail("connection")}
 
 
 @dataclass
@@ -45,12 +53,11 @@ class Report:
 
 
 class Soak:
-    def __init__(self, tasks, seed, workspace):
-        chance = random.Random(seed)
-        faults = [fault for fault in OUTCOMES if fault]
-        self.faults = [
-            chance.choice(faults) if chance.random() < 0.2 else None for _ in range(tasks)
-        ]
+    def __init__(self, tasks, seed, share, workspace):
+        chance, kinds = random.Random(seed), [fault for fault in OUTCOMES if fault]
+        # Each kind comes once before any comes again.
+        faults = cycle(chance.sample(kinds, len(kinds)))
+        self.faults = [next(faults) if chance.random() < share else None for _ in range(tasks)]
         self.workspace = workspace
         self.requests = Counter()
         self.report = Report(faults=Counter(filter(None, self.faults)))
@@ -62,20 +69,37 @@ class Soak:
         number = int(min(numbers))
         self.requests[number] += 1
         fault, usage = self.faults[number], Usage(input_tokens=number + 1, output_tokens=1)
-        if fault == "cancel in tool":
-            return Shell(f"touch began-{number}; sleep 300")
-        if not request.tool_results:
+        is_first = not request.tool_results
+        if "subagent" in (fault or "") and request.purpose == "main" and is_first:
+            return Subagent(f"Do your part of job#{number}.")
+        if request.subagent_running:
+            return Poll()
+        if fault in ("cancel in tool", "cancel in subagent"):
+            return Shell(f"touch began-{number}; {self.sleep(number)}")
+        if is_first:
             return Shell(f"echo job#{number} >> done-{number}", usage=usage)
+        if fault == "background command" and len(request.tool_results) == 1:
+            return Shell(self.sleep(number), background=True)
         first_try = self.requests[number] == 2
         return {
             "passing 500": first_try and Fail("server"),
             "passing cut": first_try and Cut(),
+            "passing outage": OUTAGE.get(self.requests[number]),
+            "lasting outage": Fail("connection"),
             "lasting 429": Fail("rate_limit"),
             "bad key": Fail("authentication"),
             "hung model": Hang(),
             "cancel in model": Hang(),
             "cancel at start": Hang(),
         }.get(fault) or Reply(f"answer-{number}", usage=usage)
+
+    def sleep(self, number):
+        """A command that no other task or program runs."""
+        return f"sleep 300.{os.getpid()}0{number}"
+
+    def is_sleeping(self, number):
+        lines = (process.info["cmdline"] for process in psutil.process_iter(["cmdline"]))
+        return self.sleep(number).split() in lines
 
     async def run_one(self, runtime, number):
         fault = self.faults[number]
@@ -89,6 +113,7 @@ class Soak:
             "cancel at start": lambda: True,
             "cancel in model": lambda: self.requests[number] > 1,
             "cancel in tool": (self.workspace / f"began-{number}").exists,
+            "cancel in subagent": (self.workspace / f"began-{number}").exists,
         }.get(fault)
         running = asyncio.create_task(runtime.run(task))
         while moment and not running.done():
@@ -104,6 +129,8 @@ class Soak:
         if fault is None:
             seen.append(result.usage.input_tokens)
             expected.append(2 * (number + 1))
+        if fault and await asyncio.to_thread(self.is_sleeping, number):
+            seen.append("its command still runs")
         if seen != expected:
             self.report.problems.append(f"Task {number} ({fault}): {seen}, {result.error}")
 
@@ -117,9 +144,9 @@ class Soak:
         )
 
 
-async def soak(vendor, tasks, at_once, seed):
+async def soak(vendor, tasks, at_once, seed, share):
     with tempfile.TemporaryDirectory() as folder:
-        state, began = Soak(tasks, seed, Path(folder)), time.monotonic()
+        state, began = Soak(tasks, seed, share, Path(folder)), time.monotonic()
         with ScriptedModel(state.script) as model:
 
             async def lane(numbers):
@@ -145,9 +172,10 @@ def main():
     parser.add_argument("--tasks", type=int, default=500)
     parser.add_argument("--at-once", type=int, default=8)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--share", type=float, default=0.2, help="of the tasks that get a fault")
     args, failed = parser.parse_args(), False
     for vendor in args.vendors:
-        report = asyncio.run(soak(vendor, args.tasks, args.at_once, args.seed))
+        report = asyncio.run(soak(vendor, args.tasks, args.at_once, args.seed, args.share))
         print(
             f"{vendor}: {args.tasks} tasks, {report.faults.total()} faults, "
             f"{len(report.problems)} problems, {report.seconds:.0f} s"

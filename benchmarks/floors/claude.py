@@ -1,5 +1,6 @@
 """The bare Claude Agent SDK, confined, with a cleared and resumable context for each task."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -14,8 +15,6 @@ from claude_agent_sdk import (
     create_sdk_mcp_server,
     tool,
 )
-
-OWN_SHELL = ("Bash", {"command": "true"})
 
 _FILE_TOOLS = ["Read", "Glob", "Grep", "Edit", "Write", "NotebookEdit"]
 _HIDDEN = (".ssh", ".gnupg", ".netrc", ".aws", ".azure", ".kube", ".claude", ".codex", ".gemini")
@@ -71,21 +70,28 @@ async def _ask(client: ClaudeSDKClient, text: str) -> str:
     return result.result or ""
 
 
+async def _end_soon(client: ClaudeSDKClient) -> None:
+    await asyncio.sleep(0.1)
+    await client.disconnect()
+
+
 @asynccontextmanager
 async def floor(
-    options: dict[str, Any], workspace: Path, *, own_shell: bool = False
-) -> AsyncIterator[Callable[[str], Awaitable[str]]]:
+    options: dict[str, Any], *, own_shell: bool = False
+) -> AsyncIterator[Callable[[str, Path], Awaitable[str]]]:
     """`own_shell` needs bwrap and socat on PATH."""
     idle: list[ClaudeSDKClient] = []
-    started: list[ClaudeSDKClient] = []
+    ending: list[asyncio.Task[None]] = []
 
-    async def run(goal: str) -> str:
-        if idle:
-            client = idle.pop()
+    async def run(goal: str, workspace: Path) -> str:
+        client = idle.pop() if idle else None
+        if client and client.options.cwd == workspace:
             await _ask(client, "/clear")
         else:
-            started.append(client := ClaudeSDKClient(_options(options, workspace, own_shell)))
+            stale, client = client, ClaudeSDKClient(_options(options, workspace, own_shell))
             await client.connect()
+            if stale:  # A process keeps its first workspace. It ends off the clock.
+                ending.append(asyncio.create_task(_end_soon(stale)))
         answer = await _ask(client, goal)
         idle.append(client)
         return answer
@@ -93,5 +99,4 @@ async def floor(
     try:
         yield run
     finally:
-        for client in started:
-            await client.disconnect()
+        await asyncio.gather(*ending, *(client.disconnect() for client in idle))

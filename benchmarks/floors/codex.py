@@ -40,10 +40,10 @@ def _confinement(workspace: Path, temp: Path, codex_home: str) -> dict:
 
 
 @asynccontextmanager
-async def floor(options: dict, workspace: Path) -> AsyncIterator[Callable[[str], Awaitable[str]]]:
+async def floor(options: dict) -> AsyncIterator[Callable[[str, Path], Awaitable[str]]]:
     """One process serves all tasks, also at once."""
 
-    def task(goal: str) -> str:
+    def task(goal: str, workspace: Path) -> str:
         with tempfile.TemporaryDirectory(dir=scratch) as temp:
             config = _confinement(workspace, Path(temp), env["CODEX_HOME"])
             start = {"cwd": str(workspace), "approvalPolicy": "never", "config": config}
@@ -67,8 +67,8 @@ async def floor(options: dict, workspace: Path) -> AsyncIterator[Callable[[str],
             raise RuntimeError(turn.error.message)
         return answer
 
-    async def run(goal: str) -> str:
-        return await asyncio.get_running_loop().run_in_executor(workers, task, goal)
+    async def run(goal: str, workspace: Path) -> str:
+        return await asyncio.get_running_loop().run_in_executor(workers, task, goal, workspace)
 
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(16) as workers:
         own_temp = tempfile.mkdtemp(dir=scratch)
