@@ -15,12 +15,12 @@ from agent_runtime_kit.adapter import (
     Answer,
     Endpoint,
     Login,
-    Plan,
     Route,
     Session,
     WireFormat,
     in_thread,
 )
+from tests.stub_adapter import StubAdapter
 
 KEY = "the-real-made-up-key"
 
@@ -43,9 +43,8 @@ def request(url, body=b"", headers=None, method="POST"):
         connection.close()
 
 
-class Agent:
+class Agent(StubAdapter):
     profile = AdapterProfile(kind="x-routed", fields=ADAPTER_FIELDS, provider="anthropic")
-    reusable = alive = True
 
     def __init__(self, url, **endpoint):
         self.aim(url, **endpoint)
@@ -77,12 +76,6 @@ class Agent:
     def login(self):
         return Login(source="test", secrets=(KEY,))
 
-    def plan(self, job):
-        return Plan(job=job)
-
-    def load(self):
-        pass
-
     @asynccontextmanager
     async def launch(self, plan, scratch):
         with Route(self.endpoint, **self.hooks) as self.route:
@@ -91,14 +84,7 @@ class Agent:
             )
             yield self
 
-    @asynccontextmanager
-    async def open(self, plan, temp):
-        yield self
-
     async def turn(self, prompt, host):
         self.host = host
         await self.work()
         return Answer("The vendor says that all went well.")
-
-    async def interrupt(self):
-        pass

@@ -16,12 +16,11 @@ from agent_runtime_kit.adapter import (
     AdapterProfile,
     AdapterRuntime,
     Answer,
-    Login,
     ModelCall,
     Plan,
-    Session,
 )
 from agent_runtime_kit.testing import Raw, ScriptedModel
+from tests.stub_adapter import StubAdapter
 
 pytestmark = pytest.mark.anyio
 
@@ -29,11 +28,8 @@ PROGRAM = str(Path(__file__).with_name("server.py"))
 STDIO = McpServerConfig("s", sys.executable, [PROGRAM])
 
 
-class Caller:
+class Caller(StubAdapter):
     """Adapter, process and connection in one. A goal is a list of calls."""
-
-    session = Session(session_id=None, model=None, permission_mode="none")
-    reusable = alive = True
 
     def __init__(self, kit_runs_mcp=True):
         self.profile = AdapterProfile(
@@ -41,22 +37,12 @@ class Caller:
         )
         self.launches, self.outputs = [], []
 
-    def login(self):
-        return Login(source="none")
-
     def plan(self, job):
         return Plan(job=job, process_key=job.functions)
-
-    def load(self):
-        pass
 
     @asynccontextmanager
     async def launch(self, plan, scratch):
         self.launches.append(plan.job)
-        yield self
-
-    @asynccontextmanager
-    async def open(self, plan, temp):
         yield self
 
     async def turn(self, prompt, host):

@@ -18,13 +18,12 @@ from agent_runtime_kit.adapter import (
     AdapterProfile,
     AdapterRuntime,
     Answer,
-    Login,
     ModelCall,
     Plan,
-    Session,
     ToolEnded,
     ToolStarted,
 )
+from tests.stub_adapter import StubAdapter
 
 pytestmark = pytest.mark.anyio
 
@@ -43,10 +42,9 @@ async def misbehave(plan, step, child):
         raise FAULTS[fault]
 
 
-class Sleeper:
+class Sleeper(StubAdapter):
     """Adapter, process and connection in one. Its answer is its process id."""
 
-    session = Session(session_id=None, model=None, permission_mode="none")
     reusable = True
 
     def __init__(self, blocks_loop=False, child=None):
@@ -58,14 +56,8 @@ class Sleeper:
     def running(self):
         return [child for child in self.children if child.poll() is None]
 
-    def login(self):
-        return Login(source="none")
-
     def plan(self, job):
         return Plan(job=job, process_key=job.system)
-
-    def load(self):
-        pass
 
     @asynccontextmanager
     async def launch(self, plan, scratch):
@@ -102,9 +94,6 @@ class Sleeper:
         host.report(ModelCall(Usage(input_tokens=1)))
         await asyncio.sleep(0.01 if prompt.text == "quick" else 0.15)
         return Answer(str(self.child.pid))
-
-    async def interrupt(self):
-        pass
 
 
 @pytest.fixture(params=[False, True], ids=["on the engine", "on a thread"])

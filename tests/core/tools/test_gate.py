@@ -1,7 +1,6 @@
 """Whatever an adapter asks, and in whatever order, nothing runs on another call's verdict."""
 
 import asyncio
-from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
@@ -21,43 +20,21 @@ from agent_runtime_kit.adapter import (
     AdapterProfile,
     AdapterRuntime,
     Answer,
-    Login,
-    Plan,
-    Session,
     ToolEnded,
     ToolStarted,
 )
+from tests.stub_adapter import StubAdapter
 
 
-class Scripted:
+class Scripted(StubAdapter):
     profile = AdapterProfile(kind="x-scripted", fields=ADAPTER_FIELDS)
-    session = Session(session_id=None, model=None, permission_mode="none")
-    reusable = alive = True
 
     def __init__(self, work):
         self.work = work
 
-    def login(self):
-        return Login(source="none")
-
-    def plan(self, job):
-        return Plan(job=job)
-
-    def load(self):
-        pass
-
-    @asynccontextmanager
-    async def launch(self, plan, scratch):
-        yield self
-
-    open = launch
-
     async def turn(self, prompt, host):
         await self.work(host)
         return Answer("Done.")
-
-    async def interrupt(self):
-        pass
 
 
 ways = st.sampled_from(["kit", "permit, then kit", "vendor", "announced", "vendor, left open"])
