@@ -53,11 +53,10 @@ _DELEGATE = Script(
         "properties": {"prompt": {"type": "string", "description": "All that it needs to know."}},
         "required": ["prompt"],
     },
-    tool="run_typescript",
-    argument="code",
+    through=("run_typescript", "code"),
     code="""async function main() {
   const name = "agent-" + crypto.randomUUID().slice(0, 8);
-  await tools.agents.spawn({name, message: ${arguments}.prompt});
+  await tools.agents.spawn({name, message: ${prompt}});
   for (let seconds = 0.2; ; seconds = Math.min(seconds * 1.2, 5)) {
     await tools.self.sleep({seconds});
     const agent = (await tools.agents.list({})).agents.find(each => each.name === name);
@@ -65,6 +64,25 @@ _DELEGATE = Script(
     if (agent.status === "idle") return "The subagent has ended.";
   }
 }""",
+)
+# Vibe searches only with its shell, which a task may rule out.
+_SEARCH = Script(
+    description="Search the files below a path. It returns the first 200 lines that match.",
+    parameters={
+        "type": "object",
+        "properties": {
+            "pattern": {"type": "string", "description": "A regular expression, as for grep -E."},
+            "path": {"type": "string", "description": "By default the working directory."},
+        },
+        "required": ["pattern"],
+    },
+    # `command -p` passes over the workspace's own programs.
+    code="""command -p grep -E -e ${pattern} /dev/null; [ $? = 1 ] || exit 2
+command -p ls -d -- ${path} >/dev/null || exit 2
+found=$(command -p grep -rnHIsE -D skip --exclude-dir={.git,.venv,node_modules} \\
+  -e ${pattern} -- ${path} | command -p head -n 200 | command -p cut -c -300)
+printf '%s\\n' "${found:-No matches.}"
+""",
 )
 _ERROR = r'\A\{"result":\{"type":"error"'
 
@@ -99,6 +117,7 @@ PRESET = Preset(
             failure=rf'{_ERROR}|"returncode":(?!0,)|"timed_out":true',
         ),
         "read_file": AgentTool(ToolKind.READ, paths=("path",), failure=_ERROR),
+        "grep": AgentTool(ToolKind.READ, paths=("path",), defaults={"path": "."}, script=_SEARCH),
         "write_file": AgentTool(ToolKind.EDIT, paths=("path",), failure=_ERROR),
         "edit": AgentTool(ToolKind.EDIT, paths=("file_path",), failure=_ERROR),
         "task": AgentTool(ToolKind.SUBAGENT, script=_DELEGATE, failure=_ERROR),
@@ -117,7 +136,8 @@ PRESET = Preset(
     limitations=(
         "Its `run_typescript` tool is withheld, since the gate cannot see what the code calls. "
         "Subagents are offered as a `task` tool in its place.",
-        "It has no tools for searching or the web, so those need the shell.",
+        "It has no web tool. Its `grep` tool is the kit's, since it has none for searching.",
         "It stops a command after 300 seconds at most, and writes no file over 64,000 bytes.",
+        "It writes each step to a journal in the temp folder, so a full disk there ends the run.",
     ),
 )
