@@ -4,7 +4,8 @@ import asyncio
 import json
 import re
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+import shlex
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby, takewhile
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_runtime_kit import ToolCall, ToolKind
-from agent_runtime_kit.adapter import Host, ToolEnded, ToolSpec, ToolStarted, ToolUse
+from agent_runtime_kit.adapter import Host, Sandbox, ToolEnded, ToolSpec, ToolStarted, ToolUse
 
 from .formats import AgentCall, Json, Result
 from .plan import ANSWER_TOOL, AcpPlan
@@ -21,6 +22,8 @@ from .preset import AgentTool
 TICKET = re.compile("call_[0-9a-f]{24}")
 """The id that the agent knows a call by. A model's own ids may be missing, or repeat."""
 _LATE_UPDATE = 0.5
+_SCRIPT_TIMEOUT = 60.0
+_ARGUMENT = re.compile(r"\$\{(\w+)\}")
 _OTHER = AgentTool(ToolKind.OTHER)
 _INTERRUPTED = Result("The call was interrupted. It may have run in part.", is_error=True)
 
@@ -36,6 +39,8 @@ class Call:
     permitted: ToolCall | None = None
     for_agent: AgentCall | None = None
     for_kit: ToolSpec | None = None
+    command: str | None = None
+    """What the kit runs in the sandbox for a preset's script."""
     result: Result | None = None
     progress: Json = field(default_factory=dict)
     """What the agent has said of it over the protocol."""
@@ -61,9 +66,11 @@ class Call:
 
 
 class Calls:
-    def __init__(self, plan: AcpPlan, host: Host, uses: Sequence[ToolUse]) -> None:
+    def __init__(
+        self, plan: AcpPlan, host: Host, sandbox: Sandbox, uses: Sequence[ToolUse]
+    ) -> None:
         self.all = [Call(use) for use in uses]
-        self._plan, self._host = plan, host
+        self._plan, self._host, self._sandbox = plan, host, sandbox
 
     @property
     def for_agent(self) -> list[AgentCall]:
@@ -74,11 +81,6 @@ class Calls:
         return [c.permitted for c in self.all if c.permitted and c.for_agent and not c.result]
 
     @property
-    def folders_needed(self) -> list[Path]:
-        calls = (call for call in self.running if self._tool(call.tool_name).needs_folder)
-        return [(self._plan.job.workspace / path).parent for call in calls for path in call.paths]
-
-    @property
     def results(self) -> list[tuple[ToolUse, Result]]:
         return [(call.use, call.result or _INTERRUPTED) for call in self.all]
 
@@ -87,6 +89,7 @@ class Calls:
         for call in self.all:
             await self._judge(call, offered, agent_id)
         await self._run(list(takewhile(lambda call: not call.for_agent, self.all)))
+        await self._make_folders()
 
     async def end(self, results: Mapping[str, Result]) -> None:
         """Take the agent's results, by ticket, and run the rest of the kit's."""
@@ -105,6 +108,13 @@ class Calls:
             output = re.sub(tool.noise, "", result.text) if tool.noise else result.text
             failed = await call.has_failed(tool, result)
             self._host.report(ToolEnded(call.permitted.call_id, output, failed))
+
+    async def _make_folders(self) -> None:
+        """If this fails, the agent's tool tells the model."""
+        calls = (call for call in self.running if self._tool(call.tool_name).needs_folder)
+        workspace = self._plan.job.workspace
+        if folders := [str((workspace / path).parent) for call in calls for path in call.paths]:
+            await self._sandbox.run(f"command -p mkdir -p {shlex.join(folders)}")
 
     def _tool(self, name: str) -> AgentTool:
         return (self._plan.preset.tools or {}).get(name, _OTHER)
@@ -142,14 +152,20 @@ class Calls:
             call.permitted, call.for_kit = described, spec
         else:
             pinned = _pin(tool, arguments, plan.job.workspace)
-            if script := tool.script:
-                code = script.code.replace("${arguments}", json.dumps(pinned))
-                name, pinned = script.tool, {script.argument: code}
-            call.permitted, call.for_agent = described, AgentCall(call.ticket, name, pinned)
+            call.permitted = described
+            if not (script := tool.script):
+                call.for_agent = AgentCall(call.ticket, name, pinned)
+            elif script.through:
+                runner, key = script.through
+                code = _filled(script.code, pinned, json.dumps)
+                call.for_agent = AgentCall(call.ticket, runner, {key: code})
+            else:
+                call.command = _filled(script.code, pinned, shlex.quote)
 
     def _problem(self, call: ToolCall, given: object, is_offered: bool) -> str | None:
         """An agent may mend a wrong name or argument, and so run what the gate has not seen."""
         name, tool = call.tool_name, self._tool(call.tool_name)
+        is_agents = call.kind is tool.kind
         if not is_offered:
             reason = tool is not _OTHER and self._plan.job.lists.refusal(name, call.kind)
             if reason:
@@ -159,6 +175,9 @@ class Calls:
             return "The arguments are not a JSON object."
         if tool.command and not isinstance(call.arguments.get(tool.command), str):
             return f"Give the command as text, in {tool.command}."
+        for key in _ARGUMENT.findall(tool.script.code) if tool.script and is_agents else ():
+            if not isinstance(text := call.arguments.get(key), str) or "\0" in text:
+                return f"Give {key} as text."
         for key, values in tool.choices.items():
             if call.arguments.get(key) not in (None, *values):
                 return f"Give {key} as {' or '.join(map(json.dumps, values))}."
@@ -170,12 +189,21 @@ class Calls:
         async def run(call: Call) -> None:
             assert call.permitted
             call.result = _INTERRUPTED  # Whatever happens, it does not run twice.
+            if call.command:
+                ran = await self._sandbox.run(call.command, timeout=_SCRIPT_TIMEOUT)
+                failed = ran.exit_code != 0
+                await self._end(call, Result(str(ran) if failed else ran.output, failed))
+                return
             output = await self._host.call_tool(call.permitted)
             call.result = Result(output.text, output.is_error, output.images)
 
-        due = [call for call in calls if call.for_kit and not call.result]
+        due = [call for call in calls if (call.for_kit or call.command) and not call.result]
         for _, together in groupby(due, lambda c: (c.for_kit and c.for_kit.read_only) or c.ticket):
             await asyncio.gather(*map(run, together))
+
+
+def _filled(code: str, arguments: Mapping[str, Any], quote: Callable[[str], str]) -> str:
+    return _ARGUMENT.sub(lambda found: quote(arguments[found[1]]), code)
 
 
 def _parse(arguments: str) -> dict[str, Any] | None:

@@ -6,7 +6,6 @@ here, with only the calls that it may run.
 """
 
 import secrets
-import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -182,7 +181,7 @@ class Mediator:
         tools += [
             ToolSpec(name, script.description, script.parameters)
             for name, tool in (preset.tools or {}).items()
-            if (script := tool.script) and history is self._main
+            if (script := tool.script) and (history is self._main or tool.kind != ToolKind.SUBAGENT)
             if job.lists.permits(name, tool.kind) and all(name != own.name for own in tools)
         ]
         kinds = {name: tool.kind for name, tool in (preset.tools or {}).items()}
@@ -239,13 +238,11 @@ class Mediator:
         if not uses:
             history.last_said = text or _NO_TEXT
             return exchange.for_agent(history.last_said, ())
-        calls = history.calls = Calls(self._plan, host, uses)
+        calls = history.calls = Calls(self._plan, host, self._sandbox, uses)
         if is_main:
             await self._save()
         offered = [*shape.agent_tools, *(tool.name for tool in shape.kit_tools)]
         await calls.begin(offered, history.agent_id)
-        if folders := calls.folders_needed:  # If this fails, the agent's tool tells the model.
-            await self._sandbox.run(f"command -p mkdir -p {shlex.join(map(str, folders))}")
         self._delegated += sum(call.kind is ToolKind.SUBAGENT for call in calls.running)
         return self._asking_for(calls.for_agent, exchange, history)
 

@@ -19,22 +19,19 @@ The gateway adds what follows `${url}` to the endpoint's base URL, so write no `
 
 @dataclass(frozen=True, kw_only=True)
 class Script:
-    """Makes a tool of something that the agent offers only inside a tool that runs code.
-
-    The model gives arguments, which pass the gate, and writes none of the code. Only the main
-    agent is offered it.
-    """
+    """A tool that the agent lacks, as fixed code. The model gives only its arguments, which pass
+    the gate."""
 
     description: str
     """What the model is told of the tool."""
     parameters: Mapping[str, Any]
     """The JSON Schema of its arguments."""
-    tool: str
-    """The agent's tool that runs code."""
-    argument: str
-    """The argument of that tool which holds the code."""
     code: str
-    """In it, `${arguments}` stands for the call's arguments as JSON."""
+    """In it, `${NAME}` stands for an argument, which has to be text. It is quoted as JSON for the
+    agent's tool, and otherwise for bash."""
+    through: tuple[str, str] | None = None
+    """The agent's tool that runs the code, and the argument that takes it. Without one, the kit
+    runs it as a command in the sandbox."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class AgentTool:
     needs_folder: bool = False
     """It fails if its file's folder is missing, so the kit makes that first, in the sandbox."""
     script: Script | None = None
-    """How the agent runs it, if it has no tool of this name."""
+    """What runs, if the agent has no tool of this name."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,9 @@ from .rig import NoSubagents, Rig, Unclaimed
 
 _CASE_TIMEOUT = 150
 
-Difference = Literal["subagents take turns", "file tools refuse env files", "floods take memory"]
+Difference = Literal[
+    "subagents take turns", "file tools refuse env files", "floods take memory", "needs free disk"
+]
 
 
 class Cases:

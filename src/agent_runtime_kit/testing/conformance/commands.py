@@ -141,6 +141,11 @@ class Commands(Cases):
         clear = 'rm "$TMPDIR/big" && touch cleared'
         rig.model.play([Shell(fill), Shell(clear), Shell("echo $((6 * 7))-ran")])
         prefix = [bubblewrap, *small_disk] if bubblewrap else []
-        assert (await outcome(await rig.program("sync", rig.task(), prefix)))["error"] is None
+        error = (await outcome(await rig.program("sync", rig.task(), prefix)))["error"]
+        if bubblewrap and self.differs(rig, "needs free disk"):
+            assert "The agent failed" in error
+            assert names(rig.workspace) == {"full"}
+            return
+        assert error is None
         assert names(rig.workspace) == ({"full", "cleared"} if bubblewrap else {"cleared"})
         assert "42-ran" in rig.tool_output

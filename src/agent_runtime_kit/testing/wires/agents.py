@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -121,7 +120,7 @@ _MISTRAL_VIBE = Agent(
     read=lambda path: ("read_file", {"path": path}),
     write=lambda path, content: ("write_file", {"path": path, "content": content}),
     edit=_QWEN_CODE.edit,
-    search=lambda text, path: ("bash", {"command": shlex.join(["grep", "-rnE", "--", text, path])}),
+    search=_OPENCODE.search,
     delegate=lambda prompt: ("task", {"prompt": prompt}),
 )
 _AGENTS = (_GEMINI_CLI, _OPENCODE, _QWEN_CODE, _KIMI_CODE, _COPILOT_CLI, _MISTRAL_VIBE)
