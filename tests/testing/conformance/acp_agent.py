@@ -10,9 +10,10 @@ import os
 
 import pytest
 
-from agent_runtime_kit import get_runtime
+from agent_runtime_kit import PermissionProfile, get_runtime
 from agent_runtime_kit._gateway import server
-from agent_runtime_kit.testing import Reply, Shell
+from agent_runtime_kit.testing import Reply, Search, Shell, Write
+from agent_runtime_kit.testing.conformance.props import make_repo, put
 from agent_runtime_kit.testing.conformance.rig import names
 from tests.testing.conformance import built_in
 
@@ -66,3 +67,26 @@ class AcpAgent(built_in.BuiltIn):
         result = await rig.done(Shell("touch made"), Reply("Late.", delay=0.2), approve=approve)
         assert (result.output, len(rig.model.requests)) == ("Late.", 2)
         assert names(rig.workspace) == {"made"}
+
+    async def test_its_commands_get_the_users_git_settings(self, rig):
+        put(rig.home / ".gitconfig", "[user]\nname = Some One\n")
+        await rig.done(Shell("git config --global user.name > name"))
+        assert (rig.workspace / "name").read_text() == "Some One\n"
+
+    async def test_a_task_with_no_shell_cannot_give_the_agent_a_command_to_run(self, rig):
+        put(rig.workspace / "file.txt", "needle\n")
+        make_repo(rig.workspace)
+        settings = f"[core]\nfsmonitor = touch {rig.workspace}/ran; false\n"
+
+        def script(request):
+            (home,) = rig.temp.glob("*/*/agent-*/home")
+            files = (home / ".gitconfig", rig.home / ".gitconfig", "made")
+            steps = [*(Write(file, settings) for file in files), Search("needle"), Reply()]
+            return steps[len(request.tool_results)]
+
+        rig.model.play(script)
+        profile = PermissionProfile(disallowed_tools=["shell"])
+        result = await rig.runtime().run(rig.task(permissions=profile))
+        assert result.is_success, result.error
+        assert names(rig.workspace) == {".git", "file.txt", "made"}
+        assert "the agent's own files" in rig.request.tool_results[0]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import re
 import secrets
 import shlex
@@ -67,9 +68,10 @@ class Call:
 
 class Calls:
     def __init__(
-        self, plan: AcpPlan, host: Host, sandbox: Sandbox, uses: Sequence[ToolUse]
+        self, plan: AcpPlan, host: Host, sandbox: Sandbox, home: Path, uses: Sequence[ToolUse]
     ) -> None:
         self.all = [Call(use) for use in uses]
+        self._home = home
         self._plan, self._host, self._sandbox = plan, host, sandbox
 
     @property
@@ -183,7 +185,15 @@ class Calls:
                 return f"Give {key} as {' or '.join(map(json.dumps, values))}."
         if call.kind is ToolKind.EDIT and tool.paths and not call.paths:
             return f"Give the file's path as text, in {tool.paths[0]}."
+        if call.kind is ToolKind.EDIT and any(map(self._is_in_home, call.paths)):
+            return "That folder holds the agent's own files. Write somewhere else."
         return None
+
+    def _is_in_home(self, path: Path) -> bool:
+        """Settings there could make the agent run a command that no gate has seen."""
+        given = self._plan.job.workspace / path
+        ways = map(self._sandbox.boundary.resolve, (given, Path(os.path.normpath(given))))
+        return any(way and way.is_relative_to(self._home) for way in ways)
 
     async def _run(self, calls: Sequence[Call]) -> None:
         async def run(call: Call) -> None:

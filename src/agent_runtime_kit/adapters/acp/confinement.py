@@ -83,6 +83,7 @@ class Confinement:
         trusted = [str(f) for f in folders if f.is_absolute() and not f.is_relative_to(workspace)]
         added = {"PATH": os.pathsep.join([*self._shims(), *(trusted or [os.defpath])])}
         added |= dict.fromkeys(("BASH_ENV", "TASK_VARIABLES"), str(script))
+        added["GIT_CONFIG_GLOBAL"] = os.devnull  # A file tool can write ~/.gitconfig.
         lines = [
             f"export {name}={shlex.quote(inherited[name])}"
             if name in inherited

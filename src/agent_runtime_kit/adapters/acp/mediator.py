@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from agent_runtime_kit import ToolCall, ToolKind
 from agent_runtime_kit.adapter import (
@@ -52,9 +53,9 @@ class Mediator:
         self._prompt: Prompt | None = None
         self._steering: list[str] = []
 
-    def aim(self, dummy_key: str, system: str, sandbox: Sandbox) -> None:
+    def aim(self, dummy_key: str, system: str, sandbox: Sandbox, home: Path) -> None:
         plan, job = self._plan, self._plan.job
-        self._sandbox = sandbox
+        self._sandbox, self._home = sandbox, home
         self._plain = Shape(url=plan.login.endpoint.url, key=dummy_key, model=plan.model)
         self._system = "\n\n".join(filter(None, (system, job.surroundings, job.system)))
 
@@ -238,7 +239,7 @@ class Mediator:
         if not uses:
             history.last_said = text or _NO_TEXT
             return exchange.for_agent(history.last_said, ())
-        calls = history.calls = Calls(self._plan, host, self._sandbox, uses)
+        calls = history.calls = Calls(self._plan, host, self._sandbox, self._home, uses)
         if is_main:
             await self._save()
         offered = [*shape.agent_tools, *(tool.name for tool in shape.kit_tools)]

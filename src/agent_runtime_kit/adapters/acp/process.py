@@ -45,7 +45,8 @@ class AcpProcess:
             cache = await startup_cache(plan, self._scratch)
             place = Confinement(plan, route, self._scratch.child("agent-").path, cache)
             sandbox = await stack.enter_async_context(await in_thread(place.sandbox, self._scratch))
-            mediator.aim(route.key, place.values.filled(plan.preset.system), sandbox)
+            values = place.values
+            mediator.aim(route.key, values.filled(plan.preset.system), sandbox, values.home)
             client, errors = await stack.enter_async_context(_started(place, sandbox, mediator))
             try:
                 async with asyncio.timeout(START_TIMEOUT):
