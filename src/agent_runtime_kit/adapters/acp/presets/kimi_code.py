@@ -29,6 +29,7 @@ PRESET = Preset(
     kind="kimi-code",
     command=("kimi", "acp"),
     warm_up=("acp",),
+    rehearses=True,
     wire=WireFormat.CHAT_COMPLETIONS,
     accounts=(_MOONSHOT, OPENAI),
     release=Release(

@@ -56,6 +56,7 @@ PRESET = Preset(
     kind="qwen-code",
     command=("qwen", *_ARGUMENTS),
     warm_up=_ARGUMENTS,
+    rehearses=True,
     wire=WireFormat.CHAT_COMPLETIONS,
     accounts=(_DASHSCOPE, OPENAI),
     release=Release(
