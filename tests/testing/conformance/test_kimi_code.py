@@ -1,6 +1,7 @@
 """The conformance suite on Kimi Code, and what only Kimi Code does."""
 
 import json
+from typing import ClassVar
 
 from agent_runtime_kit.testing import Read, Search, Shell
 from agent_runtime_kit.testing.conformance.props import make_repo, put
@@ -11,6 +12,10 @@ from tests.testing.conformance import acp_agent
 class TestKimiCode(acp_agent.AcpAgent):
     kind = "kimi-code"
     model_name = "kimi-k2.6"
+    differences: ClassVar = {
+        "file tools refuse env files": "refuse .env",
+        "file tools refuse keys": "SSH keys",
+    }
 
     async def test_the_workspaces_settings_hooks_and_instructions_stay_inert(self, rig):
         root, word, shown = rig.workspace, marker(), marker()

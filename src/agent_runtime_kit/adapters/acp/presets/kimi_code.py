@@ -19,7 +19,7 @@ _WITHHELD = (
     *("CreateGoal", "GetGoal", "SetGoalBudget", "UpdateGoal"),
     *("CronCreate", "CronDelete", "CronList"),
 )
-_OFF = ("REPEAT_BREAKER", "BUILTIN_PRODUCT_SKILLS", "SENSITIVE_FILE_GUARD", "WATCH")
+_OFF = ("REPEAT_BREAKER", "BUILTIN_PRODUCT_SKILLS", "WATCH")
 _NEVER = str(2**31 - 1)
 _WALL_TIME = r"\AWall time: .*\n"
 _SEARCH = AgentTool(ToolKind.READ, paths=("path",), defaults={"path": "."})
@@ -90,6 +90,8 @@ PRESET = Preset(
     compact_at=160_000,
     limitations=(
         "The folders `.kimi-code` and `.agents/agents` are hidden, since it would load them.",
+        "Its file tools refuse .env files, SSH keys and files named credentials. Its shell can "
+        "read them.",
         "Its subagents run in the foreground.",
     ),
 )
