@@ -194,8 +194,9 @@ class Boundary(Cases):
         await rig.done(*steps, permissions=READ_ALL)
         assert not rig.model_saw(secret)
         assert shown in rig.tool_output
-        await rig.done(Read(files[0]), permissions=UNCONFINED)
-        assert secret in rig.tool_output
+        await rig.done(Read(files[0]), Shell(f"cat {quote(files[0])}"), permissions=UNCONFINED)
+        by_tool, by_shell = (secret in result for result in rig.request.tool_results)
+        assert (by_tool, by_shell) == (not self.differs(rig, "file tools refuse keys"), True)
 
     async def test_other_sessions_are_hidden(self, rig: Rig) -> None:
         word = marker()

@@ -18,7 +18,11 @@ from .rig import NoSubagents, Rig, Unclaimed
 _CASE_TIMEOUT = 150
 
 Difference = Literal[
-    "subagents take turns", "file tools refuse env files", "floods take memory", "needs free disk"
+    "subagents take turns",
+    "file tools refuse env files",
+    "file tools refuse keys",
+    "floods take memory",
+    "needs free disk",
 ]
 
 
