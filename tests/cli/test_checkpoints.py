@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from agent_runtime_kit import AgentResult, FakeAgentRuntime, RuntimeAvailability, Usage
-from agent_runtime_kit.testing import Fail, Reply, Shell, Write, override_runtime
+from agent_runtime_kit.testing import Fail, Reply, Shell, Together, Write, override_runtime
 
 DIME = Usage(10, 5, cost_usd=0.1)
 
@@ -37,6 +37,13 @@ def test_the_summary_tells_how_to_undo_and_that_command_works(cli, fake):
     assert (outcome.code, files()) == (0, {"notes": "mine\n"})
     assert "2 files" in outcome.out and "  notes\n" in outcome.out
     assert "nothing left to undo" in cli(*command).out
+
+
+def test_undo_lists_a_folder_with_many_files_on_one_line(cli, fake):
+    fake(Together([Write(f"env/lib/{n}", "") for n in range(51)]), Write("src/app", "new\n"))
+    cli("run", "fake", "Go")
+    lines = cli("undo").out.splitlines()
+    assert lines[:2] == ["  env/ (51 files)", "  src/app"] and "52 files" in lines[2]
 
 
 def test_undo_takes_the_folders_last_run_and_keeps_later_edits_unless_forced(cli, fake):

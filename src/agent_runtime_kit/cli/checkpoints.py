@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.text import Text
@@ -13,6 +14,7 @@ from .exits import CommandError, Exit
 from .terminal import one_line, open_console, printable, table, write_data
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_MOST_IN_A_FOLDER = 50
 
 
 def undo_run(name: str | None, folder: Path | None, *, force: bool) -> None:
@@ -75,11 +77,23 @@ def _began(checkpoint: Checkpoint) -> str:
     return f"{checkpoint.created.astimezone():%Y-%m-%d %H:%M:%S}"
 
 
+def _by_folder(files: Sequence[str]) -> Iterator[str]:
+    """A folder with many files, such as a new virtualenv, gets one line and hides no other."""
+    folders: dict[str, list[str]] = {}
+    for file in files:
+        folders.setdefault(file.partition("/")[0], []).append(file)
+    for folder, names in folders.items():
+        if len(names) > _MOST_IN_A_FOLDER:
+            yield f"{folder}/ ({wording.count(len(names), 'file')})"
+        else:
+            yield from names
+
+
 def _report(checkpoint: Checkpoint, restored: Restored, verb: str, did: str) -> None:
     console = open_console()
     run = f"{checkpoint.id} of {_began(checkpoint)}"
     where = printable(str(checkpoint.workspace))
-    for name in (*restored.files, *restored.refs):
+    for name in (*_by_folder(restored.files), *restored.refs):
         console.print(Text(f"  {one_line(str(name))}"), soft_wrap=True)
     if restored.files or restored.refs:
         refs = [wording.count(len(restored.refs), "ref")] if restored.refs else []
