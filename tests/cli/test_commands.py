@@ -92,6 +92,15 @@ def test_doctor_gives_each_fix_in_flags(user):
     assert "ANTHROPIC_API_KEY" in outcome.out and "--deny shell" in outcome.out
 
 
+@pytest.mark.parametrize("command", [("doctor", "gemini-cli"), ("sandbox", "true")])
+def test_denying_the_shell_is_not_advised_where_it_does_not_help(user, command):
+    user.prelude = "from agent_runtime_kit._sandbox import proof; proof.find_backends = list\n"
+    outcome = user.run(*command)
+    said = " ".join((outcome.out + outcome.err).split())
+    assert outcome.code == 3
+    assert "--filesystem full-access" in said and "--deny" not in said
+
+
 def test_a_run_without_a_login_exits_3(user):
     outcome = user.run("run", "codex", "Go")
     assert (outcome.code, outcome.out, outcome.err.count("\n")) == (3, "", 1)

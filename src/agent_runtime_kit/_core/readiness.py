@@ -21,6 +21,7 @@ from .._values.permissions import ToolKind
 from .._values.task import AgentTask
 from .._values.updates import VendorError
 from .admission.admit import Admitted
+from .admission.diagnostics import explain
 from .processes.pool import Lease, Outcome
 from .resources import Resources
 from .shortages import start_failure
@@ -51,7 +52,7 @@ async def connect(
             plan.job.boundary, for_commands=for_commands or sandbox is not None
         )
     except (SandboxError, OSError) as error:
-        message = start_failure(error, str(error))
+        message = start_failure(error, explain(error, resources.profile))
         raise AgentRuntimeUnavailableError(resources.profile.kind, message) from None
     except AgentRuntimeUnavailableError as error:
         message = start_failure(error, error.message)

@@ -57,6 +57,8 @@ class AdapterProfile:
     """Whether `AgentRun.steer` is allowed, whose text goes to `Connection.steer`."""
     subagents: bool = False
     """Its subagents are confined, gated and metered. If not, they need the permissive mode."""
+    runs_in_sandbox: bool = False
+    """The agent itself runs in the sandbox, so even a task with no shell needs one."""
     kit_runs_mcp: bool = False
     """The core connects to the task's MCP servers, and adds their tools to `job.functions`."""
     max_tool_result: int | None = None

@@ -22,10 +22,9 @@ from .layout import SandboxError, VendorAccess
 from .sandbox import Sandbox, listen_at
 from .scratch import Scratch, private_folder
 
-WAYS_OUT = (
-    "Install bubblewrap and allow user namespaces. Or deny the shell with "
-    "disallowed_tools=['shell'], and set no verify_command. Or, if a container already isolates "
-    "the agent, set filesystem='full-access' with network=True."
+_WAYS_OUT = (
+    "Install bubblewrap and allow user namespaces. Or, if a container already isolates the agent, "
+    "set filesystem='full-access' with network=True."
 )
 _PATIENCE = 20.0
 # It tries the host's socket, and then leaves a file if its own works.
@@ -37,6 +36,10 @@ own = new(); own.bind("own"); own.listen(); new().connect("own")
 open("connected", "w")
 """
 _proofs: dict[tuple[int, str | None], Once[Backend]] = {}  # By process id and PATH.
+
+
+class NoSandboxError(SandboxError):
+    """No back end works on this computer. The message has the ways out that suit every agent."""
 
 
 class _Trial(Sandbox):
@@ -72,7 +75,7 @@ async def _first_that_passes() -> Backend:
                     return backend
         problems[backend.program] = f"{backend.program} failed its self-test: {problem}"
     found = "; ".join(problems.values()) or "bubblewrap (bwrap) was not found"
-    raise SandboxError(f"it cannot confine the shell here: {found.rstrip('.')}. {WAYS_OUT}")
+    raise NoSandboxError(f"it cannot confine commands here: {found.rstrip('.')}. {_WAYS_OUT}")
 
 
 async def _try(backend: Backend, scratch: Scratch) -> str | None:

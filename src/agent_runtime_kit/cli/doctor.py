@@ -6,16 +6,19 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from rich.console import Console
 from rich.text import Text
 
 from .._concurrency.engine import engine
+from .._core.admission.diagnostics import explain
 from .._core.runtime import AdapterRuntime
 from .._registry import RuntimeRegistry, create_default_registry
 from .._sandbox.layout import SandboxError
 from .._sandbox.proof import proven_backend
 from .._values.availability import AvailabilityReason, RuntimeAvailability
+from .._values.errors import AgentRuntimeUnavailableError
 from .._values.task import AgentTask
 from . import wording
 from .errors import in_flags, show_warnings
@@ -52,7 +55,7 @@ async def _check_all(registry: RuntimeRegistry, kinds: Sequence[str]) -> list[Ru
         return state
 
     states = await asyncio.gather(*map(check, states))
-    return [await _with_sandbox(state) for state in states]
+    return [await _with_sandbox(state, registry) for state in states]
 
 
 async def _start(runtime: AdapterRuntime) -> RuntimeAvailability:
@@ -66,7 +69,9 @@ async def _start(runtime: AdapterRuntime) -> RuntimeAvailability:
     return dataclasses.replace(state, metadata={**state.metadata, **found})
 
 
-async def _with_sandbox(state: RuntimeAvailability) -> RuntimeAvailability:
+async def _with_sandbox(
+    state: RuntimeAvailability, registry: RuntimeRegistry
+) -> RuntimeAvailability:
     """`check` stops at a missing package or login. Say now if the sandbox would stop it next."""
     if state.reason not in _BEFORE_START:
         return state
@@ -75,7 +80,11 @@ async def _with_sandbox(state: RuntimeAvailability) -> RuntimeAvailability:
         backend = await engine().call(proven_backend())
         found = {"sandbox": backend.program, "sandbox_shortcomings": list(backend.shortcomings)}
     except SandboxError as error:
-        found = {"sandbox": None, "sandbox_error": str(error)}
+        message = str(error)
+        with suppress(AgentRuntimeUnavailableError):  # A plugin's factory may raise it.
+            if isinstance(runtime := registry.resolve(state.kind), AdapterRuntime):
+                message = explain(error, runtime.adapter.profile)
+        found = {"sandbox": None, "sandbox_error": message}
     return dataclasses.replace(state, metadata={**state.metadata, **found})
 
 

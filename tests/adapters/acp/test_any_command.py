@@ -14,6 +14,7 @@ from agent_runtime_kit import (
     PermissionProfile,
     Usage,
 )
+from agent_runtime_kit._sandbox import proof
 from agent_runtime_kit.adapters.acp import AcpAgentRuntime, process
 from agent_runtime_kit.adapters.acp.presets import gemini_cli
 from agent_runtime_kit.testing import CallTool, Fail, Raw, Reply, Shell, Together
@@ -188,6 +189,40 @@ async def test_a_program_that_is_no_agent_is_unavailable(
         await runtime.run(AgentTask("Go.", working_directory=workspace))
     assert len(str(raised.value)) < 2000
     assert not model.requests
+
+
+async def test_an_agent_that_dies_on_an_old_node_is_told_which_it_needs(model, workspace, tmp_path):
+    node, package = tmp_path / "bin/node", tmp_path / "node_modules/agent"
+    for file, text in {
+        node: "#!/bin/sh\necho SyntaxError >&2",
+        package / "main.js": "#!/usr/bin/env node\n",
+        package / "package.json": '{"name": "agent", "engines": {"node": ">=24.15.0"}}',
+    }.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        file.chmod(0o755)
+    runtime = AcpAgentRuntime(
+        command=[str(package / "main.js")],
+        env={"PATH": str(node.parent)},
+        base_url=model.url,
+        default_model="m",
+    )
+    with pytest.raises(AgentRuntimeUnavailableError, match="SyntaxError") as raised:
+        await runtime.run(AgentTask("Go.", working_directory=workspace))
+    assert f"It needs Node >=24.15.0, and was started with {node}." in str(raised.value)
+
+
+async def test_without_a_sandbox_only_a_way_out_that_works_is_advised(
+    model, workspace, monkeypatch
+):
+    monkeypatch.setattr(proof, "find_backends", list)
+    monkeypatch.setattr(proof, "_proofs", {})
+    with pytest.raises(AgentRuntimeUnavailableError, match="full-access") as raised:
+        await small(model).run(AgentTask("Go.", working_directory=workspace))
+    assert "disallowed_tools" not in str(raised.value)
+    unconfined = PermissionProfile(filesystem="full-access", network=True)
+    task = AgentTask("Go.", working_directory=workspace, permissions=unconfined)
+    assert (await small(model).run(task)).is_success
 
 
 @pytest.mark.parametrize(

@@ -154,7 +154,7 @@ async def test_text_for_a_running_session_is_asked_about_but_a_poll_is_not(codex
 async def test_the_ways_out_need_no_sandbox(codex, monkeypatch, permissions):
     monkeypatch.setattr(proof, "find_backends", list)
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{codex.outside}")  # Proofs are kept by PATH.
-    with pytest.raises(AgentRuntimeUnavailableError, match="full-access"):
+    with pytest.raises(AgentRuntimeUnavailableError, match=r"full-access.*deny the shell"):
         await codex.run(Reply())
     await codex.done(Write("new/file", "x\n"), permissions=permissions)
     edits = "edit" not in permissions.disallowed_tools

@@ -5,6 +5,7 @@ from functools import cache
 
 from ..._interface.machine import Machine
 from ..._interface.profile import AdapterProfile, Login
+from ..._sandbox.proof import NoSandboxError
 from ..._values.availability import AvailabilityReason, RuntimeAvailability
 from ..._values.errors import AgentRuntimeUnavailableError
 from ..._values.kinds import AgentRuntimeKind
@@ -54,6 +55,15 @@ def make_data_dir(kind: str, login: Login) -> None:
             f"sessions cannot be stored in {str(login.data_dir)!r} ({error}). "
             "Make it writable, make room on its disk, or pass another data_dir.",
         ) from error
+
+
+def explain(error: Exception, profile: AdapterProfile) -> str:
+    """Return an error's message. A missing sandbox has one more way out on some agents."""
+    if isinstance(error, NoSandboxError) and not profile.runs_in_sandbox:
+        return (
+            f"{error} Or deny the shell with disallowed_tools=['shell'], and set no verify_command."
+        )
+    return str(error)
 
 
 def _obstacle(

@@ -53,10 +53,12 @@ class AcpProcess:
                     await client.start(str(plan.job.workspace), rehearse=plan.preset.rehearses)
             except (VendorError, TimeoutError) as error:
                 problem = str(error) or f"it gave no answer for {START_TIMEOUT:g} seconds"
+                assert plan.login.program
+                needs = await in_thread(plan.login.program.requirement)
                 raise AgentRuntimeUnavailableError(
                     plan.preset.kind,
                     f"{plan.preset.command[0]} did not start as an ACP agent: {problem}. Check "
-                    f"its command and its installation.{await errors.last_words()}",
+                    f"its command and its installation.{needs}{await errors.last_words()}",
                 ) from None
             session = Session(
                 session_id=file.session_id,

@@ -29,6 +29,7 @@ def profile_of(preset: Preset) -> AdapterProfile:
         reasoning_efforts=("minimal", "low", "medium", "high"),
         steering=True,
         subagents=ToolKind.SUBAGENT in tools.values(),
+        runs_in_sandbox=True,
         kit_runs_mcp=True,
         max_tool_result=32_000,
         limitations=(*_LIMITATIONS, *unknown, *preset.limitations),

@@ -3,10 +3,12 @@
 import json
 import re
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
@@ -23,6 +25,16 @@ class Program:
     """The program, after its interpreter if it is a script that asks `env` for one."""
     helpers: tuple[Path, ...]
     version: str | None
+
+    def requirement(self) -> str:
+        """Say which Node its package asks for, since an older one dies with a syntax error."""
+        interpreter, file = self.files[0], self.files[-1]
+        if interpreter.name == "node" and interpreter != file:
+            for manifest in _manifests(file):
+                with suppress(LookupError, TypeError):
+                    versions = manifest["engines"]["node"]
+                    return f" It needs Node {versions}, and was started with {interpreter}."
+        return ""
 
     @property
     def installations(self) -> list[Path]:
@@ -92,11 +104,18 @@ def _is_python(file: Path) -> bool:
     return bool(re.fullmatch(r"python[\d.]*", file.name))
 
 
+def _manifests(file: Path) -> Iterator[Any]:
+    """Yield the data of each `package.json` above a file, nearest first."""
+    for folder in file.resolve().parents:
+        with suppress(OSError, ValueError):
+            yield json.loads((folder / "package.json").read_bytes())
+
+
 def _version(file: Path, package: str) -> str | None:
     """None for a program that came by another way than npm or a virtual environment."""
-    for folder in file.resolve().parents:
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            if (manifest := json.loads((folder / "package.json").read_bytes()))["name"] == package:
+    for manifest in _manifests(file):
+        with suppress(LookupError, TypeError):
+            if manifest["name"] == package:
                 return str(manifest["version"])
     places = list(map(str, file.resolve().parent.parent.glob("lib/python*/site-packages")))
     return next(
