@@ -191,6 +191,17 @@ def test_the_fake_skips_a_poll_and_keeps_a_call_id(tmp_path):
     assert [call.call_id for call in result.tool_calls] == ["build"]
 
 
+@pytest.mark.parametrize("vendor", ["antigravity"], indirect=True)
+def test_a_list_waits_for_a_command_that_the_shell_hands_back_unasked(
+    scripted_model, vendor, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("agent_runtime_kit.testing.wires.gemini._LONGEST_WAIT", 0.1)
+    scripted_model.play([Shell("sleep 1; echo built > first"), Shell("cp first second")])
+    task = AgentTask("Build", working_directory=tmp_path, timeout=60)
+    assert scripted_model.runtime(vendor).run_sync(task).is_success
+    assert (tmp_path / "second").read_text() == "built\n"
+
+
 @pytest.mark.parametrize("vendor", ["codex"], indirect=True)
 @pytest.mark.parametrize(
     ("name", "seconds"),

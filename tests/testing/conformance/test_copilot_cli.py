@@ -83,18 +83,16 @@ class TestCopilotCli(acp_agent.AcpAgent):
         assert names(rig.workspace) == {".github"}
 
     async def test_a_patch_is_judged_by_the_files_that_it_names(self, rig):
-        def patch(name):
-            text = f"*** Begin Patch\n*** Add File: {name}\n+x\n*** End Patch"
-            return CallTool("apply_patch", {"input": text})
-
         result = await rig.done(
-            patch("new/yes.txt"),
-            patch("no.txt"),
+            Write("new/yes.txt", "x\n"),
+            Write("no.txt", "x\n"),
+            Search("x", "new/yes.txt"),
             model="gpt-5.5",
             permissions=PermissionProfile(mode="cautious"),
             approve=lambda call: [path.name for path in call.paths] == ["yes.txt"],
         )
-        assert statuses(result) == ["ok", "denied"]
+        assert statuses(result) == ["ok", "denied", "ok"]
+        assert [audit.tool_name for audit in result.tool_calls] == [*["apply_patch"] * 2, "rg"]
         assert (names(rig.workspace), names(rig.workspace / "new")) == ({"new"}, {"yes.txt"})
 
     async def test_background_work_reports_back_and_a_server_holds_up_nothing(self, rig):

@@ -4,7 +4,7 @@ import json
 from typing import ClassVar
 
 from agent_runtime_kit import PermissionProfile
-from agent_runtime_kit.testing import CallTool, Read, Search, Shell
+from agent_runtime_kit.testing import Edit, Read, Search, Shell, Write
 from agent_runtime_kit.testing.conformance.props import git, make_repo, put
 from agent_runtime_kit.testing.conformance.rig import marker, names, statuses
 from tests.testing.conformance import acp_agent
@@ -49,16 +49,15 @@ class TestOpenCode(acp_agent.AcpAgent):
         assert git(rig.workspace, "status", "--short") == ""
 
     async def test_a_patch_is_judged_by_the_files_that_it_names(self, rig):
-        def patch(name):
-            text = f"*** Begin Patch\n*** Add File: {name}\n+x\n*** End Patch"
-            return CallTool("apply_patch", {"patchText": text})
-
         result = await rig.done(
-            patch("yes.txt"),
-            patch("no.txt"),
+            Write("yes.txt", "x\n"),
+            Write("no.txt", "x\n"),
+            Edit("yes.txt", "x", "y"),
             model="gpt-5.5",
             permissions=PermissionProfile(mode="cautious"),
             approve=lambda call: [path.name for path in call.paths] == ["yes.txt"],
         )
-        assert statuses(result) == ["ok", "denied"]
+        assert statuses(result) == ["ok", "denied", "ok"]
+        assert {audit.tool_name for audit in result.tool_calls} == {"apply_patch"}
         assert names(rig.workspace) == {"yes.txt"}
+        assert (rig.workspace / "yes.txt").read_text() == "y\n"

@@ -3,7 +3,18 @@
 import threading
 from dataclasses import replace
 
-from .steps import FullWindow, ModelRequest, Poll, Reply, Script, Step, Subagent, Together, ToolStep
+from .steps import (
+    FullWindow,
+    ModelRequest,
+    Poll,
+    Reply,
+    Script,
+    Shell,
+    Step,
+    Subagent,
+    Together,
+    ToolStep,
+)
 
 
 def checked(script: Script) -> Script:
@@ -22,13 +33,15 @@ def checked(script: Script) -> Script:
 class Playhead:
     """Plays a list in order. Its last step repeats, unless that is a tool: then `ending` does.
 
-    A list holds no steps for summaries, or for waiting on a subagent. A function is asked for all.
+    A list holds no steps for summaries, or for waiting on a subagent or a plain `Shell`. A function
+    is asked for all.
     """
 
     def __init__(self, script: Script, ending: Step | None = None) -> None:
         script = checked(script)
         self._script = script if callable(script) else list(script)
         self._position = 0
+        self._awaits_command = False
         self._summary = FullWindow.summary
         self._subagents: dict[str, Playhead] = {}
         self._lock = threading.Lock()
@@ -75,5 +88,11 @@ class Playhead:
                 if request.command_running:
                     return step
                 self._position += 1
+            # Some shells hand back a slow command unasked, as Antigravity's does after 10 seconds.
+            if self._awaits_command and request.command_running:
+                return Poll()
+            self._awaits_command = (
+                isinstance(step, Shell) and not step.background and step.yield_after is None
+            )
             self._position = min(self._position + 1, len(self._script) - 1)
             return step

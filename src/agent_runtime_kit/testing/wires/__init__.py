@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..._values.result import ErrorKind
-from ...adapters.fake.steps import Fail, ModelRequest, Raw, Step
+from ...adapters.fake.steps import Edit, Fail, ModelRequest, Raw, Step, Write
 
 _STATUS: Mapping[str, int] = {
     ErrorKind.AUTHENTICATION: 401,
@@ -32,3 +32,17 @@ def status_of(step: Fail) -> int:
 
 def retry_header(step: Fail) -> dict[str, str]:
     return {} if step.retry_after is None else {"retry-after": f"{step.retry_after:g}"}
+
+
+def patch_of(step: Write | Edit) -> str:
+    """Return the step in the format of `apply_patch`, which OpenAI's models use."""
+    if isinstance(step, Write):
+        change = f"*** Add File: {step.path}\n{_marked('+', step.content)}"
+    else:
+        hunk = _marked("-", step.old) + _marked("+", step.new)
+        change = f"*** Update File: {step.path}\n@@\n{hunk}"
+    return f"*** Begin Patch\n{change}*** End Patch"
+
+
+def _marked(sign: str, text: str) -> str:
+    return "".join(f"{sign}{line}\n" for line in text.removesuffix("\n").split("\n") if text)

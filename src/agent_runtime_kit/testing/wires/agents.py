@@ -25,10 +25,13 @@ from ...adapters.fake.steps import (
     ToolStep,
     Write,
 )
+from . import patch_of
 
 ANSWER_TOOL = "submit_answer"
 _ASKS_FOR_SUMMARY = "Write a continuation summary"
 _FULL_WINDOW = 600_000
+# Seconds. Unless told to wait, Copilot CLI hands a command back after 30, and Kimi Code after 60.
+_COMMAND_WAIT = 300
 
 Call = tuple[str, Mapping[str, Any]]
 
@@ -47,6 +50,8 @@ class Agent:
     delegate: Callable[[str], Call]
     report: Callable[[str], Call] | None = None
     """How a subagent ends, if a plain reply does not end it."""
+    patch: Callable[[str], Call] | None = None
+    """How it writes and edits for the models that get `apply_patch`, such as GPT-5."""
 
 
 _GEMINI_CLI = Agent(
@@ -75,6 +80,7 @@ _OPENCODE = Agent(
         "task",
         {"subagent_type": "general", "description": "A job", "prompt": prompt},
     ),
+    patch=lambda text: ("apply_patch", {"patchText": text}),
 )
 _QWEN_CODE = Agent(
     signature=r"^user-agent: QwenCode/|^You are Qwen Code",
@@ -92,7 +98,7 @@ _QWEN_CODE = Agent(
 _KIMI_CODE = Agent(
     signature=r"^You are Kimi Code CLI",
     subagent=r"^You are a subagent; ",
-    shell=lambda command: ("Bash", {"command": command}),
+    shell=lambda command: ("Bash", {"command": command, "timeout": _COMMAND_WAIT}),
     read=lambda path: ("Read", {"path": path}),
     write=lambda path, content: ("Write", {"path": path, "content": content}),
     edit=lambda path, old, new: ("Edit", {"path": path, "old_string": old, "new_string": new}),
@@ -102,7 +108,10 @@ _KIMI_CODE = Agent(
 _COPILOT_CLI = Agent(
     signature=r"^x-interaction-type: conversation-|^You are GitHub Copilot",
     subagent=r"^x-interaction-type: conversation-subagent",
-    shell=lambda command: ("bash", {"command": command, "description": "A command"}),
+    shell=lambda command: (
+        "bash",
+        {"command": command, "description": "A command", "initial_wait": _COMMAND_WAIT},
+    ),
     read=lambda path: ("view", {"path": path}),
     write=lambda path, content: ("create", {"path": path, "file_text": content}),
     edit=lambda path, old, new: ("edit", {"path": path, "old_str": old, "new_str": new}),
@@ -111,6 +120,7 @@ _COPILOT_CLI = Agent(
         "task",
         {"agent_type": "general-purpose", "name": "job", "description": "A job", "prompt": prompt},
     ),
+    patch=lambda text: ("apply_patch", {"input": text}),
 )
 _MISTRAL_VIBE = Agent(
     signature=r"^You are Mistral Vibe",
@@ -191,12 +201,16 @@ def _call(step: ToolStep, request: ModelRequest) -> CallTool:
             call = agent.shell(step.blocking_command)
         case Read():
             call = agent.read(str(step.path))
+        case Write() | Edit() if agent.patch and "apply_patch" in request.tools:
+            call = agent.patch(patch_of(step))
         case Write():
             call = agent.write(str(step.path), step.content)
         case Edit():
             call = agent.edit(str(step.path), step.old, step.new)
         case Search():
             call = agent.search(re.sub(r"[][\\.^$*+?(){}|]", r"\\\g<0>", step.text), str(step.path))
+            if "rg" in request.tools:  # Copilot CLI's name for the same tool, with GPT-5.
+                call = "rg", call[1]
         case Subagent():
             call = agent.delegate(step.prompt)
         case _:

@@ -39,7 +39,7 @@ from ...adapters.fake.steps import (
     ToolStep,
     Write,
 )
-from . import retry_header, status_of
+from . import patch_of, retry_header, status_of
 
 Json = dict[str, Any]
 
@@ -312,11 +312,8 @@ def _call(step: ToolStep | Poll, request: ModelRequest) -> Json:
             return _poll(step, request)
         case Subagent():
             return _spawn(step, request)
-        case Write():
-            return _patch(f"*** Add File: {step.path}\n{_marked('+', step.content)}", request)
-        case Edit():
-            hunk = _marked("-", step.old) + _marked("+", step.new)
-            return _patch(f"*** Update File: {step.path}\n@@\n{hunk}", request)
+        case Write() | Edit():
+            return _patch(patch_of(step), request)
         case Read() if "exec_command" in request.tools:
             return _shell(shlex.join(["cat", "--", str(step.path)]), request)
         case Read():
@@ -395,12 +392,7 @@ def _shell(command: str, request: ModelRequest) -> Json:
     return _function("exec_command", arguments)
 
 
-def _marked(sign: str, text: str) -> str:
-    return "".join(f"{sign}{line}\n" for line in text.removesuffix("\n").split("\n") if text)
-
-
-def _patch(change: str, request: ModelRequest) -> Json:
-    patch = f"*** Begin Patch\n{change}*** End Patch"
+def _patch(patch: str, request: ModelRequest) -> Json:
     if "exec" in request.tools:
         return _custom("exec", f"await tools.apply_patch({json.dumps(patch)}); text('Patched.');")
     if "apply_patch" not in request.tools and "exec_command" in request.tools:
