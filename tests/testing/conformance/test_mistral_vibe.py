@@ -62,3 +62,7 @@ class TestMistralVibe(acp_agent.AcpAgent):
         assert statuses(result) == ["ok", "ok", "error", "error", "error"]
         assert rig.request.tool_results[:2] == (f"{rig.workspace}/notes:1:{odd}\n", "No matches.\n")
         assert names(rig.workspace) == {"notes"}
+
+    async def test_a_long_result_still_tells_whether_its_command_failed(self, rig):
+        result = await rig.done(Shell("seq 20000"), Shell("seq 20000; exit 3"))
+        assert statuses(result) == ["ok", "error"]

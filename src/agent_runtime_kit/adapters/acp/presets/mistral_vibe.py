@@ -114,7 +114,8 @@ PRESET = Preset(
         "bash": AgentTool(
             ToolKind.SHELL,
             command="command",
-            failure=rf'{_ERROR}|"returncode":(?!0,)|"timed_out":true',
+            failure=rf'{_ERROR}|"returncode": ?-?[1-9]|"timed_out": ?true',
+            noise=r"(?<=/tool-results/bash-)call_\w+",
         ),
         "read_file": AgentTool(ToolKind.READ, paths=("path",), failure=_ERROR),
         "grep": AgentTool(ToolKind.READ, paths=("path",), defaults={"path": "."}, script=_SEARCH),
