@@ -55,7 +55,7 @@ _DELEGATE = Script(
     },
     through=("run_typescript", "code"),
     code="""async function main() {
-  const name = "agent-" + crypto.randomUUID().slice(0, 8);
+  const name = ${call.id};  // Random numbers are the same in each program.
   await tools.agents.spawn({name, message: ${prompt}});
   for (let seconds = 0.2; ; seconds = Math.min(seconds * 1.2, 5)) {
     await tools.self.sleep({seconds});
