@@ -159,10 +159,10 @@ class Calls:
                 call.for_agent = AgentCall(call.ticket, name, pinned)
             elif script.through:
                 runner, key = script.through
-                code = _filled(script.code, pinned, json.dumps)
+                code = _filled(script.code, pinned, call.ticket, json.dumps)
                 call.for_agent = AgentCall(call.ticket, runner, {key: code})
             else:
-                call.command = _filled(script.code, pinned, shlex.quote)
+                call.command = _filled(script.code, pinned, call.ticket, shlex.quote)
 
     def _problem(self, call: ToolCall, given: object, is_offered: bool) -> str | None:
         """An agent may mend a wrong name or argument, and so run what the gate has not seen."""
@@ -212,7 +212,10 @@ class Calls:
             await asyncio.gather(*map(run, together))
 
 
-def _filled(code: str, arguments: Mapping[str, Any], quote: Callable[[str], str]) -> str:
+def _filled(
+    code: str, arguments: Mapping[str, Any], ticket: str, quote: Callable[[str], str]
+) -> str:
+    code = code.replace("${call.id}", quote(ticket))
     return _ARGUMENT.sub(lambda found: quote(arguments[found[1]]), code)
 
 

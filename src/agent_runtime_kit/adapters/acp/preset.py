@@ -28,7 +28,7 @@ class Script:
     """The JSON Schema of its arguments."""
     code: str
     """In it, `${NAME}` stands for an argument, which has to be text. It is quoted as JSON for the
-    agent's tool, and otherwise for bash."""
+    agent's tool, and otherwise for bash. `${call.id}` is a word that no other call has."""
     through: tuple[str, str] | None = None
     """The agent's tool that runs the code, and the argument that takes it. Without one, the kit
     runs it as a command in the sandbox."""
