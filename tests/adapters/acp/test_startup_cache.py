@@ -85,6 +85,16 @@ async def test_a_new_release_replaces_the_old_ones(run, program, caches):
     assert [file.name for file in caches.glob("*/*/*")] == [new]
 
 
+async def test_filling_one_removes_those_that_no_task_has_used_for_a_month(run, caches):
+    await run('touch "$CACHE/unused"', "pwd")
+    await run('touch "$CACHE/used"', "pwd")
+    for is_filled in caches.glob("*/*.filled"):
+        os.utime(is_filled, (0, 0))
+    await run('touch "$CACHE/used"', "pwd")
+    await run('touch "$CACHE/new"', "pwd")
+    assert sorted(file.name for file in caches.glob("*/*/*")) == ["new", "used"]
+
+
 async def test_if_it_cannot_be_filled_each_task_has_an_empty_one(run):
     use = 'mkdir -p "$CACHE"; mktemp "$CACHE/XXXXXXXX" > /dev/null; ls "$CACHE" | wc -l'
     assert [await run('touch "$CACHE/half"; exit 1', use) for _ in range(2)] == ["1", "1"]

@@ -9,6 +9,8 @@ import hashlib
 import logging
 import os
 import shutil
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from agent_runtime_kit.adapter import Access, FileLock, Sandbox, SandboxError, Scratch, in_thread
@@ -19,6 +21,7 @@ from .templates import Values
 logger = logging.getLogger("agent_runtime_kit")
 
 _PATIENCE = 30.0
+_UNUSED_SECONDS = 30 * 24 * 3600
 _unfillable: set[Path] = set()
 
 
@@ -36,10 +39,22 @@ async def startup_cache(plan: AcpPlan, scratch: Scratch) -> Path | None:
                     if not is_filled.exists():
                         await _fill(plan, folder, scratch)
                         is_filled.touch()
+                        await in_thread(_remove_unused, plan.login.startup_caches)
         except (OSError, SandboxError):
             logger.debug("The start-up cache %s cannot be filled.", folder, exc_info=True)
             _unfillable.add(folder)
+    with suppress(OSError):
+        os.utime(is_filled)
     return folder if is_filled.exists() else None
+
+
+def _remove_unused(caches: Path) -> None:
+    """Those of an agent that is gone, or of an earlier preset, would stay for good."""
+    for is_filled in list(caches.glob("*/*.filled")):
+        with suppress(OSError):
+            if time.time() - is_filled.stat().st_mtime > _UNUSED_SECONDS:
+                is_filled.unlink()
+                shutil.rmtree(is_filled.with_suffix(""))
 
 
 def _folder(plan: AcpPlan) -> Path:
