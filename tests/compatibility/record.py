@@ -32,6 +32,7 @@ MODULES = ["", ".adapter", ".adapters", ".sinks.journal", ".temporal", ".testing
 EXAMPLES = ["approval.py", "batch.py", "fleet.py", "review_bot.py"]
 # The part of each vendor's data folder that holds conversations.
 SESSIONS = {"claude": "projects", "codex": "sessions", "antigravity": "sessions"}
+_PROSE = re.compile(rb"(?<![\\\w])(?:[A-Za-z][a-z']*[,.:;]? ){4,}[a-z]+")
 
 
 def public_api() -> dict[str, list[str]]:
@@ -84,8 +85,15 @@ def record_runs(workspace: Path, output: Path) -> None:
         with ScriptedModel(script) as model:
             result = model.runtime(vendor, data_dir=data_dir).run_sync(journalled)
         (output / f"{vendor}.json").write_text(result.raise_for_failure().to_json())
-        with tarfile.open(output / f"{vendor}.tar.xz", "w:xz") as archive:
-            archive.add(data_dir / sessions, sessions)
+        pack(data_dir / sessions, output / f"{vendor}.tar.xz")
+
+
+def pack(sessions: Path, file: Path) -> None:
+    """Sessions quote the vendor's prompts, which are not ours to copy. Blank them in place."""
+    for path in filter(Path.is_file, sessions.rglob("*")):
+        path.write_bytes(_PROSE.sub(lambda text: b"x" * len(text[0]), path.read_bytes()))
+    with tarfile.open(file, "w:xz") as archive:
+        archive.add(sessions, sessions.name)
 
 
 async def record_history(workspace: Path, output: Path) -> None:
