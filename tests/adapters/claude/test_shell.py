@@ -108,7 +108,8 @@ def test_a_command_past_the_default_timeout_does_as_on_the_bare_sdk(run, bare, m
     def outcome():
         return re.sub(r"ID: \w+|/\S+", "", model.requests[1].tool_results[0])
 
-    env, step = {"BASH_DEFAULT_TIMEOUT_MS": "500"}, Shell("echo begun; tail -f /dev/null")
+    env = {"BASH_DEFAULT_TIMEOUT_MS": "500"}
+    step = CallTool("Bash", {"command": "echo begun; tail -f /dev/null"})  # A `Shell` would wait.
     assert run(step, options={"env": env}).is_success
     ours = outcome()
     bare(step, env=env, tools=["Bash", "Read"], allowed_tools=["Bash"])
