@@ -200,6 +200,7 @@ def test_the_demo_passes_with_no_login_and_no_pytest(user, tmp_path):
 @pytest.mark.parametrize("agent", AGENTS if os.environ.get("ACP_CASES") == "all" else DEMO_SAMPLE)
 def test_the_demo_passes_on_an_acp_agent(user, agent, tmp_path):
     require(agent)
+    user.env["AGENT_RUNTIME_STARTUP_CACHE"] = os.environ["AGENT_RUNTIME_STARTUP_CACHE"]
     outcome = user.run("demo", agent)
     assert outcome.code == 0, outcome
     assert outcome.out.splitlines()[-1].split()[:3] == [agent, "passed", "5"]

@@ -168,7 +168,7 @@ def test_a_project_in_another_language_is_fixed(claude, repo, language, program)
     find(program)
     source, _ = (put(repo / name, text) for name, text in PROJECTS[language].items())
     claude.play([Reply("It is fine."), Shell(f"sed -i 's/2 - 3/2 + 3/' {source.name}"), Reply()])
-    exec(*blocks("other-languages.md"), recipe := {})
+    exec(blocks("other-languages.md")[0], recipe := {})
     result = recipe["fix"]("repo", language)
     assert result.is_success, result.error
     assert "-1" in claude.requests[1].user_texts[-1]  # The test's own failure went to the model.
