@@ -32,7 +32,9 @@ def test_the_rest_of_the_computer_is_out_of_sight(home, tmp_path):
         Path("own").absolute(),
         "/etc/passwd",
     ]
-    assert shell("ls -d /run/* /srv /mnt /var/log 2>&-").output == ""
+    # The calling program's Python is visible, and with it the folders on the way there.
+    data = [top for top in ("/srv", "/mnt", "/var/log") if not Path(sys.prefix).is_relative_to(top)]
+    assert shell(f"ls -d /run/* {' '.join(data)} 2>&-").output == ""
 
 
 def test_the_home_and_tmp_are_the_tasks_own(home):
