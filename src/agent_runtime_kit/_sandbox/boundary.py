@@ -4,16 +4,19 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Self
 
 from .._values.base import FrozenDict
 from .._values.permissions import FilesystemAccess
 from .ignore import first_match
+from .paths import as_text, nearest, nearest_above, upwards, within
 
 ROOT = Path("/")
 # These show each process its own files and variables, so a check made here would not hold there.
-_PER_PROCESS = (Path("/proc"), Path("/dev/fd"))
+_PER_PROCESS = ("/proc", "/dev/fd")
 _MAX_LINKS = 40
 
 
@@ -130,14 +133,8 @@ class Boundary:
 
     def on_host(self, path: Path) -> Path:
         """Return where the content that is shown at a resolved path lies on the host."""
-        if not self.sources:
-            return path
-        rules = dict(self.rules)
-        ruled = _nearest(rules, path)
-        if ruled not in self.sources and rules[ruled] is not Access.WRITE:
-            return path  # What cannot be changed needs no copy.
-        above = next((way for way in (ruled, *ruled.parents) if way in self.sources), None)
-        return self.sources[above] / path.relative_to(above) if above else path
+        place = self._on_host(str(path))
+        return path if place == str(path) else Path(place)
 
     def seen_from(self, root: Path) -> Self:
         """Return the boundary of tools that run under a sandbox's mounts, which `root` leads to."""
@@ -146,75 +143,92 @@ class Boundary:
 
     def access(self, path: str | Path) -> Access:
         """Return what a file tool may do with a path, wherever its links lead."""
-        given = self.workspace / path
+        given = str(self.workspace / path)
         # Some tools fold ".." before following links and some after, so both must pass.
-        targets = {_follow(way, self._place) for way in (given, Path(os.path.normpath(given)))}
-        rules = dict(self.rules)
-        found = {self._lookup(rules, target) if target else Access.NONE for target in targets}
+        targets = {_follow(way, self._place) for way in {given, os.path.normpath(given)}}
+        found = {self._lookup(target) if target else Access.NONE for target in targets}
         return next(a for a in (Access.NONE, Access.READ, Access.WRITE) if a in found)
 
     def resolve(self, path: str | Path) -> Path | None:
         """Follow a path's links as a command would. None for a loop, or a way through /proc."""
-        return _follow(self.workspace / path, self._place)
+        target = _follow(str(self.workspace / path), self._place)
+        return Path(target) if target else None
 
     def hides_below(self, folder: str | Path) -> bool:
         """Tell whether a search from this folder would pass through something hidden."""
-        top = Path(os.path.realpath(self.workspace / folder))
-        hidden = (*self.paths(Access.NONE), *_PER_PROCESS)
-        return any(path.is_relative_to(top) and os.path.lexists(path) for path in hidden)
+        top = os.path.realpath(self.workspace / folder)
+        hidden = (*map(str, self.paths(Access.NONE)), *_PER_PROCESS)
+        return any(within(path, top) and os.path.lexists(path) for path in hidden)
 
-    def _place(self, path: Path) -> Path:
-        return self.on_host(path) if self.root == ROOT else self.root.joinpath(*path.parts[1:])
+    @cached_property
+    def _rules(self) -> dict[str, Access]:
+        return as_text(self.rules)
 
-    def _lookup(self, rules: Rules, path: Path) -> Access:
-        above = _nearest(rules, path)
-        if self.hidden_patterns and first_match(self.hidden_patterns, str(path), len(above.parts)):
+    @cached_property
+    def _sources(self) -> dict[str, Path]:
+        return as_text(self.sources.items())
+
+    def _on_host(self, path: str) -> str:
+        if not self.sources:
+            return path
+        ruled = nearest(self._rules, path) or "/"
+        if ruled not in self._sources and self._rules[ruled] is not Access.WRITE:
+            return path  # What cannot be changed needs no copy.
+        above = nearest(self._sources, ruled)
+        return f"{self._sources[above]}{path.removeprefix(above)}" if above else path
+
+    def _place(self, path: str) -> str:
+        return self._on_host(path) if self.root == ROOT else f"{self.root}{path}"
+
+    def _lookup(self, path: str) -> Access:
+        above = nearest(self._rules, path) or "/"
+        depth, access = len(above.rstrip("/").split("/")), self._rules[above]
+        if self.hidden_patterns and first_match(self.hidden_patterns, path, depth):
             return Access.NONE
         # Outside a sandbox, nothing would disarm a repository that a file tool wrote.
-        is_gits = self.root == ROOT and ".git" in map(str.lower, path.parts[len(above.parts) :])
+        is_gits = self.root == ROOT and ".git" in path.lower().split("/")[depth:]
         if is_gits and self.filesystem is not FilesystemAccess.FULL_ACCESS:
-            return Access.NONE if rules[above] is Access.NONE else Access.READ
-        return rules[above]
+            return Access.NONE if access is Access.NONE else Access.READ
+        return access
+
+
+def lookup(rules: Mapping[str, Access], path: str) -> Access:
+    found = nearest(rules, path)
+    return rules[found] if found else Access.NONE
 
 
 def _pin_parents(rules: Rules) -> None:
     """Renaming a parent would carry a restricted path away from its rule."""
-    writable = tuple(os.path.join(p, "") for p, access in rules.items() if access is Access.WRITE)  # noqa: PTH118
-    restricted = [path for path, access in rules.items() if access is not Access.WRITE]
-    for path in [path for path in restricted if str(path).startswith(writable)]:
-        if rules[_nearest(rules, path.parent)] is Access.WRITE and path.parent.exists():
-            for parent in path.parents:
-                if parent in rules:
-                    break
-                rules[parent] = Access.WRITE
-
-
-def _nearest(rules: Rules, path: Path) -> Path:
-    while path not in rules:
-        path = path.parent
-    return path
+    named = as_text(rules.items())
+    for path in [path for path, access in named.items() if access is not Access.WRITE]:
+        above = nearest_above(named, path)
+        if named.get(above) is Access.WRITE and (folder := Path(path).parent).exists():
+            for parent in takewhile(above.__ne__, upwards(str(folder))):
+                rules[Path(parent)] = named[parent] = Access.WRITE
 
 
 def _parents_first(rules: Rules) -> tuple[tuple[Path, Access], ...]:
     return tuple(sorted(rules.items(), key=lambda rule: rule[0].parts))
 
 
-def _follow(path: Path, place: Callable[[Path], Path]) -> Path | None:
+def _follow(path: str, place: Callable[[str], str]) -> str | None:
     """Resolve links as the kernel would. None for a loop, or a way through a per-process folder."""
-    reached, ahead, links = ROOT, list(reversed(path.parts)), 0
+    reached, ahead, links = "", path.split("/")[::-1], 0
     while ahead:
-        part = ahead.pop()
-        if "\0" in part:
-            return None
-        step = ROOT if part.startswith("/") else reached.parent if part == ".." else reached / part
-        if step in _PER_PROCESS or links > _MAX_LINKS:
-            return None
-        if step == ROOT:
-            reached = ROOT
+        if (name := ahead.pop()) in ("", "."):
             continue
+        step = reached.rpartition("/")[0] if name == ".." else f"{reached}/{name}"
+        if "\0" in name or step in _PER_PROCESS:
+            return None
         try:
-            ahead.extend(reversed(place(step).readlink().parts))
-            links += 1
+            target = os.readlink(place(step)) if step else ""  # noqa: PTH115
         except OSError:
+            target = ""
+        if not target:
             reached = step
-    return reached
+        elif (links := links + 1) > _MAX_LINKS:
+            return None
+        else:
+            reached = "" if target.startswith("/") else reached
+            ahead += target.split("/")[::-1]
+    return reached or "/"

@@ -1,10 +1,13 @@
 """A sandbox's folder on the host: its private places, and the scripts that let commands in."""
 
+import marshal
 import os
 import shutil
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from typing import Self
 
@@ -14,6 +17,7 @@ from .scratch import Scratch
 
 # Read now, since a task may be able to edit this package, as in a workspace's own .venv.
 SCRIPTS = {file.name: file.read_text() for file in Path(__file__).with_name("inside").glob("*.py")}
+_DOOR_MODULES = ("door", "broker", "listeners", "syscalls")
 
 
 class SandboxError(Exception):
@@ -54,6 +58,9 @@ class Layout:
     ) -> Self:
         python, installation = _find_python(boundary)
         common = {**shared, scratch.path / "door": Access.READ, scratch.path / "tmp": Access.WRITE}
+        if scratch.watched and boundary.access(scratch.watched) is Access.NONE:
+            # One mask, in place of a mount for each folder on the way to those. Mounts are slow.
+            common.setdefault(scratch.watched, Access.NONE)
         for_commands, for_vendor = dict(common), {**common, scratch.path / "bin": Access.READ}
         # What the vendor's side runs must stay as it is, whatever a command does.
         own = _parts_to_add(boundary, python, installation)
@@ -74,7 +81,7 @@ class Layout:
 
     @property
     def door_command(self) -> list[str]:
-        return [str(self.python), "-I", "-S", "-B", str(self.scratch.path / "door" / "door.py")]
+        return [str(self.python), "-ISB", str(self.scratch.path / "door" / "start_door.py")]
 
     @property
     def shell(self) -> Path:
@@ -103,16 +110,27 @@ class Layout:
         return folder
 
     def _write(self, vendor: VendorAccess | None) -> None:
-        for name in ("door", "bin", "tmp"):
-            (self.scratch.path / name).mkdir()
-        for name, text in SCRIPTS.items():
-            (self.scratch.path / "door" / name).write_text(text)
+        door = self.scratch.path / "door"
+        for folder in (door, door / "__pycache__", self.shell.parent, self.temp):
+            folder.mkdir()
+        (door / "start_door.py").write_text(SCRIPTS["start_door.py"])
+        for module in _DOOR_MODULES:
+            (door / f"{module}.py").write_text(text := SCRIPTS[f"{module}.py"])
+            cached = f"__pycache__/{module}.{sys.implementation.cache_tag}.pyc"
+            (door / cached).write_bytes(_bytecode(text))
         if vendor:
             variables = " ".join(vendor.shell_variables)
             settings = {"door": str(self.address), "bash": find_bash(), "variables": variables}
             head = f"#!{self.python} -IS\nSETTINGS = {settings!r}\n"
             self.shell.write_text(head + SCRIPTS["shell.py"])
             self.shell.chmod(0o700)
+
+
+@cache
+def _bytecode(text: str) -> bytes:
+    """Compiling would be a third of the door's start. Another version of Python ignores this."""
+    unchecked = (1).to_bytes(4, "little") + bytes(8)  # The header of PEP 552.
+    return MAGIC_NUMBER + unchecked + marshal.dumps(compile(text, "door", "exec", optimize=0))
 
 
 def find_bash() -> str:

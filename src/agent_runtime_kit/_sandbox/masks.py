@@ -10,17 +10,18 @@ import os
 import stat
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from enum import StrEnum, auto
 from pathlib import Path
 
 from .._concurrency.blocking import in_thread
 from .._concurrency.tasks import TaskOwner
-from .boundary import ROOT, Access, Boundary, Rules
+from .boundary import ROOT, Access, Boundary
 from .commands import readable
 from .layout import Layout, SandboxError
 from .namespace import Namespace
+from .paths import as_text, nearest_above
 from .traces import Trace, Traces
 
 _LOOK_EVERY = 1.0
@@ -202,10 +203,11 @@ class Masks:
         return {
             path: kind
             for path, kind in targets.items()
-            if path not in mounted
+            if str(path) not in mounted
             and os.path.lexists(path)
             and namespace.shows(path)
-            and _shown(boundary).get(_nearest_above(path, mounted), Access.NONE) is not Access.NONE
+            and _shown(boundary).get(nearest_above(mounted, str(path)), Access.NONE)
+            is not Access.NONE
         }
 
     def _restore(self, namespace: Namespace) -> set[Path]:
@@ -235,28 +237,25 @@ class Masks:
 def _targets(boundary: Boundary) -> dict[Path, _Kind]:
     """Return the paths where the loss of a mount would give more access."""
     rules, targets = _shown(boundary), {}
-    for path in {*rules, *boundary.rewritten} - {ROOT, *boundary.private, *boundary.links}:
-        above = rules[_nearest_above(path, rules)]
+    paths = {*dict(boundary.rules), *boundary.rewritten}
+    for path in paths - {ROOT, *boundary.private, *boundary.links}:
+        above, own = rules[nearest_above(rules, str(path))], rules.get(str(path))
         # The host replaces nothing in a copy.
         if above is Access.NONE or boundary.on_host(path.parent) != path.parent:
             continue
         if path in boundary.rewritten:
             targets[path] = _Kind.REWRITTEN
-        elif rules[path] is Access.NONE:
+        elif own is Access.NONE:
             targets[path] = _Kind.HIDDEN
         elif above is Access.WRITE and os.path.lexists(path):
-            is_pin = rules[path] is Access.WRITE and path not in boundary.sources
+            is_pin = own is Access.WRITE and path not in boundary.sources
             targets[path] = _Kind.PINNED if is_pin else _Kind.GUARDED
     return targets
 
 
-def _shown(boundary: Boundary) -> Rules:
+def _shown(boundary: Boundary) -> dict[str, Access]:
     """Return how much each path shows of the host's files."""
-    return dict(boundary.rules) | dict.fromkeys(boundary.private, Access.NONE)
-
-
-def _nearest_above(path: Path, among: Collection[Path]) -> Path:
-    return next((parent for parent in path.parents if parent in among), ROOT)
+    return as_text(boundary.rules) | dict.fromkeys(map(str, boundary.private), Access.NONE)
 
 
 def _is_held(path: Path, namespaces: list[Namespace]) -> bool:
@@ -272,6 +271,6 @@ def _is_held(path: Path, namespaces: list[Namespace]) -> bool:
 
 def _identity(path: Path) -> tuple[int, int] | None:
     with suppress(OSError):
-        file = path.lstat()
+        file = os.lstat(path)
         return file.st_dev, file.st_ino
     return None

@@ -8,7 +8,6 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -17,6 +16,7 @@ from .layout import SCRIPTS
 
 _PATIENCE = 10.0
 _GONE = (errno.ENOENT, errno.ESRCH, errno.EINVAL, errno.EACCES)
+_MOUNT_POINT = re.compile(rb"(?m)^(?:[^ ]* ){4}([^ ]*)")
 _SWITCHES = re.compile(rb"ctxt_switches:\s*(\d+)")
 
 
@@ -39,9 +39,11 @@ class Namespace:
                 ):
                     yield cls(boundary, process)
 
-    def mount_points(self) -> frozenset[Path]:
+    def mount_points(self) -> set[str]:
         """Empty once it has ended."""
-        return _mount_points(_read(self.process / "mountinfo"))
+        names = b"\0".join(_MOUNT_POINT.findall(_read(f"{self.process}/mountinfo")))
+        plain = re.sub(rb"\\(\d{3})", lambda escape: bytes([int(escape[1], 8)]), names)
+        return set(os.fsdecode(plain).split("\0")) - {""}
 
     def shows(self, path: Path) -> bool:
         return os.path.lexists(f"{self.process}/root{path}")
@@ -50,21 +52,19 @@ class Namespace:
         """Two results are equal only if nothing inside has run between them."""
         seen = {}
         for process in self._processes():
-            for thread in _list(process / "task"):
-                status = _read(thread / "status")
-                seen[thread.name] = (
-                    object() if b"\nState:\tR" in status else _SWITCHES.findall(status)
-                )
+            for thread in _list(f"{process}/task"):
+                status = _read(f"{process}/task/{thread}/status")
+                seen[thread] = object() if b"\nState:\tR" in status else _SWITCHES.findall(status)
         return seen or object()
 
     def holds(self, file: os.stat_result) -> bool:
         """Tell whether a process inside has the file open or mapped."""
         for process in self._processes():
-            for descriptor in _list(process / "fd"):
+            for descriptor in _list(f"{process}/fd"):
                 with suppress(OSError):
-                    if os.path.samestat(descriptor.stat(), file):
+                    if os.path.samestat(Path(process, "fd", descriptor).stat(), file):
                         return True
-            if re.search(rb":\w+ %d +/" % file.st_ino, _read(process / "maps")):
+            if re.search(rb":\w+ %d +/" % file.st_ino, _read(f"{process}/maps")):
                 return True
         return False
 
@@ -86,33 +86,25 @@ class Namespace:
         except (OSError, subprocess.TimeoutExpired) as error:
             return type(error).__name__
 
-    def _processes(self) -> list[Path]:
-        return [entry for entry in _list(self.process / "root/proc") if entry.name.isdigit()]
+    def _processes(self) -> list[str]:
+        table = f"{self.process}/root/proc"
+        return [f"{table}/{name}" for name in _list(table) if name.isdigit()]
 
 
-@lru_cache(maxsize=32)  # Each is tens of kilobytes, and of no use once its sandbox has ended.
-def _mount_points(table: bytes) -> frozenset[Path]:
-    return frozenset(_mount_point(line.split(b" ")[4]) for line in table.split(b"\n") if line)
-
-
-@lru_cache(maxsize=512)  # Most are the same in every sandbox.
-def _mount_point(name: bytes) -> Path:
-    return Path(os.fsdecode(re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), name)))
-
-
-def _read(file: Path) -> bytes:
+def _read(file: str | Path) -> bytes:
     """A process can end at any moment. Other errors, such as a lack of descriptors, must show."""
     try:
-        return file.read_bytes()
+        with open(file, "rb", buffering=0) as stream:  # noqa: PTH123
+            return stream.read()
     except OSError as error:
         if error.errno in _GONE:
             return b""
         raise
 
 
-def _list(folder: Path) -> list[Path]:
+def _list(folder: str) -> list[str]:
     try:
-        return list(folder.iterdir())
+        return os.listdir(folder)  # noqa: PTH208
     except OSError as error:
         if error.errno in _GONE:
             return []

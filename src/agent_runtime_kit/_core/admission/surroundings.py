@@ -10,7 +10,7 @@ from ..._interface.lists import ToolLists
 from ..._interface.machine import Machine
 from ..._sandbox.boundary import Access, Boundary
 from ..._sandbox.hosts import checked_hosts
-from ..._sandbox.view.paths import nearest
+from ..._sandbox.paths import nearest
 from ..._sandbox.view.patterns import HiddenPaths
 from ..._values.errors import FieldError
 from ..._values.permissions import PermissionProfile, ToolKind

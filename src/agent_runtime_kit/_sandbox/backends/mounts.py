@@ -11,6 +11,7 @@ import psutil
 
 from ..boundary import ROOT, Access, Boundary
 from ..layout import Layout, SandboxError
+from ..paths import nearest_above
 
 
 class Overlays(Enum):
@@ -38,13 +39,13 @@ class _Mounts:
         self._rules = dict(boundary.rules)
         self._layout = layout
         self._overlays = overlays
-        self._placed: dict[Path, _Place] = {}
-        self._backing: dict[Path, Path] = {}
+        self._placed: dict[str, _Place] = {}
+        self._backing: dict[str, Path] = {}
 
     def options(self) -> Iterator[str]:
         boundary = self._boundary
         if self._rules[ROOT] is Access.NONE:
-            self._placed[ROOT] = _Place.EMPTY
+            self._placed["/"] = _Place.EMPTY
         else:
             yield from self._bind(ROOT)
         yield from ("--dev", "/dev", "--proc", "/proc")
@@ -52,13 +53,13 @@ class _Mounts:
         for path in sorted(paths, key=lambda path: path.parts):
             yield from self._mount(path)
         # Only now, because mount points had to be made inside them.
-        for path, place in self._placed.items():
+        for name, place in self._placed.items():
             if place is _Place.EMPTY:
-                yield from ("--remount-ro", str(path))
+                yield from ("--remount-ro", name)
 
     def _mount(self, path: Path) -> Iterator[str]:
-        boundary = self._boundary
-        above = next(parent for parent in path.parents if parent in self._placed)
+        boundary, name = self._boundary, str(path)
+        above = nearest_above(self._placed, name)
         place = self._placed[above]
         exists = path in boundary.sources or os.path.exists(path)  # noqa: PTH110
         if path in boundary.links:
@@ -67,9 +68,7 @@ class _Mounts:
             yield from self._rewrite(path, above)
         elif self._starts_empty(path) and (exists or place is not _Place.HOST):
             yield from self._pin_way_to(path, above)
-            self._backing[path] = self._layout.folder("private", path)
-            self._placed[path] = _Place.PRIVATE
-            yield from ("--bind", str(self._backing[path]), str(path))
+            yield from self._bind_private(self._layout.folder("private", path), name)
         elif not exists or path not in self._rules:
             return
         elif self._rules[path] is not Access.NONE:
@@ -91,7 +90,7 @@ class _Mounts:
             raise SandboxError(f"{name} has become a link. Start the task again.")
         if source != name and path not in self._boundary.sources and path.is_dir():
             Path(source).mkdir(parents=True, exist_ok=True)  # The copy may have left it out.
-        self._placed[path] = _Place.HOST
+        self._placed[name] = _Place.HOST
         is_store = path in self._boundary.stores or path in self._boundary.caches
         if not (is_store and self._overlays and self._can_overlay(path)):
             writable = self._rules[path] is Access.WRITE
@@ -115,12 +114,12 @@ class _Mounts:
 
     def _mask(self, path: Path) -> Iterator[str]:
         if path.is_dir():
-            self._placed[path] = _Place.EMPTY
+            self._placed[str(path)] = _Place.EMPTY
             yield from ("--tmpfs", str(path))
         else:
             yield from ("--ro-bind", os.devnull, str(path))
 
-    def _link(self, path: Path, above: Path) -> Iterator[str]:
+    def _link(self, path: Path, above: str) -> Iterator[str]:
         target = self._boundary.links[path]
         if self._placed[above] is _Place.EMPTY:
             yield from ("--symlink", target, str(path))
@@ -129,7 +128,7 @@ class _Mounts:
             with suppress(FileExistsError):
                 self._on_host(path, above).symlink_to(target)
 
-    def _rewrite(self, path: Path, above: Path) -> Iterator[str]:
+    def _rewrite(self, path: Path, above: str) -> Iterator[str]:
         is_private = self._placed[above] is _Place.PRIVATE
         file = (
             self._on_host(path, above) if is_private else self._layout.folder("files", path) / "f"
@@ -138,17 +137,18 @@ class _Mounts:
         if not is_private:
             yield from ("--ro-bind", str(file), str(path))
 
-    def _pin_way_to(self, path: Path, above: Path) -> Iterator[str]:
+    def _pin_way_to(self, path: Path, above: str) -> Iterator[str]:
         """A mount point cannot be renamed. Any other folder on the way could be swapped."""
         if self._placed[above] is _Place.PRIVATE:
-            for folder in reversed(path.parents):
-                if folder.is_relative_to(above) and folder != above:
-                    self._backing[folder] = self._on_host(folder, above)
-                    self._backing[folder].mkdir(exist_ok=True)
-                    self._placed[folder] = _Place.PRIVATE
-                    yield from ("--bind", str(self._backing[folder]), str(folder))
+            for step in str(path).removeprefix(f"{above}/").split("/")[:-1]:
+                (folder := self._backing[above] / step).mkdir(exist_ok=True)
+                yield from self._bind_private(folder, above := f"{above}/{step}")
 
-    def _on_host(self, path: Path, private: Path) -> Path:
+    def _bind_private(self, folder: Path, name: str) -> Iterator[str]:
+        self._backing[name], self._placed[name] = folder, _Place.PRIVATE
+        yield from ("--bind", str(folder), name)
+
+    def _on_host(self, path: Path, private: str) -> Path:
         found = self._backing[private] / path.relative_to(private)
         found.parent.mkdir(parents=True, exist_ok=True)
         return found

@@ -12,7 +12,6 @@ import marshal
 import os
 import select
 import struct
-import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -167,10 +166,3 @@ def main(unix_sockets: str = "") -> None:
     for listener in listeners:
         listener.close()
     Door(control, settings["environment"]).serve()
-
-
-if __name__ == "__main__":
-    # This script stands for its folder's package, so that it can import its neighbors.
-    __package__, __path__ = __name__, [os.path.dirname(__file__)]
-    main(*sys.argv[1:])
-    os._exit(0)

@@ -2,10 +2,11 @@
 
 import os
 import stat
+import threading
 import time
 from collections.abc import Callable, Hashable
 from functools import wraps
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -104,21 +105,29 @@ class Disk:
         self._stamps.setdefault(path, _stamp(path))
 
 
+class _Memory(Generic[T]):
+    def __init__(self) -> None:
+        self.turn = threading.Lock()
+        self.known: tuple[Disk, T] | None = None
+
+
 def remembered(conclude: Callable[Concatenate[Disk, P], T]) -> Callable[P, T]:
-    """Reuse a function's result while all that it saw is unchanged. Callers must not change it."""
-    results: dict[Hashable, tuple[Disk, T]] = {}
+    """Reuse a function's result while all that it saw is unchanged. Callers must not change it.
+
+    Calls with the same arguments take turns, so a batch of tasks does the work once.
+    """
+    memories: dict[Hashable, _Memory[T]] = {}
 
     @wraps(conclude)
     def recall(*args: P.args, **kwargs: P.kwargs) -> T:
-        key = (args, *kwargs.items())
-        if (known := results.get(key)) and known[0].unchanged():
-            return known[1]
-        disk = Disk()
-        result = conclude(disk, *args, **kwargs)
-        if len(results) >= _MAX_REMEMBERED:
-            results.clear()
-        results[key] = disk, result
-        return result
+        key = (os.getpid(), args, *kwargs.items())  # A forked child may find a lock held.
+        if len(memories) >= _MAX_REMEMBERED:
+            memories.clear()
+        memory = memories.setdefault(key, _Memory())
+        with memory.turn:
+            if not (memory.known and memory.known[0].unchanged()):
+                memory.known = (disk := Disk()), conclude(disk, *args, **kwargs)
+            return memory.known[1]
 
     return recall
 

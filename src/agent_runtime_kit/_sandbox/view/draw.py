@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ..._values.base import FrozenDict
 from ..._values.permissions import FilesystemAccess, PermissionProfile
-from ..boundary import Access, Boundary, Repository
+from ..boundary import Access, Boundary, Repository, lookup
 from ..git import GitLayout, find_git_layout
 from ..ignore import exclusions
+from ..paths import nearest, upwards, within
 from . import refusals, repository, secrets, settings, stores, system, toolchains
 from .clones import Clones, find_clones
 from .disk import Disk, remembered
-from .paths import lookup, nearest, upwards, within
 from .patterns import HiddenPaths
 from .survey import BASES, Shown, Survey
 

@@ -9,9 +9,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from ..._values.errors import FieldError
-from ..boundary import Access
+from ..boundary import Access, lookup
 from ..ignore import compiled, first_match
-from .paths import lookup, nearest, upwards, within
+from ..paths import nearest, upwards, within
 
 MAX_MOUNTS = 500
 """Each match and each folder above one is a mount, and bubblewrap's time grows with the square."""

@@ -9,8 +9,8 @@ from os.path import dirname
 from pathlib import Path
 
 from ..._values.errors import FieldError
+from ..paths import upwards, within
 from .disk import Disk
-from .paths import upwards, within
 
 
 def check_workspace(workspace: str, home: str) -> None:

@@ -9,11 +9,11 @@ from os.path import basename
 from ..boundary import Repository
 from ..git import GitLayout
 from ..ignore import IgnoreFile, is_ignored
+from ..paths import within
 from ..scrub import scrub
 from .clones import git_folders
 from .disk import Disk
 from .index import tracked
-from .paths import within
 from .settings import named_paths, users_ignore_file
 from .survey import Survey
 

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from ..paths import nearest
 from ..scrub import OFFLINE_USER_NAMES, USER_NAMES, scrub
-from .paths import nearest
 from .survey import Shown, Survey
 
 GIT_IGNORE = "$XDG_CONFIG_HOME/git/ignore"

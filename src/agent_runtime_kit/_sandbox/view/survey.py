@@ -4,8 +4,8 @@ import os
 from collections.abc import Collection, Iterable, Mapping
 from enum import Enum, auto
 
+from ..paths import nearest, upwards
 from .disk import Disk
-from .paths import nearest, upwards
 
 # Each variable that stands for a folder in the tables, with its default.
 BASES = {

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ..hosts import CA_VARIABLES
-from .paths import nearest
+from ..paths import nearest
 from .survey import BASES, Survey
 
 _FOLDERS = (

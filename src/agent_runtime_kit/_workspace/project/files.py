@@ -9,8 +9,8 @@ from typing import NoReturn
 
 from ..._sandbox.boundary import Access, Boundary
 from ..._sandbox.git import find_git_layout
+from ..._sandbox.paths import upwards, within
 from ..._sandbox.view.disk import Disk
-from ..._sandbox.view.paths import upwards, within
 from ..._sandbox.view.repository import ignores
 from ..._values.errors import FieldError
 from ..._values.text import saved_text

@@ -9,7 +9,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from ..._sandbox.boundary import Access, Boundary
-from ..._sandbox.view.paths import nearest, within
+from ..._sandbox.paths import nearest, within
 from ..._shell.rules import CommandRules, leading_words
 from ..._values.errors import FieldError
 from ..._values.permissions import PermissionProfile

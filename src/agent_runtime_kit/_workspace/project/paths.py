@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from ..._sandbox.view.paths import upwards, within
+from ..._sandbox.paths import upwards, within
 from ..._sandbox.view.patterns import MAX_MOUNTS
 from ..._values.errors import FieldError
 from .files import Project, Unusable

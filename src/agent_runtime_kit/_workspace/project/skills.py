@@ -12,7 +12,7 @@ from types import ModuleType
 
 from ..._import_lock import import_lock
 from ..._sandbox.boundary import Access, Boundary
-from ..._sandbox.view.paths import within
+from ..._sandbox.paths import within
 from ..._values.errors import FieldError
 from .files import Project, Unusable, printable
 
