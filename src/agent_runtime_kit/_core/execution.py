@@ -93,6 +93,7 @@ class Execution:
             caller=self._caller,
             ledger=ledger,
             meter=Meter(self._task, ledger, admitted.prices, self._resources.profile),
+            price_table=self._resources.price_table(admitted),
             loops=LoopGuard(self._task.max_repeats),
             answered=self._resources.answered,
             watchdog=self._watchdog,

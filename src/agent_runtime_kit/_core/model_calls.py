@@ -93,12 +93,16 @@ class ModelCalls:
             await self._call_ended.wait()
         run.check_limits()
         run.watchdog.heard()
+        run.price_table.start()
         self._in_flight.append(call := CallSize(asked.model, size, asked.max_output_tokens))
         try:
             yield
         finally:
             self._in_flight.remove(call)
             self._call_ended.set()
+
+    async def can_record(self) -> None:
+        await self._run.price_table.done()
 
     def heard(self, pieces: Sequence[Text | Reasoning]) -> None:
         self._run.watchdog.heard()

@@ -20,6 +20,7 @@ from .._values.errors import (
 from .._values.permissions import ToolKind
 from .._values.task import AgentTask
 from .._values.updates import VendorError
+from .accounting.meter import has_budget
 from .admission.admit import Admitted
 from .admission.diagnostics import explain
 from .processes.pool import Lease, Outcome
@@ -39,7 +40,9 @@ async def connect(
 ) -> Mapping[str, object]:
     """Wait until the task can begin, or raise why it cannot. Return what confines it."""
     task, plan = admitted.task, admitted.plan
-    prices = resources.price_table(admitted.prices, admitted.provider, plan.job.model)
+    prices = resources.price_table(admitted)
+    if has_budget(task):
+        prices.start()
     try:
         for_commands = SHELL_TOOL in plan.kit_tools or task.verify_command is not None
         # Only the kit's sandbox can isolate. Its self-test then runs while the SDK loads.
@@ -59,9 +62,10 @@ async def connect(
         raise AgentRuntimeUnavailableError(error.kind, message, error.reason) from error.__cause__
     if plan.job.boundary.allowed_hosts and not (sandbox or SHELL_TOOL in plan.kit_tools):
         _refuse_own_shell(resources.profile, plan.job)
-    await prices.done()
-    model = lease.context.connection.session.model
-    if refusal := resources.admission.price_refusal(task, admitted.prices, model):
+    session = lease.context.connection.session
+    if has_budget(task) or not session.route:  # Else they load during the first model call.
+        await prices.done()
+    if refusal := resources.admission.price_refusal(task, admitted.prices, session.model):
         raise refusal
     return found
 
@@ -91,6 +95,7 @@ async def warm(resources: Resources, task: AgentTask[Any]) -> None:
                 admitted = await in_thread(resources.admission.admit, _without_session(task))
                 async with pool.queue(0), pool.lease(admitted.plan, fresh=True) as lease:
                     await connect(resources, admitted, lease)
+                    await resources.price_table(admitted).done()
                     lease.end_with(Outcome.PREPARED)
         except VendorError as error:
             raise AgentRuntimeUnavailableError(resources.profile.kind, str(error)) from None

@@ -8,14 +8,13 @@ from .._concurrency.loading import load_in_thread
 from .._concurrency.tasks import Once
 from .._interface.machine import Machine
 from .._interface.protocols import Adapter
-from .accounting.pricing import PriceList
 from .active import ActiveWork
-from .admission.admit import Admission
+from .admission.admit import Admission, Admitted
 from .options import Settings
 from .processes.pool import Pool
 from .processes.slot import Launcher
 
-# Seconds. Beside an import, each system call on the way to the binary's start waits for the GIL.
+# Seconds. Beside an import, each system call that starts a binary or a request waits for the GIL.
 _HEAD_START = 0.03
 
 
@@ -38,17 +37,16 @@ class Resources(ActiveWork):
         reuse = self.settings.reuse_process
         return self._users > 0 if reuse is None else reuse
 
-    def price_table(self, prices: PriceList, provider: str | None, model: str | None) -> Once[None]:
-        """Start loading the prices: after the SDK, so while its binary starts."""
+    def price_table(self, admitted: Admitted) -> Once[None]:
+        """Return the work of loading a task's prices, which the first to need them starts."""
+        prices, provider, model = admitted.prices, admitted.provider, admitted.plan.job.model
 
         async def load() -> None:
             await self._sdk.done()
             await asyncio.sleep(_HEAD_START if provider else 0)
             await load_in_thread(prices.load, model)
 
-        table = self._price_tables.setdefault(provider, Once(load))
-        table.start()
-        return table
+        return self._price_tables.setdefault(provider, Once(load))
 
     async def close(self) -> None:
         await super().close()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .._concurrency.tasks import Once
 from .._gateway.retries import Retries
 from .._values.task import AgentTask
 from .._values.updates import VendorError
@@ -24,6 +25,7 @@ class RunState:
     caller: Caller
     ledger: Ledger
     meter: Meter
+    price_table: Once[None]
     loops: LoopGuard
     answered: set[str]
     watchdog: Watchdog

@@ -43,6 +43,9 @@ class RunLink(Protocol):
     def admitted(self, asked: CallRequest, size: int) -> AbstractAsyncContextManager[None]:
         """Wait until the limits allow an attempt. If they never will, the run stops."""
 
+    async def can_record(self) -> None:
+        """Wait until `record` would not block."""
+
     def heard(self, pieces: Sequence[Text | Reasoning]) -> None:
         """The model has sent bytes, which complete these pieces of the answer."""
 
@@ -209,11 +212,10 @@ class Relay:
                 asyncio.timeout(MAX_CALL_SECONDS),
                 send(await self.with_credentials(request)) as incoming,
             ):
+                await self._run.can_record()
                 return await self._receive(incoming, self._wire(request), asked, main)
         except TimeoutError:
-            message = (
-                f"A model call had not ended after {MAX_CALL_SECONDS} seconds. Check the endpoint."
-            )
+            message = f"A model call had not ended after {MAX_CALL_SECONDS} seconds."
             raise VendorError(ErrorKind.UNKNOWN, f"{message} Check the endpoint.") from None
         except VendorError as error:
             if error.kind not in TRANSIENT or isinstance(error, Unreachable):

@@ -26,6 +26,10 @@ class CallSize:
     max_output_tokens: int | None
 
 
+def has_budget(task: AgentTask[Any]) -> bool:
+    return bool(task.budget_usd or task.budget_tokens or task.shared_budget)
+
+
 def needs_prices(task: AgentTask[Any], profile: AdapterProfile) -> bool:
     shared = task.shared_budget
     in_dollars = task.budget_usd is not None or (shared is not None and shared.usd is not None)
@@ -69,7 +73,7 @@ class Meter:
         task, shared, used = self._task, self._task.shared_budget, self._ledger.usage or Usage()
         if task.max_turns is not None and self._ledger.rounds + len(calls) >= task.max_turns:
             return False
-        if not (task.budget_usd or task.budget_tokens or shared):
+        if not has_budget(task):
             return True
         if not all(call.model for call in calls):
             return False  # The request could not be read, so its size says nothing.
@@ -104,9 +108,7 @@ class Meter:
         self._ledger.add_model_call(usage, model)
         if task.shared_budget is not None:
             task.shared_budget.charge(usage)
-        if usage.total_tokens is None and (
-            task.budget_usd or task.budget_tokens or task.shared_budget
-        ):
+        if usage.total_tokens is None and has_budget(task):
             self._unmetered = "the API reported no usage for a model call"
         elif usage.cost_usd is None and self._needs_prices:
             self._unmetered = f"no price is known for model {model!r}"
