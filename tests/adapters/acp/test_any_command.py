@@ -1,6 +1,7 @@
 """An agent with no preset, and programs that are no agents. Only one test needs Node."""
 
 import json
+import os
 import shlex
 import sys
 import venv
@@ -18,6 +19,7 @@ from agent_runtime_kit._sandbox import proof
 from agent_runtime_kit.adapters.acp import AcpAgentRuntime, process
 from agent_runtime_kit.adapters.acp.presets import gemini_cli
 from agent_runtime_kit.testing import CallTool, Fail, Raw, Reply, Shell, Together
+from tests.sandbox.view.support import program, write
 
 pytestmark = pytest.mark.anyio
 
@@ -210,6 +212,35 @@ async def test_an_agent_that_dies_on_an_old_node_is_told_which_it_needs(model, w
     with pytest.raises(AgentRuntimeUnavailableError, match="SyntaxError") as raised:
         await runtime.run(AgentTask("Go.", working_directory=workspace))
     assert f"It needs Node >=24.15.0, and was started with {node}." in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "chosen"),
+    [
+        (">=24.15.0", "26.1.0"),
+        ("^22.1 || >=24 <27", "24.9.0"),
+        (">= 20", "20.20.2"),
+        ("*", "20.20.2"),
+    ],
+)
+async def test_the_agent_gets_the_first_node_that_is_new_enough(
+    model, workspace, tmp_path, monkeypatch, wanted, chosen
+):
+    main, versions = tmp_path / "node_modules/agent/main.js", ("20.20.2", "24.9.0", "26.1.0")
+    write(main, f"#!/usr/bin/env node\n{SMALL_AGENT}", 0o755)
+    write(main.with_name("package.json"), json.dumps({"engines": {"node": wanted}}))
+    for version in versions:
+        start = f'AGENTS_NODE={version} exec {sys.executable} -IS "$@"'
+        program(tmp_path / version / "bin/node", f'[ "$1" ] && {start}\necho {version}')
+        parts = zip(("MAJOR", "MINOR", "PATCH"), version.split("."), strict=True)
+        header = "".join(f"#define NODE_{part}_VERSION {number}\n" for part, number in parts)
+        write(tmp_path / version / "include/node/node_version.h", header)
+    monkeypatch.setenv("PATH", "".join(f"{tmp_path}/{v}/bin:" for v in versions) + os.defpath)
+    model.play([sh("echo $AGENTS_NODE and $(node)"), Reply()])
+    runtime = AcpAgentRuntime(command=[str(main)], base_url=f"{model.url}/v1", default_model="m")
+    result = await runtime.run(AgentTask("Go.", working_directory=workspace))
+    assert result.is_success
+    assert f"{chosen} and 20.20.2" in model.requests[-1].tool_results[-1]
 
 
 async def test_without_a_sandbox_only_a_way_out_that_works_is_advised(

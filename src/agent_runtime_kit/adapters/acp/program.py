@@ -1,6 +1,7 @@
 """Finds an agent's program and its version, with no process."""
 
 import json
+import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from agent_runtime_kit import AvailabilityReason
 
@@ -29,11 +31,8 @@ class Program:
     def requirement(self) -> str:
         """Say which Node its package asks for, since an older one dies with a syntax error."""
         interpreter, file = self.files[0], self.files[-1]
-        if interpreter.name == "node" and interpreter != file:
-            for manifest in _manifests(file):
-                with suppress(LookupError, TypeError):
-                    versions = manifest["engines"]["node"]
-                    return f" It needs Node {versions}, and was started with {interpreter}."
+        if interpreter.name == "node" and interpreter != file and (wanted := _nodes_for(file)):
+            return f" It needs Node {wanted}, and was started with {interpreter}."
         return ""
 
     @property
@@ -66,6 +65,8 @@ def find_program(preset: Preset, path: str | None) -> Program | Obstacle:
     if not (interpreter := _which(wanted, path)):
         problem = f"{name} needs {wanted}, which is not on PATH. Install it."
         return AvailabilityReason.MISSING_PACKAGE, problem
+    if wanted == "node":
+        interpreter = _new_enough_node(file, path) or interpreter
     return Program((interpreter, file), tuple(helpers), version)
 
 
@@ -83,6 +84,32 @@ def _interpreter(file: Path) -> str | None:
     with suppress(OSError), file.open("rb") as program:
         if asked := re.match(rb"#! ?/usr/bin/env +([\w.]+)\s*\Z", program.readline(200)):
             return asked[1].decode()
+    return None
+
+
+def _nodes_for(file: Path) -> str:
+    for manifest in _manifests(file):
+        with suppress(LookupError, TypeError):
+            return str(manifest["engines"]["node"])
+    return ""
+
+
+def _new_enough_node(file: Path, path: str | None) -> Path | None:
+    """The first on PATH is the project's, and may be older than the agent's package allows."""
+    named = re.findall(r"(?:^|\|\|)[ >=^~v]*(\d+(?:\.\d+)*)", _nodes_for(file))
+    oldest = min(map(Version, named), default=Version("0"))
+    for folder in os.get_exec_path(None if path is None else {"PATH": path}):
+        if (node := _which("node", folder)) and (_node_version(node) or oldest) >= oldest:
+            return node
+    return None
+
+
+def _node_version(node: Path) -> Version | None:
+    """None for one that has no headers beside it, such as a version manager's shim."""
+    with suppress(OSError, ValueError):
+        header = (node.resolve().parent.parent / "include/node/node_version.h").read_text()
+        numbers = re.findall(r"define NODE_(?:MAJOR|MINOR|PATCH)_VERSION (\d+)", header)
+        return Version(".".join(numbers))
     return None
 
 
