@@ -1,8 +1,10 @@
 """Connections to the models' APIs. They stay open from one task to the next."""
 
+import atexit
 import os
 import ssl
 from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import wait
 from contextlib import aclosing, asynccontextmanager
 from importlib import import_module
 from typing import Any, cast
@@ -10,6 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from .._concurrency.engine import engine
 from .._concurrency.loading import load_in_thread
 from .._values.result import ErrorKind
 from .._values.updates import VendorError
@@ -91,6 +94,18 @@ async def transport_for(network: Network, url: str) -> httpx2.AsyncHTTPTransport
             f"The endpoint, proxy or certificate settings are unusable ({cause}). Correct them.",
         ) from None
     return _transports[key]
+
+
+@atexit.register
+def _close_connections() -> None:
+    """They outlive every runtime, and Python would warn of each that is still open."""
+
+    async def close_all() -> None:
+        for transport in own:
+            await transport.aclose()
+
+    if own := [transport for key, transport in _transports.copy().items() if key[0] == os.getpid()]:
+        wait([engine().submit(close_all())], timeout=1)
 
 
 def _new_transport(network: Network, proxy: str | None, tls: bool) -> httpx2.AsyncHTTPTransport:
