@@ -1,12 +1,14 @@
 """What a task sees of the computer, and where its writes go."""
 
 import os
+import pwd
 import shlex
 import shutil
 import sys
 import tempfile
 import venv
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -99,6 +101,21 @@ def test_without_overlays_stores_are_read_only_and_caches_start_empty(home, tmp_
     command = "touch $UV_CACHE_DIR/new; ls $UV_CACHE_DIR; cd ~/.cargo/registry; touch x 2>&-; cat *"
     assert shell(command).output == "new\ncrate\n"
     assert not (tmp_path / "uv/new").exists()
+
+
+@pytest.mark.parametrize("readable_paths", [[], ["/"]], ids=str)
+def test_javas_folders_work_where_home_is_not_the_accounts(tmp_path, monkeypatch, readable_paths):
+    account = tmp_path / "account"
+    monkeypatch.setattr(pwd, "getpwuid", lambda _: SimpleNamespace(pw_dir=str(account)))
+    write(account / ".m2/repository/library.jar", "library\n")
+    write(account / ".m2/settings.xml", "<a><id>mirror</id><password>s3cret</password></a>")
+    hidden = [write(account / ".gradle/gradle.properties")]
+    hidden += [] if readable_paths else [write(account / "notes.txt")]
+    drawn = boundary(readable_paths=readable_paths)
+    used = shell(f"cd {account} && mkdir .gradle/native && cat .m2/*/*.jar .m2/settings.xml", drawn)
+    assert "library" in used.output and "mirror" in used.output and "s3cret" not in used.output
+    assert readable(drawn, *hidden) == []
+    assert not (account / ".gradle/native").exists()
 
 
 def test_a_folder_on_path_brings_its_programs_and_no_data(home, tmp_path, monkeypatch):

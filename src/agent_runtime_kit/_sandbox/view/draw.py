@@ -12,7 +12,7 @@ from ..boundary import Access, Boundary, Repository, lookup
 from ..git import GitLayout, find_git_layout
 from ..ignore import exclusions
 from ..paths import nearest, upwards, within
-from . import refusals, repository, secrets, settings, stores, system, toolchains
+from . import java, refusals, repository, secrets, settings, stores, system, toolchains
 from .clones import Clones, find_clones
 from .disk import Disk, remembered
 from .patterns import HiddenPaths
@@ -318,6 +318,7 @@ def _survey_computer(
     stores.add_stores(survey, online=online)
     toolchains.add_toolchains(survey, path, interpreters)
     settings.add_settings(survey, network=network)
+    java.add_java_folders(survey, network=network, online=online)
     survey.secrets |= secrets.credential_stores(disk, dict(environment))
     return survey
 
