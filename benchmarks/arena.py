@@ -24,7 +24,13 @@ _LOG = "seq -f 'line %g of a long build log, with nothing of note in it' 4000"  
 def environment(model, vendor):
     """All of a program's variables: it has no login but the scripted model's."""
     options = model.options(vendor)
-    return {"PATH": os.environ["PATH"], KEYS[vendor]: options["api_key"], **options["env"]}
+    if vendor in KEYS:
+        login = {KEYS[vendor]: options["api_key"]}
+    elif vendor == "gemini-cli":
+        login = {"GEMINI_API_KEY": options["api_key"], "GOOGLE_GEMINI_BASE_URL": model.url}
+    else:
+        login = {"OPENAI_API_KEY": options["api_key"], "OPENAI_BASE_URL": options["base_url"]}
+    return {"PATH": os.environ["PATH"], **login, **options["env"]}
 
 
 def make_repository(folder, files):

@@ -52,9 +52,10 @@ def workspace(arena):
 
 def shell(arena):
     """ms over the model's time for a task of ten shell steps; the floor has its own sandbox"""
+    floors = ["floor"] if arena.vendor == "codex" else ["floor-shell", "floor-unconfined"]
     return arena.interleaved(
         lambda contestant: _overheads(contestant.order("Take 10 steps.")["times"]),
-        ["ours", "floor" if arena.vendor == "codex" else "floor-shell", "earlier"],
+        ["ours", *floors, "earlier"],
         warm_up=lambda contestant: contestant.order("Take 1 steps.", tasks=2),
     )
 

@@ -21,6 +21,8 @@ KEYWORDS = {
     "baseline-reuse": {"reuse_process": True},
     "floor": {},
     "floor-shell": {"own_shell": True},
+    "floor-unconfined": {"own_shell": True, "confined": False}
+    | ({"ahead": True} if vendor == "antigravity" else {}),
     "floor-ahead": {"ahead": True},
     "stock": {"vendor": vendor},
 }[who]

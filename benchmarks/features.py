@@ -1,6 +1,8 @@
 """What a task with each feature adds to the model's time, through each interface.
 
 python benchmarks/features.py [VENDOR ...] [--only FEATURE ...] [--through WAY ...] [--files N]
+
+A vendor is any runtime's name. An ACP agent needs `--latency 3` to start during the task before it.
 """
 
 import argparse
@@ -96,18 +98,19 @@ def on_command_line(model, vendor, folder, *words):
     subprocess.run([program, *words], env=env, cwd=folder, check=True, capture_output=True)
 
 
-async def measure(model, vendor, folder, name, feature, ways, rounds):
+async def measure(model, vendor, folder, name, feature, args):
     """Return the median ms of each way. Two tasks come first, so that the runtime is warm."""
     task = AgentTask(**{"goal": "Go.", "working_directory": folder, **feature.fields})
-    ways = [way for way in ways if way != "cli" or feature.flags is not None]
+    ways = [way for way in args.through if way != "cli" or feature.flags is not None]
+    named = ":".join(filter(None, (vendor, model.options(vendor).get("default_model"))))
     times = defaultdict(list)
     warming = [None, None] if set(ways) - {"cli"} else []
     async with model.runtime(vendor) as runtime:
-        for way in (*warming, *sorted(ways * rounds, key="cli".__eq__)):
-            model.play([replace(feature.step, delay=MODEL_SECONDS)])
+        for way in (*warming, *sorted(ways * args.rounds, key="cli".__eq__)):
+            model.play([replace(feature.step, delay=args.latency)])
             began = time.perf_counter()
             if way == "cli":
-                on_command_line(model, vendor, folder, "run", vendor, "Go.", *feature.flags)
+                on_command_line(model, vendor, folder, "run", named, "Go.", *feature.flags)
                 if name == "undo":
                     on_command_line(model, vendor, folder, "undo")
             else:
@@ -117,7 +120,7 @@ async def measure(model, vendor, folder, name, feature, ways, rounds):
                     result.undo()
                 if name == "resume":
                     task = replace(task, session_id=result.session_id)
-            times[way].append((time.perf_counter() - began - MODEL_SECONDS) * 1000)
+            times[way].append((time.perf_counter() - began - args.latency) * 1000)
             said = str([request.tool_results for request in model.requests])
             if not isinstance(feature.step, Reply) and PROOF not in said:
                 raise RuntimeError(f"{name} did not work on {vendor}: {said}")
@@ -136,9 +139,7 @@ async def main(args, temp):
         for name in args.only or known:
             cells = []
             for vendor in args.vendors:
-                found = await measure(
-                    model, vendor, folder, name, known[name], args.through, args.rounds
-                )
+                found = await measure(model, vendor, folder, name, known[name], args)
                 cells.append(" / ".join(f"{figure:.0f}" for figure in found.values()))
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
@@ -150,5 +151,6 @@ if __name__ == "__main__":
     parser.add_argument("--through", nargs="+", choices=WAYS, default=list(WAYS))
     parser.add_argument("--files", type=int, default=20, help="in the repository")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--latency", type=float, default=MODEL_SECONDS, help="the model's seconds")
     with tempfile.TemporaryDirectory() as name:
         asyncio.run(main(parser.parse_args(), Path(name)))

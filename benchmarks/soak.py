@@ -140,7 +140,13 @@ class Soak:
         me = psutil.Process()
         children = len(me.children(recursive=True))
         self.report.samples.append(
-            (me.memory_info().rss >> 20, me.num_threads(), me.num_fds(), children)
+            (
+                me.memory_info().rss >> 20,
+                sys.getallocatedblocks() // 1000,
+                me.num_threads(),
+                me.num_fds(),
+                children,
+            )
         )
 
 
@@ -180,7 +186,7 @@ def main():
             f"{vendor}: {args.tasks} tasks, {report.faults.total()} faults, "
             f"{len(report.problems)} problems, {report.seconds:.0f} s"
         )
-        names = ("MB", "threads", "descriptors", "children")
+        names = ("MB", "thousands of blocks", "threads", "descriptors", "children")
         for name, values in zip(names, zip(*report.samples, strict=True), strict=True):
             print(f"  {name}: {', '.join(map(str, values[:-1]))}; closed: {values[-1]}")
         for problem in report.problems:

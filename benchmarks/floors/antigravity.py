@@ -14,7 +14,7 @@ from google.antigravity import Agent, BuiltinTools, types
 from google.antigravity.hooks import policy
 
 
-def config(options, workspace, temp, *, own_shell=False, tools=()):
+def config(options, workspace, temp, *, own_shell=False, confined=True, tools=()):
     built_in = [*BuiltinTools.file_tools(), *([BuiltinTools.RUN_COMMAND] if own_shell else [])]
     harness = Path(antigravity.__file__).with_name("bin") / "localharness"
     return antigravity.LocalAgentConfig(
@@ -28,7 +28,7 @@ def config(options, workspace, temp, *, own_shell=False, tools=()):
         capabilities=types.CapabilitiesConfig(
             enabled_tools=built_in,
             enable_subagents=False,
-            run_command_config=types.RunCommandConfig(enable_sandbox=own_shell),
+            run_command_config=types.RunCommandConfig(enable_sandbox=own_shell and confined),
         ),
         policies=[
             policy.deny("run_command", when=lambda args: bool(args.get("BypassSandbox"))),
@@ -38,12 +38,13 @@ def config(options, workspace, temp, *, own_shell=False, tools=()):
 
 
 @asynccontextmanager
-async def floor(options, *, own_shell=False, ahead=False):
+async def floor(options, *, own_shell=False, confined=True, ahead=False):
     """With `ahead`, tasks come one at a time, and each harness starts and ends off the clock."""
 
     async def task(workspace, goal, answer):
         with tempfile.TemporaryDirectory() as temp:
-            async with Agent(config(options, workspace, temp, own_shell=own_shell)) as agent:
+            settings = config(options, workspace, temp, own_shell=own_shell, confined=confined)
+            async with Agent(settings) as agent:
                 if text := await asyncio.wrap_future(goal):
                     answer.set_result(await (await agent.chat(text)).text())
 

@@ -31,7 +31,9 @@ async def _gate(*_: object) -> Any:
     return {}
 
 
-def _options(options: dict[str, Any], workspace: Path, own_shell: bool) -> ClaudeAgentOptions:
+def _options(
+    options: dict[str, Any], workspace: Path, own_shell: bool, confined: bool
+) -> ClaudeAgentOptions:
     hidden = [Path(options["env"]["HOME"], name) for name in _HIDDEN]
     rules = [f"Read(/{path}{below})" for path in hidden for below in ("", "/**")]
     sandbox: Any = {
@@ -52,7 +54,8 @@ def _options(options: dict[str, Any], workspace: Path, own_shell: bool) -> Claud
         system_prompt={"type": "preset", "preset": "claude_code"},
         tools=_FILE_TOOLS + ["Bash"] * own_shell,
         mcp_servers={} if own_shell else {"kit": create_sdk_mcp_server("kit", tools=[_shell])},
-        sandbox=sandbox if own_shell else None,
+        sandbox=sandbox if own_shell and confined else None,
+        allowed_tools=[] if confined else ["Bash"],
         permission_mode="acceptEdits",
         hooks={"PreToolUse": [HookMatcher(hooks=[_gate], on_failure="block")]},
         settings=json.dumps({"permissions": {"deny": rules}}),
@@ -77,9 +80,9 @@ async def _end_soon(client: ClaudeSDKClient) -> None:
 
 @asynccontextmanager
 async def floor(
-    options: dict[str, Any], *, own_shell: bool = False
+    options: dict[str, Any], *, own_shell: bool = False, confined: bool = True
 ) -> AsyncIterator[Callable[[str, Path], Awaitable[str]]]:
-    """`own_shell` needs bwrap and socat on PATH."""
+    """A confined `own_shell` needs bwrap and socat on PATH."""
     idle: list[ClaudeSDKClient] = []
     ending: list[asyncio.Task[None]] = []
 
@@ -88,7 +91,10 @@ async def floor(
         if client and client.options.cwd == workspace:
             await _ask(client, "/clear")
         else:
-            stale, client = client, ClaudeSDKClient(_options(options, workspace, own_shell))
+            stale, client = (
+                client,
+                ClaudeSDKClient(_options(options, workspace, own_shell, confined)),
+            )
             await client.connect()
             if stale:  # A process keeps its first workspace. It ends off the clock.
                 ending.append(asyncio.create_task(_end_soon(stale)))
